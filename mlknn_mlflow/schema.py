@@ -14,6 +14,10 @@ class Column:
     kind: Kind = "number"
     date_format: str | None = None
     """How the training file wrote its dates; one row alone cannot tell 01/02 from 02/01."""
+    decimal: str | None = None
+    """The training file's decimal mark; one row alone cannot tell what 1,234 means."""
+    size: int | None = None
+    """The length of every vector."""
 
 
 @dataclass(frozen=True)

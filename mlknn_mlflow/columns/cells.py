@@ -1,0 +1,58 @@
+"""Cells as text, gaps, and the error that points at one cell."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.errors import InputError
+
+SEQUENCES = (list, tuple, set, np.ndarray)
+GAPS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
+# Among words these can be meant: NA is North America, and None an answer.
+GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "\\n")
+# A reader names its index so, when it holds the numbers that users see in their file.
+PLACES = ("row", "line")
+
+
+def spell(cell: Any) -> str:
+    """The text of a typed cell, the same for 3, 3.0 and "3"."""
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, SEQUENCES):
+        return ", ".join(map(spell, cell))
+    return str(cell)
+
+
+def as_text(values: pd.Series, gaps: tuple[str, ...] = GAPS) -> pd.Series:
+    """Stripped text, with NaN for the gaps."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        values = values.astype(object).map(spell, na_action="ignore")
+    text = values.astype("str").str.strip()
+    return text.mask(text.str.lower().isin(gaps))
+
+
+def spread_sample(values: pd.Series, size: int = 1000) -> pd.Series:
+    """Cells from all over the column, since files are often sorted."""
+    if len(values) <= size:
+        return values
+    return values.iloc[np.sort(np.random.default_rng(0).choice(len(values), size, replace=False))]
+
+
+def place(index: pd.Index, position: int) -> str:
+    if index.name in PLACES:
+        return f"{index.name} {index[position]}"
+    return f"row {position + 1}"
+
+
+def refuse_cells(name: str, values: pd.Series, bad: Any, problem: str) -> None:
+    """Raise for the first cell that the mask `bad` marks, if there is one."""
+    positions = np.flatnonzero(bad)
+    if len(positions) == 0:
+        return
+    cell = values.iloc[positions[0]]
+    text = "" if pd.isna(cell) is True else spell(cell)
+    shown = repr(text if len(text) <= 40 else text[:40] + "…") if text else "an empty cell"
+    others = f" (and {len(positions) - 1:,} more)" if len(positions) > 1 else ""
+    where = place(values.index, positions[0])
+    raise InputError(f"Column {name!r}, {where}{others}: {shown} {problem}")

@@ -1,0 +1,66 @@
+"""Dates: ISO always, and one local format for each column."""
+
+import pandas as pd
+
+from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
+from mlknn_mlflow.schema import Column
+
+ISO = "ISO8601"
+_UNIT = "datetime64[us]"
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y")
+_SWAPPED = {
+    day: day.replace("%d", "%M").replace("%m", "%d").replace("%M", "%m") for day in _DAY_FIRST
+}
+_FORMATS = (
+    *(ISO, "%d.%m.%Y", "%d.%m.%y", *_SWAPPED, *_SWAPPED.values()),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+# Stricter than the parser, which also takes a bare year, or a version such as 1.2.10.
+_SHAPE = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ]\d\d?:.{2,24})?"
+)
+
+
+def _parse(text: pd.Series, date_format: str) -> pd.Series:
+    """NaT where a cell fits neither ISO nor the format, with or without a time."""
+    dates = pd.Series(pd.NaT, index=text.index, dtype=_UNIT)
+    local = [] if date_format == ISO else [date_format + time for time in _TIMES]
+    for attempt in (ISO, *local):
+        unread = (dates.isna() & text.str.fullmatch(_SHAPE)).to_numpy()
+        if unread.any():
+            parsed = pd.to_datetime(text[unread], format=attempt, errors="coerce", utc=True)
+            dates[unread] = parsed.dt.tz_localize(None).astype(_UNIT).to_numpy()
+    return dates
+
+
+def looks_like_date(text: pd.Series) -> pd.Series:
+    return text.str.fullmatch(_SHAPE)
+
+
+def learn_format(name: str, text: pd.Series) -> str | None:
+    """The format that reads most cells; None if none reads half of them."""
+    distinct = text.dropna().drop_duplicates()
+    possible = [form for form in _FORMATS if _parse(distinct[:50], form).notna().mean() >= 0.5]
+    if possible[:1] == [ISO] and _parse(distinct, ISO).notna().all():
+        return ISO
+    counts = {form: _parse(distinct, form).count() for form in possible}
+    best = max(counts, key=lambda form: counts[form], default=None)
+    if best in _SWAPPED and counts.get(_SWAPPED[best]) == counts[best]:
+        dates = _parse(text, best)
+        problem = "may have the day or the month first.\nWrite the dates as 2024-12-31."
+        refuse_cells(name, text, dates.notna() & (dates != _parse(text, _SWAPPED[best])), problem)
+    return best
+
+
+def to_dates(column: Column, values: pd.Series) -> pd.Series:
+    if values.dtype.kind == "M":
+        return pd.to_datetime(values, utc=True).dt.tz_localize(None).astype(_UNIT)
+    text = as_text(values, GAPS_AMONG_VALUES)
+    dates = _parse(text, column.date_format or ISO)
+    problem = (
+        "is not a date like the rest of the column.\nWrite it as 2024-12-31, or leave it empty."
+    )
+    refuse_cells(column.name, values, text.notna() & dates.isna(), problem)
+    return dates

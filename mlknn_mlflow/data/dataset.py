@@ -1,0 +1,55 @@
+"""Training and test rows, with how their columns were understood."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.schema import Schema
+
+Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """A labelled table, split into training and test rows.
+
+    `X` is a float64 array where all features are numbers or booleans (NaN for gaps), a CSR
+    matrix for sparse data, and otherwise a DataFrame of converted columns. `Y` is a 0/1 int8
+    array of shape (rows, labels), one-hot for multi-class data.
+    """
+
+    name: str
+    source: str
+    X: Features
+    Y: np.ndarray
+    X_test: Features
+    Y_test: np.ndarray
+    schema: Schema
+    groups: np.ndarray | None = None
+    """For each training row; rows of one group stay on one side of every split."""
+    notes: tuple[str, ...] = ()
+    """How the columns were understood, what was left out, and how the rows were split."""
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.schema.feature_names
+
+    @property
+    def label_names(self) -> list[str]:
+        return list(self.schema.label_names)
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.name!r}: {len(self.Y):,} training and {len(self.Y_test):,} test rows, "
+            f"{self.X.shape[1]:,} features, {self.Y.shape[1]:,} labels)"
+        )
+
+
+def take_rows(X: Features, indices: np.ndarray) -> Features:
+    """The rows at these positions, in the same form as `X`."""
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[indices].reset_index(drop=True)
+    return X[indices]

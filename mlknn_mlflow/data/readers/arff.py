@@ -1,0 +1,165 @@
+"""ARFF, dense or sparse, with Mulan's or MEKA's way of naming the labels.
+
+liac-arff reads the rows. The declarations are read here, because it leaves escapes in names
+and refuses trailing comments, dates and bags.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import arff
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.data.readers.mulan import labels_beside
+from mlknn_mlflow.data.table import Table
+from mlknn_mlflow.errors import InputError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+_NOMINAL_VALUE = re.compile(rf"{_QUOTED}|[^,\s][^,]*")
+_NUMERIC = ("numeric", "real", "integer")
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    name: str
+    type: str
+    values: tuple[str, ...] = ()
+
+    @property
+    def is_number(self) -> bool:
+        return self.type in _NUMERIC or self.values in (("0", "1"), ("0",))
+
+    def typed(self, cells: pd.Series) -> pd.Series:
+        if self.is_number:
+            return cells.astype("float64")
+        if self.type == "relational":
+            return cells.str.replace("\n", ",").map("[{}]".format, na_action="ignore")
+        if set(self.values) == {"0", "1"}:
+            return cells.astype("float64")
+        return cells.astype("str").astype("category" if self.values else "str")
+
+
+def read_arff(path: Path, text: str) -> Table:
+    lines = _content_lines(text)
+    relation, attributes = _read_header(lines)
+    rows = dict(lines)
+    names = [attribute.name for attribute in attributes]
+    index = pd.Index(list(rows), name="line")
+    if rows and all(row.startswith("{") for row in rows.values()):
+        frame, matrix = _sparse_columns(attributes, _decode(attributes, rows, arff.LOD_GEN), index)
+    else:
+        frame, matrix = (
+            _dense_columns(attributes, _decode(attributes, rows, arff.DENSE_GEN), index),
+            None,
+        )
+    # Weka's filters move columns and leave the old -C in the relation, so the XML file wins.
+    labels = labels_beside(path, names) or _meka_labels(relation, names)
+    return Table(names, frame, matrix, declared_labels=tuple(labels))
+
+
+def _content_lines(text: str) -> Lines:
+    for number, line in enumerate(text.split("\n"), start=1):
+        if "%" in line and (content := _BEFORE_COMMENT.match(line)):
+            line = content.group()
+        if line := line.strip():
+            yield number, line
+
+
+def _unquote(token: str) -> str:
+    token = token.strip()
+    if not re.fullmatch(_QUOTED, token):
+        return token
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), token[1:-1])
+
+
+def _read_header(lines: Lines) -> tuple[str, list[_Attribute]]:
+    relation, attributes = "", []
+    for number, line in lines:
+        keyword = line.split()[0].lower()
+        if keyword == "@data" and attributes:
+            return relation, attributes
+        if keyword == "@relation":
+            relation = line
+            continue
+        attributes.append(_read_attribute(number, line))
+        if attributes[-1].type == "relational":  # a bag's values are read as one vector
+            next((line for _, line in lines if line.lower().startswith("@end")), None)
+    raise InputError("There is no @data line. Is the ARFF file complete?")
+
+
+def _read_attribute(number: int, line: str) -> _Attribute:
+    if match := _ATTRIBUTE.fullmatch(line):
+        name, declared = _unquote(match[1]), match[2]
+        if declared.startswith("{") and declared.endswith("}"):
+            values = tuple(map(_unquote, _NOMINAL_VALUE.findall(declared[1:-1])))
+            return _Attribute(name, "nominal", values)
+        if (word := declared.split()[0].lower()) in (*_NUMERIC, "string", "date", "relational"):
+            return _Attribute(name, word)
+    raise InputError(
+        f"Line {number}: {line[:60]!r} is not an ARFF declaration.\n"
+        "Write @attribute NAME and then numeric, string, date or {a,b}."
+    )
+
+
+def _decode(attributes: list[_Attribute], rows: dict[int, str], form: int) -> list[Any]:
+    header = [
+        f"@attribute a{i} {'numeric' if attribute.is_number else 'string'}"
+        for i, attribute in enumerate(attributes)
+    ]
+    decoded: list[Any] = []
+    try:
+        lines = chain(["@relation rows"], header, ["@data"], rows.values())
+        for row in arff.load(lines, return_type=form)["data"]:
+            decoded.append(row)
+    except (arff.ArffException, ValueError) as error:
+        problem = (
+            "has a word where a number is declared"
+            if isinstance(error, arff.BadNumericalValue)
+            else f"does not match the {len(attributes)} declared attributes"
+        )
+        raise InputError(
+            f"Line {list(rows)[len(decoded)]} {problem}.\n"
+            "Correct it: write ? for a missing value, and quote values that have spaces."
+        ) from None
+    return decoded
+
+
+def _dense_columns(attributes: list[_Attribute], rows: list[list], index: pd.Index) -> pd.DataFrame:
+    cells = np.array(rows, dtype=object).reshape(len(rows), len(attributes))
+    columns = {}
+    for attribute, values in zip(attributes, cells.T, strict=True):
+        if not attribute.is_number:  # a sparse row leaves out the first declared value
+            values[values == 0] = next(iter(attribute.values), None)
+        columns[attribute.name] = attribute.typed(pd.Series(values, index=index, dtype=object))
+    return pd.DataFrame(columns, index=index)
+
+
+def _sparse_columns(
+    attributes: list[_Attribute], rows: list[dict], index: pd.Index
+) -> tuple[pd.DataFrame, sparse.csc_matrix]:
+    numeric = np.array([attribute.is_number for attribute in attributes])
+    others = np.flatnonzero(~numeric).tolist()
+    dense_rows = [[row.pop(position, 0) for position in others] for row in rows]
+    frame = _dense_columns([attributes[position] for position in others], dense_rows, index)
+    values = np.array([value for row in rows for value in row.values()], dtype=np.float64)
+    positions = np.fromiter(chain.from_iterable(rows), dtype=np.int64)
+    starts = np.cumsum([0, *map(len, rows)])
+    matrix = sparse.csr_matrix((values, positions, starts), shape=(len(rows), len(attributes)))
+    return frame, matrix.tocsc()[:, numeric]
+
+
+def _meka_labels(relation: str, names: list[str]) -> list[str]:
+    match = re.search(r"[\s:]-C\s+(-?\d+)", relation)
+    count = int(match[1]) if match else 0
+    return names[:count] if count >= 0 else names[count:]

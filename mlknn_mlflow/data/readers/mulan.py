@@ -1,0 +1,38 @@
+"""Mulan's XML list of label columns."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from mlknn_mlflow.errors import InputError
+
+
+def read_label_list(path: Path) -> list[str]:
+    try:
+        labels = ElementTree.parse(path).findall(".//{*}label")
+    except (OSError, ElementTree.ParseError) as error:
+        raise InputError(f"Cannot read the label list {path}: {error}.") from None
+    if not labels:
+        raise InputError(f'{path} names no labels. List them as <label name="..."/>.')
+    return [label.get("name", "") for label in labels]
+
+
+def labels_beside(path: Path, names: list[str]) -> list[str]:
+    """The labels listed in birds.xml for birds.arff, birds-train.arff or birds_test1.arff.gz."""
+    lists = [
+        candidate
+        for candidate in path.parent.glob(
+            "*.xml",
+        )
+        if path.name.startswith(tuple(candidate.stem + mark for mark in "-_."))
+    ]
+    if lists:
+        return read_label_list(max(lists, key=lambda candidate: len(candidate.stem)))
+    # Beside train.arff the list has another name, and counts only if it fits.
+    for candidate in sorted(path.parent.glob("*.xml")):
+        try:
+            labels = read_label_list(candidate)
+        except InputError:
+            continue
+        if set(labels) <= set(names):
+            return labels
+    return []

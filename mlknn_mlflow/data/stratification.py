@@ -1,0 +1,80 @@
+"""Iterative stratification (Sechidis, Tsoumakas and Vlahavas, 2011), over groups of rows."""
+
+import numba
+import numpy as np
+from scipy import sparse
+
+
+def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's part, given the groups as codes from 0 and the rows that each part should get."""
+    sizes = np.bincount(groups)
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    # Large groups go first, so that small ones can even out the parts.
+    order = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
+    turn = np.empty_like(order)
+    turn[order] = np.arange(len(order))
+    rows, labels = np.nonzero(Y)
+    counts = sparse.csr_array(
+        (np.ones(len(rows)), (turn[groups[rows]], labels)), shape=(len(sizes), Y.shape[1])
+    )
+    by_label = counts.tocsc()
+    parts = _deal(
+        (counts.indptr.astype(np.int64), counts.indices.astype(np.int64), counts.data),
+        (by_label.indptr.astype(np.int64), by_label.indices.astype(np.int64)),
+        sizes[order],
+        room.astype(np.int64),
+        np.outer(room / room.sum(), counts.sum(axis=0)),
+    )
+    return parts[turn[groups]]
+
+
+@numba.njit(cache=True, nogil=True)
+def _deal(
+    by_group: tuple, by_label: tuple, sizes: np.ndarray, room: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """Deal out the groups of the label with the fewest left, then the next, then the rest."""
+    starts, labels, counts = by_group
+    label_starts, members = by_label
+    n_labels = wanted.shape[1]
+    parts = np.full(len(sizes), -1)
+    taken = np.zeros(len(room), np.int64)
+    left = label_starts[1:] - label_starts[:-1]
+    undealt = len(sizes)
+    while undealt:
+        rarest = -1
+        for label in range(n_labels):
+            if left[label] and (rarest < 0 or left[label] < left[rarest]):
+                rarest = label
+        if rarest < 0:
+            queue = np.arange(len(sizes))
+        else:
+            queue = members[label_starts[rarest] : label_starts[rarest + 1]]
+        for group in queue:
+            if parts[group] >= 0:
+                continue
+            part = _neediest_part(wanted, rarest, room, taken, undealt)
+            parts[group] = part
+            taken[part] += sizes[group]
+            undealt -= 1
+            for entry in range(starts[group], starts[group + 1]):
+                wanted[part, labels[entry]] -= counts[entry]
+                left[labels[entry]] -= 1
+    return parts
+
+
+@numba.njit(cache=True, nogil=True)
+def _neediest_part(
+    wanted: np.ndarray, label: int, room: np.ndarray, taken: np.ndarray, undealt: int
+) -> int:
+    empty = 0
+    for rows in taken:
+        empty += rows == 0
+    best, best_need = -1, (-np.inf, 0)
+    for part in range(len(room)):
+        free = room[part] - taken[part]
+        if free <= 0 or (undealt <= empty and taken[part]):
+            continue
+        need = (wanted[part, label] if label >= 0 else 0.0, free)
+        if need > best_need:
+            best, best_need = part, need
+    return best
