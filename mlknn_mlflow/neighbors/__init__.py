@@ -1,5 +1,7 @@
 """Exact nearest-neighbour search on dense and sparse rows."""
 
-from mlknn_mlflow.neighbors.index import DISTANCES, Graph, NeighborIndex
+from mlknn_mlflow.neighbors.distances import DISTANCES
+from mlknn_mlflow.neighbors.graph import Graph
+from mlknn_mlflow.neighbors.index import NeighborIndex
 
 __all__ = ["DISTANCES", "Graph", "NeighborIndex"]

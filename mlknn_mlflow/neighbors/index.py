@@ -1,40 +1,69 @@
-"""The public face of the search."""
+"""The public face of the search: check the arguments and pick a method."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
-DISTANCES = {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "cosine"}
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.neighbors.dense import DenseSearch
+from mlknn_mlflow.neighbors.distances import DISTANCES
+from mlknn_mlflow.neighbors.graph import Graph
+from mlknn_mlflow.neighbors.inverted import InvertedSearch
 
-
-class Graph(NamedTuple):
-    distances: np.ndarray
-    indices: np.ndarray
+_DENSE_FILL = 0.1  # from this share of non-zero cells, visiting all cells is faster
 
 
 class NeighborIndex:
+    """Exact nearest neighbours among fixed rows.
+
+    Rows and queries are finite, and either may be dense or sparse: the method depends on the
+    rows' content, not on their container. The index keeps its own copy of them, and may be
+    queried from several threads at once.
+
+    >>> NeighborIndex([[0], [1], [10]], "euclidean").leave_one_out(1).indices.ravel().tolist()
+    [1, 0, 1]
+    """
+
     def __init__(self, rows: Any, distance: str) -> None:
-        self._rows = _dense(rows)
-        self.distance = distance
+        if distance not in DISTANCES:
+            raise InputError(f"Unknown distance {distance!r}: use one of {', '.join(DISTANCES)}.")
+        rows = _as_matrix(rows)
+        self._n_rows, self._n_features = rows.shape
+        if 0 in rows.shape:
+            raise InputError(f"The search needs a row and a feature, but got shape {rows.shape}.")
+        filled = np.count_nonzero((rows.data if sparse.issparse(rows) else rows) != 0)
+        is_dense = filled >= _DENSE_FILL * self._n_rows * self._n_features
+        self._search = (DenseSearch if is_dense else InvertedSearch)(rows, DISTANCES[distance])
 
     def query(self, queries: Any, k: int) -> Graph:
-        return self._search(_dense(queries), k, skip_own=False)
+        """Return the k nearest rows of each query."""
+        queries = _as_matrix(queries)
+        if queries.shape[1] != self._n_features:
+            raise InputError(
+                f"The queries have {queries.shape[1]} features, the rows {self._n_features}."
+            )
+        _check_k(k, self._n_rows)
+        return self._search.query(queries, int(k))
 
     def leave_one_out(self, k: int) -> Graph:
-        return self._search(self._rows, k, skip_own=True)
-
-    def _search(self, queries: np.ndarray, k: int, skip_own: bool) -> Graph:
-        graph = Graph(np.empty((len(queries), k)), np.empty((len(queries), k), np.int32))
-        for i, query in enumerate(queries):
-            distances = np.nan_to_num(cdist([query], self._rows, DISTANCES[self.distance])[0], nan=1)
-            if skip_own:
-                distances[i] = np.nan
-            graph.indices[i] = np.argsort(distances, kind="stable")[:k]
-            graph.distances[i] = distances[graph.indices[i]]
-        return graph
+        """Return the k nearest other rows of each row. Its duplicates count as others."""
+        _check_k(k, self._n_rows - 1)
+        return self._search.leave_one_out(int(k))
 
 
-def _dense(rows: Any) -> np.ndarray:
-    return np.array(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
+def _as_matrix(matrix: Any) -> Any:
+    """Return an array, or a CSR matrix with sorted indices and no duplicates."""
+    if not sparse.issparse(matrix):
+        matrix = np.asarray(matrix)
+    if matrix.ndim != 2:
+        raise InputError(f"Expected rows × features, but got shape {matrix.shape}.")
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _check_k(k: int, available: int) -> None:
+    if not 1 <= k <= available:
+        raise InputError(f"k must be from 1 to {available}, the rows to choose from, but is {k}.")

@@ -1,6 +1,7 @@
 """Spread work that releases the GIL over threads."""
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -11,6 +12,9 @@ import joblib
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LEAST_SECONDS_PER_THREAD = 1e-3  # less is not worth starting a thread for
+_MOST_ROWS_PER_BLOCK = 512
 
 _this_thread = threading.local()
 _usable_cores = functools.cache(joblib.cpu_count)  # each call reads control-group files
@@ -31,11 +35,30 @@ def run_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """
     items = list(items)
     workers = min(len(items), thread_count())
-    if workers <= 1 or getattr(_this_thread, "is_worker", False):
+    if workers <= 1 or _is_worker():
         return [function(item) for item in items]
     # A pool per call, because a shared one would not survive a fork.
     with ThreadPoolExecutor(workers, initializer=_mark_as_worker) as pool:
         return list(pool.map(function, items))
+
+
+def threads_worth_using(seconds: float) -> int:
+    """Return how many threads to use for work that would take one about this long."""
+    if _is_worker():
+        return 1
+    return max(1, min(thread_count(), int(seconds / _LEAST_SECONDS_PER_THREAD)))
+
+
+def run_in_blocks(function: Callable[[slice], None], n_rows: int, seconds_per_row: float) -> None:
+    """Call ``function`` on slices that cover the rows, on threads if that pays."""
+    threads = threads_worth_using(n_rows * seconds_per_row)
+    count = min(n_rows, threads * math.ceil(n_rows / (threads * _MOST_ROWS_PER_BLOCK)))
+    blocks = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+    run_parallel(function, blocks)
+
+
+def _is_worker() -> bool:
+    return getattr(_this_thread, "is_worker", False)
 
 
 def _mark_as_worker() -> None:

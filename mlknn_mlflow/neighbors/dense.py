@@ -1,0 +1,158 @@
+"""Search dense rows: shortlist in float32, decide in float64, and prove nothing was missed."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.neighbors.compiling import kernel
+from mlknn_mlflow.neighbors.distances import MANHATTAN, dense_distance, measure_rows
+from mlknn_mlflow.neighbors.graph import Graph, blank_graph, graph_part, insert_neighbor
+from mlknn_mlflow.neighbors.patch import PANEL
+from mlknn_mlflow.neighbors.selection import INDEX_MASK, value_of
+from mlknn_mlflow.neighbors.shortlist import Shortlists, empty_shortlists, screen, sort_shortlists
+from mlknn_mlflow.neighbors.sketch import Frame, Sketch, choose_frame, highest_bound, make_sketch
+from mlknn_mlflow.neighbors.threads import run_in_blocks, run_parallel, threads_worth_using
+
+_RESCAN_PANELS = 16
+_MOST_PANELS_PER_TASK = 256  # keeps Ctrl-C prompt
+_SECONDS_PER_TERM = 2e-11
+
+
+class _Rows(NamedTuple):
+    values: np.ndarray
+    sizes: np.ndarray
+
+    def take(self, which: slice | np.ndarray) -> "_Rows":
+        return _Rows(self.values[which], self.sizes[which])
+
+
+class DenseSearch:
+    def __init__(self, rows: Any, kind: int) -> None:
+        self._rows = _as_rows(rows, kind)
+        self._frame = choose_frame(kind, *self._rows)
+        self._sketch = make_sketch(self._frame, *self._rows)
+        # In sorted data, each panel in turn would displace the whole shortlist.
+        self._panel_order = np.random.default_rng(0).permutation(len(self._sketch.panels))
+
+    def query(self, queries: Any, k: int) -> Graph:
+        graph = blank_graph(queries.shape[0], k)
+
+        def search(block: slice) -> None:
+            rows = _as_rows(queries[block], self._frame.kind)
+            lists = empty_shortlists(len(rows.sizes), _capacity(k))
+            self._screen(make_sketch(self._frame, *rows), self._panel_order, lists)
+            self._decide(rows, np.full(len(rows.sizes), -1), lists, graph_part(graph, block))
+
+        run_in_blocks(search, queries.shape[0], self._seconds_per_query(k))
+        return graph
+
+    def leave_one_out(self, k: int) -> Graph:
+        n_rows = len(self._rows.sizes)
+        graph, lists = blank_graph(n_rows, k), empty_shortlists(n_rows, _capacity(k))
+        uses_minimum = self._frame.kind == MANHATTAN
+
+        def meet(pair: tuple[np.ndarray, np.ndarray]) -> None:
+            screen(uses_minimum, self._sketch, pair[0], self._sketch, pair[1], lists)
+
+        def decide(block: slice) -> None:
+            own = np.arange(block.start, block.stop)
+            part = Shortlists(*(array[block] for array in lists))
+            self._decide(self._rows.take(block), own, part, graph_part(graph, block))
+
+        threads = threads_worth_using(n_rows * self._seconds_per_query(k) / 2)
+        for pairs in _rounds(self._panel_order, threads):
+            run_parallel(meet, pairs)
+        run_in_blocks(decide, n_rows, self._seconds_per_query(k))
+        return graph
+
+    def _seconds_per_query(self, k: int) -> float:
+        n_rows, n_features = self._rows.values.shape
+        return (n_rows + 10 * k) * (n_features + 50) * _SECONDS_PER_TERM
+
+    def _screen(self, queries: Sketch, row_panels: np.ndarray, lists: Shortlists) -> None:
+        query_panels = np.arange(len(queries.panels))
+        uses_minimum = self._frame.kind == MANHATTAN
+        screen(uses_minimum, queries, query_panels, self._sketch, row_panels, lists)
+
+    def _decide(self, queries: _Rows, own: np.ndarray, lists: Shortlists, graph: Graph) -> None:
+        """Fill the graph from the shortlists, and rescan where one may have been too short."""
+        sort_shortlists(lists)
+        reach = np.full(len(own), np.inf)
+        _refine(self._frame, queries, own, self._rows, lists, 0, graph, reach)
+        doubtful = np.flatnonzero(reach >= lists.limits[: len(own)])
+        if len(doubtful):
+            k = graph.indices.shape[1]
+            found = self._rescan(queries.take(doubtful), own[doubtful], reach[doubtful], k)
+            graph.distances[doubtful], graph.indices[doubtful] = found
+
+    def _rescan(self, queries: _Rows, own: np.ndarray, reach: np.ndarray, k: int) -> Graph:
+        """Measure every row whose bound is within reach, a few panels at a time."""
+        graph, sketch = blank_graph(len(own), k), make_sketch(self._frame, *queries)
+        lists = empty_shortlists(len(own), _RESCAN_PANELS * PANEL + 1)  # never fills up
+        panels = np.arange(len(self._sketch.panels))
+        for start in range(0, len(panels), _RESCAN_PANELS):
+            # Rows come in index order, so after k duplicates no later row can win.
+            is_open = graph.distances[:, -1] > 0
+            if not is_open.any():
+                break
+            with np.errstate(over="ignore"):
+                lists.limits[: len(own)] = np.where(is_open, reach * (1 + 2.0**-22), 0.0)
+            lists.counts[:] = 0
+            self._screen(sketch, panels[start : start + _RESCAN_PANELS], lists)
+            _refine(self._frame, queries, own, self._rows, lists, start * PANEL, graph, reach)
+        return graph
+
+
+def _as_rows(matrix: Any, kind: int) -> _Rows:
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    values = np.array(dense, dtype=np.float64, order="C")
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    return _Rows(values, measure_rows(kind, values.reshape(-1), starts))
+
+
+def _capacity(k: int) -> int:
+    """Leave room for near ties at the k-th place, which would otherwise force a rescan."""
+    return 2 * (k + k // 16 + 6)
+
+
+def _rounds(panels: np.ndarray, threads: int) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
+    """Pair up groups of panels so that all meet once, and none twice in a round.
+
+    The pairs of a round can then run at once, with no lock on the shortlists.
+    """
+    multiple = math.ceil(len(panels) / (2 * threads * _MOST_PANELS_PER_TASK))
+    count = 2 * threads * multiple if threads > 1 else multiple
+    groups = np.array_split(panels, count)
+    for total in range(count):
+        pairs = [(i, (total - i) % count) for i in range(count)]
+        pairs.sort(key=lambda pair: pair[0] == pair[1])  # half-size tasks last
+        yield [(groups[i], groups[j]) for i, j in pairs if i <= j]
+
+
+@kernel
+def _refine(
+    frame: Frame,
+    queries: _Rows,
+    own: np.ndarray,
+    rows: _Rows,
+    lists: Shortlists,
+    n_offered_before: int,
+    graph: Graph,
+    reach: np.ndarray,
+) -> None:
+    """Merge the listed rows into the graph, lowering ``reach``: the highest bound that matters."""
+    for i in range(len(own)):
+        query, size = queries.values[i], queries.sizes[i]
+        distances, indices = graph.distances[i], graph.indices[i]
+        for place in range(lists.counts[i]):
+            code = lists.codes[i, place]
+            row = code & INDEX_MASK
+            if value_of(code) <= reach[i] and row != own[i]:
+                distance = dense_distance(
+                    frame.kind, query, rows.values[row], size, rows.sizes[row]
+                )
+                insert_neighbor(distances, indices, n_offered_before + place, distance, row)
+                reach[i] = min(reach[i], highest_bound(frame, distances[-1]))

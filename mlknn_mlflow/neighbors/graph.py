@@ -1,0 +1,47 @@
+"""The search's answer, and the one rule that orders it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlknn_mlflow.neighbors.compiling import step
+
+_NO_ROW = np.iinfo(np.int32).max
+
+
+class Graph(NamedTuple):
+    """Each query's k nearest rows, nearest first, ties going to the lower index."""
+
+    distances: np.ndarray  # float64, (queries, k)
+    indices: np.ndarray  # int32, (queries, k)
+
+
+def blank_graph(n_queries: int, k: int) -> Graph:
+    """Return a graph in which any row outranks every entry."""
+    return Graph(np.full((n_queries, k), np.inf), np.full((n_queries, k), _NO_ROW, np.int32))
+
+
+def graph_part(graph: Graph, queries: slice) -> Graph:
+    """Return a view of some queries' neighbours."""
+    return Graph(graph.distances[queries], graph.indices[queries])
+
+
+@step
+def outranks(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance < other_distance or (distance == other_distance and row < other_row)
+
+
+@step
+def insert_neighbor(
+    distances: np.ndarray, indices: np.ndarray, n_offered: int, distance: float, row: int
+) -> None:
+    """Put a row in its place, if any, in a list that has been offered ``n_offered`` others."""
+    place = min(n_offered, len(indices) - 1)
+    if not outranks(distance, row, distances[place], indices[place]):
+        return
+    while place > 0 and outranks(distance, row, distances[place - 1], indices[place - 1]):
+        distances[place] = distances[place - 1]
+        indices[place] = indices[place - 1]
+        place -= 1
+    distances[place] = distance
+    indices[place] = row

@@ -1,0 +1,52 @@
+"""Pick the smallest of many numbers, each packed with its index into one int64 code.
+
+Floats that are not negative order as their bits do. So a code, which has a float's leading
+32 bits above the index, orders by value first, and no two codes are equal.
+"""
+
+import numpy as np
+
+from mlknn_mlflow.neighbors.compiling import step
+
+INDEX_MASK = 2**32 - 1
+CODE_PRECISION = 2.0**-20  # the most by which a value is rounded down, relatively
+
+
+@step
+def encode(value: float, index: int) -> int:
+    return (np.float64(value).view(np.int64) & (2**63 - 1 - INDEX_MASK)) | index
+
+
+@step
+def value_of(code: int) -> float:
+    return np.int64(code & ~INDEX_MASK).view(np.float64)
+
+
+@step
+def move_smallest_first(codes: np.ndarray, count: int) -> int:
+    """Move the ``count`` smallest codes to the front, and return the largest of them."""
+    low, high = 0, len(codes) - 1
+    while low < high:
+        split = low + _partition(codes[low : high + 1])
+        if split >= count - 1:
+            high = split - 1
+        if split <= count - 1:
+            low = split + 1
+    return codes[count - 1]
+
+
+@step
+def _partition(codes: np.ndarray) -> int:
+    last = len(codes) - 1
+    pivot = codes[last // 2]
+    codes[last // 2] = codes[last]
+    split = np.uint64(0)
+    # Always swapping is faster than a branch that cannot be predicted.
+    for position in range(last):
+        code = codes[position]
+        codes[position] = codes[split]
+        codes[split] = code
+        split += np.uint64(code < pivot)
+    codes[last] = codes[split]
+    codes[split] = pivot
+    return np.int64(split)
