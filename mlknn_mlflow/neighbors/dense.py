@@ -21,17 +21,17 @@ _MOST_PANELS_PER_TASK = 256  # keeps Ctrl-C prompt
 _SECONDS_PER_TERM = 2e-11
 
 
-class _Rows(NamedTuple):
+class DenseRows(NamedTuple):
     values: np.ndarray
     sizes: np.ndarray
 
-    def take(self, which: slice | np.ndarray) -> "_Rows":
-        return _Rows(self.values[which], self.sizes[which])
+    def take(self, which: slice | np.ndarray) -> "DenseRows":
+        return DenseRows(self.values[which], self.sizes[which])
 
 
 class DenseSearch:
     def __init__(self, rows: Any, kind: int) -> None:
-        self._rows = _as_rows(rows, kind)
+        self._rows = as_dense_rows(rows, kind)
         self._frame = choose_frame(kind, *self._rows)
         self._sketch = make_sketch(self._frame, *self._rows)
         # In sorted data, each panel in turn would displace the whole shortlist.
@@ -41,9 +41,8 @@ class DenseSearch:
         graph = blank_graph(queries.shape[0], k)
 
         def search(block: slice) -> None:
-            rows = _as_rows(queries[block], self._frame.kind)
-            lists = empty_shortlists(len(rows.sizes), _capacity(k))
-            self._screen(make_sketch(self._frame, *rows), self._panel_order, lists)
+            rows = as_dense_rows(queries[block], self._frame.kind)
+            lists = self._shortlist(rows, k)
             self._decide(rows, np.full(len(rows.sizes), -1), lists, graph_part(graph, block))
 
         run_in_blocks(search, queries.shape[0], self._seconds_per_query(k))
@@ -72,12 +71,17 @@ class DenseSearch:
         n_rows, n_features = self._rows.values.shape
         return (n_rows + 10 * k) * (n_features + 50) * _SECONDS_PER_TERM
 
+    def _shortlist(self, queries: DenseRows, k: int) -> Shortlists:
+        lists = empty_shortlists(len(queries.sizes), _capacity(k))
+        self._screen(make_sketch(self._frame, *queries), self._panel_order, lists)
+        return lists
+
     def _screen(self, queries: Sketch, row_panels: np.ndarray, lists: Shortlists) -> None:
         query_panels = np.arange(len(queries.panels))
         uses_minimum = self._frame.kind == MANHATTAN
         screen(uses_minimum, queries, query_panels, self._sketch, row_panels, lists)
 
-    def _decide(self, queries: _Rows, own: np.ndarray, lists: Shortlists, graph: Graph) -> None:
+    def _decide(self, queries: DenseRows, own: np.ndarray, lists: Shortlists, graph: Graph) -> None:
         """Fill the graph from the shortlists, and rescan where one may have been too short."""
         sort_shortlists(lists)
         reach = np.full(len(own), np.inf)
@@ -88,7 +92,7 @@ class DenseSearch:
             found = self._rescan(queries.take(doubtful), own[doubtful], reach[doubtful], k)
             graph.distances[doubtful], graph.indices[doubtful] = found
 
-    def _rescan(self, queries: _Rows, own: np.ndarray, reach: np.ndarray, k: int) -> Graph:
+    def _rescan(self, queries: DenseRows, own: np.ndarray, reach: np.ndarray, k: int) -> Graph:
         """Measure every row whose bound is within reach, a few panels at a time."""
         graph, sketch = blank_graph(len(own), k), make_sketch(self._frame, *queries)
         lists = empty_shortlists(len(own), _RESCAN_PANELS * PANEL + 1)  # never fills up
@@ -106,11 +110,11 @@ class DenseSearch:
         return graph
 
 
-def _as_rows(matrix: Any, kind: int) -> _Rows:
+def as_dense_rows(matrix: Any, kind: int) -> DenseRows:
     dense = matrix.toarray() if sparse.issparse(matrix) else matrix
     values = np.array(dense, dtype=np.float64, order="C")
     starts = np.arange(len(values) + 1) * values.shape[1]
-    return _Rows(values, measure_rows(kind, values.reshape(-1), starts))
+    return DenseRows(values, measure_rows(kind, values.reshape(-1), starts))
 
 
 def _capacity(k: int) -> int:
@@ -135,9 +139,9 @@ def _rounds(panels: np.ndarray, threads: int) -> Iterator[list[tuple[np.ndarray,
 @kernel
 def _refine(
     frame: Frame,
-    queries: _Rows,
+    queries: DenseRows,
     own: np.ndarray,
-    rows: _Rows,
+    rows: DenseRows,
     lists: Shortlists,
     n_offered_before: int,
     graph: Graph,

@@ -10,6 +10,7 @@ from mlknn_mlflow.neighbors.dense import DenseSearch
 from mlknn_mlflow.neighbors.distances import DISTANCES
 from mlknn_mlflow.neighbors.graph import Graph
 from mlknn_mlflow.neighbors.inverted import InvertedSearch
+from mlknn_mlflow.neighbors.tree import TreeSearch, tree_pays
 
 _DENSE_FILL = 0.1  # from this share of non-zero cells, visiting all cells is faster
 
@@ -32,9 +33,8 @@ class NeighborIndex:
         self._n_rows, self._n_features = rows.shape
         if 0 in rows.shape:
             raise InputError(f"The search needs a row and a feature, but got shape {rows.shape}.")
-        filled = np.count_nonzero((rows.data if sparse.issparse(rows) else rows) != 0)
-        is_dense = filled >= _DENSE_FILL * self._n_rows * self._n_features
-        self._search = (DenseSearch if is_dense else InvertedSearch)(rows, DISTANCES[distance])
+        kind = DISTANCES[distance]
+        self._search = _fastest_method(rows, kind)(rows, kind)
 
     def query(self, queries: Any, k: int) -> Graph:
         """Return the k nearest rows of each query."""
@@ -50,6 +50,14 @@ class NeighborIndex:
         """Return the k nearest other rows of each row. Its duplicates count as others."""
         _check_k(k, self._n_rows - 1)
         return self._search.leave_one_out(int(k))
+
+
+def _fastest_method(rows: Any, kind: int) -> type[DenseSearch | InvertedSearch]:
+    n_rows, n_features = rows.shape
+    filled = np.count_nonzero((rows.data if sparse.issparse(rows) else rows) != 0)
+    if filled < _DENSE_FILL * n_rows * n_features:
+        return InvertedSearch
+    return TreeSearch if tree_pays(rows, kind) else DenseSearch
 
 
 def _as_matrix(matrix: Any) -> Any:

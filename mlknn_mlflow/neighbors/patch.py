@@ -11,7 +11,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from mlknn_mlflow.neighbors.compiling import intrinsic
 
 PANEL = 32  # rows that are stored side by side, feature by feature
 PATCH = 8  # queries that meet a panel at once

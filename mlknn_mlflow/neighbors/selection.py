@@ -13,8 +13,12 @@ CODE_PRECISION = 2.0**-20  # the most by which a value is rounded down, relative
 
 
 @step
-def encode(value: float, index: int) -> int:
+def encode(value: float, index: int) -> np.int64:
     return (np.float64(value).view(np.int64) & (2**63 - 1 - INDEX_MASK)) | index
+
+
+def encode_all(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return encode.py_func(values, indices)
 
 
 @step
@@ -36,7 +40,7 @@ def move_smallest_first(codes: np.ndarray, count: int) -> int:
 
 
 @step
-def _partition(codes: np.ndarray) -> int:
+def _partition(codes: np.ndarray) -> np.int64:
     last = len(codes) - 1
     pivot = codes[last // 2]
     codes[last // 2] = codes[last]

@@ -42,7 +42,7 @@ class Sketch(NamedTuple):
 def choose_frame(kind: int, rows: np.ndarray, sizes: np.ndarray) -> Frame:
     """Take medians of a sample, which outliers do not move. Any frame gives exact results."""
     stride = math.ceil(len(rows) / _SAMPLE_ROWS)
-    sample = rows[::stride] * _weights(kind, sizes[::stride])[:, None]
+    sample = rows[::stride] * row_weights(kind, sizes[::stride])[:, None]
     centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
     with np.errstate(over="ignore"):
         spreads = np.abs(sample - centre).max(axis=1)
@@ -58,7 +58,7 @@ def make_sketch(frame: Frame, rows: np.ndarray, sizes: np.ndarray) -> Sketch:
     # A sum of d terms errs by at most (1 + 2⁻²⁴)ᵈ − 1 of the two sizes, and counts twice. The 16
     # more cover the rounding of the inputs, the biases, their sum and the float64 distance.
     error = 2.0 * math.expm1((n_features + 16) * 2.0**-24)
-    _fill(frame, rows, _weights(frame.kind, sizes), error, sketch)
+    _fill(frame, rows, row_weights(frame.kind, sizes), error, sketch)
     return sketch
 
 
@@ -74,7 +74,8 @@ def highest_bound(frame: Frame, distance: float) -> float:
     return size_term(frame.kind, (distance + vanishing) * frame.scale) + underflow
 
 
-def _weights(kind: int, sizes: np.ndarray) -> np.ndarray:
+def row_weights(kind: int, sizes: np.ndarray) -> np.ndarray:
+    """Return the factor by which each row is multiplied before it enters the frame."""
     return inverse_lengths(sizes) if kind == COSINE else np.ones(len(sizes))
 
 

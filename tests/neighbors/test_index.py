@@ -11,7 +11,9 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.neighbors import DISTANCES, NeighborIndex, threads
+from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex, threads
+from mlknn_mlflow.neighbors.dense import DenseSearch
+from mlknn_mlflow.neighbors.tree import TreeSearch, tree_pays
 from tests.neighbors.brute_force import all_distances, assert_is_nearest
 
 each_distance = pytest.mark.parametrize("distance", list(DISTANCES))
@@ -79,7 +81,7 @@ def test_matches_brute_force(name, distance):
     assert_is_nearest(wide, rows, rows, distance, leave_one_out=True)
     assert_is_nearest(index.query(queries, 10), queries, rows, distance)
     for k in (1, 10):
-        assert_same(index.leave_one_out(k), type(wide)(*(part[:, :k] for part in wide)))
+        assert_same(index.leave_one_out(k), Graph(*(part[:, :k] for part in wide)))
 
 
 @each_distance
@@ -95,6 +97,25 @@ def test_matches_brute_force_on_degenerate_data(distance, data):
         index = NeighborIndex(rows, distance)
         assert_is_nearest(index.leave_one_out(k), rows, rows, distance, leave_one_out=True)
         assert_is_nearest(index.query(queries, k + 1), queries, rows, distance)
+
+
+@each_distance
+@pytest.mark.parametrize("name", DATA)
+def test_tree_gives_the_same_graph_as_screening(name, distance):
+    queries, rows = np.split(make(name, 330)[:, :4], [30])
+    tree, screening = (method(rows, DISTANCES[distance]) for method in (TreeSearch, DenseSearch))
+    assert_same(tree.leave_one_out(5), screening.leave_one_out(5))
+    assert_same(tree.query(queries, 300), screening.query(queries, 300))
+    assert_same(tree.query(queries * 1e250, 2), screening.query(queries * 1e250, 2))
+
+
+@each_distance
+def test_many_distinct_narrow_rows_get_a_tree(distance):
+    rows = make("gaussian", 10_000)[:, :2]
+    assert tree_pays(rows, DISTANCES[distance])
+    assert not tree_pays(rows.round(), DISTANCES[distance])
+    index = pickle.loads(pickle.dumps(NeighborIndex(sparse.csr_array(rows), distance)))
+    assert_is_nearest(index.query(rows[:20], 10), rows[:20], rows, distance)
 
 
 @each_distance
@@ -152,7 +173,7 @@ def test_threads_and_batches_change_nothing(name, distance, monkeypatch):
         assert_same(index.query(rows[:50], 12), batch)
     with ThreadPoolExecutor(8) as pool:
         singles = list(pool.map(lambda row: index.query(row[None], 12), rows[:50]))
-    assert_same(type(batch)(*map(np.vstack, zip(*singles, strict=True))), batch)
+    assert_same(Graph(*map(np.vstack, zip(*singles, strict=True))), batch)
 
 
 def read_only(rows):
