@@ -19,8 +19,11 @@ _KIND_OF_DTYPE: dict[str, Kind] = {
 _WORD_BREAK = "[\\s|;,]+|[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}"
 
 
-def infer_column(name: str, values: pd.Series) -> Column:
-    """Decide a column's kind: by its dtype where that tells, else by its cells."""
+def infer_column(name: str, values: pd.Series, decimal: str | None = None) -> Column:
+    """Decide a column's kind: by its dtype where that tells, else by its cells.
+
+    `decimal` is the decimal mark of the rest of the file, for cells such as 1,234.
+    """
     if isinstance(values.dtype, pd.CategoricalDtype):
         return Column(name, "category")
     if values.dtype.kind in _KIND_OF_DTYPE:
@@ -31,7 +34,7 @@ def infer_column(name: str, values: pd.Series) -> Column:
     text = as_text(sample, GAPS_AMONG_VALUES).dropna()
     if text.empty:  # the sample missed the few cells that are filled, if any are
         text = spread_sample(as_text(values, GAPS_AMONG_VALUES).dropna())
-    return _infer_from_text(name, values, text)
+    return _infer_from_text(name, values, text, decimal)
 
 
 def _vector_size(sample: pd.Series) -> int | None:
@@ -41,15 +44,14 @@ def _vector_size(sample: pd.Series) -> int | None:
     return mode(sizes) if len(sizes) > len(filled) / 2 else None
 
 
-def _infer_from_text(name: str, values: pd.Series, text: pd.Series) -> Column:
+def _infer_from_text(name: str, values: pd.Series, text: pd.Series, decimal: str | None) -> Column:
     if text.empty:
         return Column(name)
     if text.str.lower().isin(numbers.TRUTH_WORDS).all():
         return Column(name, "boolean")
     numeric = numbers.looks_numeric(text)
-    # Leading zeros mark codes, such as postcodes, which have no order.
-    if _prevails(text, numeric) and not text.str.fullmatch(r"0\d+").any():
-        column = Column(name, decimal=numbers.decimal_mark(text))
+    if _prevails(text, numeric) and not text.str.fullmatch(numbers.CODE).any():
+        column = Column(name, decimal=numbers.decimal_mark(text) or decimal)
         if not numeric.all():
             numbers.to_numbers(column, values)
         return column

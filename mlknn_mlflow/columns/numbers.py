@@ -13,6 +13,8 @@ TRUTH_WORDS = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "verdadero"), 1.0),
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), 0.0),
 }
+# Leading zeros mark codes, such as postcodes, which have no order.
+CODE = r"0\d+"
 _OTHER_MARK = {".": ",", ",": "."}
 _PLAIN = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _SPACED_THOUSANDS = "[+-]?[0-9]{1,3}(?:[ \u00a0\u202f'’][0-9]{3})+(?:[.,][0-9]+)?"

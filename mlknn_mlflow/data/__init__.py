@@ -1,7 +1,20 @@
 """Files and named sets to a Dataset; splits; statistics."""
 
 from mlknn_mlflow.data.dataset import Dataset, take_rows
-from mlknn_mlflow.data.loading import load_dataset
+from mlknn_mlflow.data.later_rows import load_labelled, read_rows
+from mlknn_mlflow.data.loading import load_dataset, load_whole
 from mlknn_mlflow.data.splits import stratified_folds
+from mlknn_mlflow.data.statistics import describe
+from mlknn_mlflow.data.writing import write_csv
 
-__all__ = ["Dataset", "load_dataset", "stratified_folds", "take_rows"]
+__all__ = [
+    "Dataset",
+    "describe",
+    "load_dataset",
+    "load_labelled",
+    "load_whole",
+    "read_rows",
+    "stratified_folds",
+    "take_rows",
+    "write_csv",
+]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.columns import convert
-from mlknn_mlflow.data.readers.arff import read_arff
+from mlknn_mlflow.data.readers import read_file
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column
@@ -50,7 +50,7 @@ def read_named(name: str) -> tuple[Table, Table]:
     folder = f"{_MULAN}/{name}"
     _fetch(name, folder, f"{name}.xml")
     train, test = (_fetch(name, folder, f"{name}-{part}.arff") for part in ("train", "test"))
-    return read_arff(train, train.read_text()), read_arff(test, test.read_text())
+    return read_file(train), read_file(test)
 
 
 def _read_yeast() -> tuple[Table, Table]:
@@ -64,7 +64,7 @@ def _read_yeast() -> tuple[Table, Table]:
 
 def _read_image135() -> tuple[Table, Table]:
     path = _fetch("image135", _MIML, "miml_03_data.arff")
-    bags = read_arff(path, path.read_text()).frame.reset_index(drop=True)
+    bags = read_file(path).frame.reset_index(drop=True)
     values = np.stack(convert(Column("bag", "vector"), bags["bag"]))
     features = pd.DataFrame(values, columns=[f"Att{i + 1}" for i in range(values.shape[1])])
     # The rows are sorted by class, and the paper's split is unpublished.

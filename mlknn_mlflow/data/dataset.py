@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mlknn_mlflow.data.wording import counted
 from mlknn_mlflow.schema import Schema
 
 Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
@@ -44,7 +45,7 @@ class Dataset:
     def __repr__(self) -> str:
         return (
             f"Dataset({self.name!r}: {len(self.Y):,} training and {len(self.Y_test):,} test rows, "
-            f"{self.X.shape[1]:,} features, {self.Y.shape[1]:,} labels)"
+            f"{counted(self.X.shape[1], 'feature')}, {counted(self.Y.shape[1], 'label')})"
         )
 
 
@@ -53,3 +54,12 @@ def take_rows(X: Features, indices: np.ndarray) -> Features:
     if isinstance(X, pd.DataFrame):
         return X.iloc[indices].reset_index(drop=True)
     return X[indices]
+
+
+def stack_rows(top: Features, bottom: Features) -> Features:
+    if isinstance(top, pd.DataFrame):
+        categories = dict.fromkeys(top.select_dtypes("category"), "category")
+        return pd.concat([top, bottom], ignore_index=True).astype(categories)
+    if sparse.issparse(top):
+        return sparse.vstack([top, bottom], format="csr")
+    return np.vstack([top, bottom])

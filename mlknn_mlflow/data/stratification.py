@@ -14,6 +14,7 @@ def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int)
     turn = np.empty_like(order)
     turn[order] = np.arange(len(order))
     rows, labels = np.nonzero(Y)
+    labels = _ranks_by_content(rows, labels, Y.shape)[labels]
     counts = sparse.csr_array(
         (np.ones(len(rows)), (turn[groups[rows]], labels)), shape=(len(sizes), Y.shape[1])
     )
@@ -26,6 +27,12 @@ def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int)
         np.outer(room / room.sum(), counts.sum(axis=0)),
     )
     return parts[turn[groups]]
+
+
+def _ranks_by_content(rows: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """An order of the labels for ties, so that the order of a file's columns changes no split."""
+    weights = np.random.default_rng(0).random(shape[0])
+    return np.bincount(labels, weights[rows], minlength=shape[1]).argsort().argsort()
 
 
 @numba.njit(cache=True, nogil=True)

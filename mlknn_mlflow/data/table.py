@@ -1,16 +1,20 @@
 """What every reader returns: named columns of raw cells."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mlknn_mlflow.data.wording import listed, nearest
 from mlknn_mlflow.errors import InputError
+
+NO_ROWS = "There are no rows of data. Give a table with a header and at least one row."
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +22,27 @@ class Table:
     names: list[str]
     """All columns, in the file's order."""
     frame: pd.DataFrame
-    """The dense columns. Its index numbers the rows as the user sees them."""
+    """The dense columns, as written. Its index numbers the rows as the user sees them."""
     matrix: sparse.csc_matrix | None = None
     """The columns that `frame` lacks, in the order of `names`."""
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)
+    """The values of those text columns that hold nothing but plain numbers."""
     declared_labels: tuple[str, ...] = ()
     """The label columns, where the file says which they are."""
+    declared_tags: tuple[str, ...] = ()
+    """The tags that the file announces, whether or not a row has them."""
     named: bool = True
+    positional: bool = False
+    """An array, whose columns are all features, whatever they look like."""
     decimal: str | None = None
     """The decimal mark that the file as a whole points to."""
     open_ended: bool = False
-    """Columns of zeros at the end go unwritten, as in LIBSVM."""
+    """Columns of zeros go unmentioned, as in LIBSVM."""
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.frame) == 0:
-            raise InputError("There are no rows of data. Give a table with a header and rows.")
+            raise InputError(NO_ROWS)
         repeated = [name for name, count in Counter(self.names).items() if count > 1]
         if repeated:
             raise InputError(f"Two columns are named {repeated[0]!r}. Rename or remove one.")
@@ -39,12 +50,34 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def __contains__(self, name: str) -> bool:
+        return self.find(name) is not None
+
     @cached_property
     def sparse_positions(self) -> dict[str, int]:
         dense = set(self.frame.columns)
         return {name: i for i, name in enumerate(n for n in self.names if n not in dense)}
 
-    def column(self, name: str) -> pd.Series:
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        folded = Counter(name.casefold() for name in self.names)
+        loose = {name.casefold(): name for name in self.names if folded[name.casefold()] == 1}
+        return loose | {name: name for name in self.names}
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, in any letter case."""
+        return self._spellings.get(name) or self._spellings.get(name.strip().casefold())
+
+    def require(self, name: str, purpose: str) -> str:
+        found = self.find(name)
+        if found is None:
+            raise InputError(
+                f"There is no column {name!r} {purpose}.{nearest(name, self.names)}\n"
+                f"The columns are {listed(self.names, 12)}."
+            )
+        return found
+
+    def written(self, name: str) -> pd.Series:
         if self.matrix is None or name not in self.sparse_positions:
             return self.frame[name]
         position = self.sparse_positions[name]
@@ -52,6 +85,40 @@ class Table:
         values = np.zeros(len(self))
         values[self.matrix.indices[entries]] = self.matrix.data[entries]
         return pd.Series(values, index=self.frame.index, name=name)
+
+    def typed(self, name: str) -> pd.Series:
+        """The column as numbers where it plainly is, else as written."""
+        if name in self.numbers:
+            return pd.Series(self.numbers[name], index=self.frame.index, name=name, copy=False)
+        return self.written(name)
+
+    def without_empty_rows(self) -> Self:
+        empty = np.full(len(self), self.matrix is None)
+        for name in self.frame:
+            if not empty.any():
+                return self
+            empty[empty] = is_blank(self.frame[name][empty])
+        numbers = {name: values[~empty] for name, values in self.numbers.items()}
+        return replace(self, frame=self.frame[~empty], numbers=numbers) if empty.any() else self
+
+
+def is_blank(values: pd.Series) -> np.ndarray:
+    if isinstance(values.dtype, pd.StringDtype):
+        return (values.isna() | (values.str.strip() == "")).to_numpy(dtype=bool)
+    return values.isna().to_numpy()
+
+
+def positional_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def column_names(header: Iterable[object]) -> list[str]:
+    return [str(cell).strip() or f"Unnamed: {position}" for position, cell in enumerate(header)]
+
+
+def numbered(rows: Sequence[int] | np.ndarray, unit: str = "line") -> pd.Index:
+    """An index whose numbers error messages quote."""
+    return pd.Index(rows, name=unit)
 
 
 @contextmanager

@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.mulan import labels_beside
-from mlknn_mlflow.data.table import Table
+from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -54,14 +55,13 @@ def read_arff(path: Path, text: str) -> Table:
     relation, attributes = _read_header(lines)
     rows = dict(lines)
     names = [attribute.name for attribute in attributes]
-    index = pd.Index(list(rows), name="line")
+    index = numbered(list(rows))
     if rows and all(row.startswith("{") for row in rows.values()):
         frame, matrix = _sparse_columns(attributes, _decode(attributes, rows, arff.LOD_GEN), index)
     else:
-        frame, matrix = (
-            _dense_columns(attributes, _decode(attributes, rows, arff.DENSE_GEN), index),
-            None,
-        )
+        require_memory(len(rows), len(names), 8, "columns")
+        frame = _dense_columns(attributes, _decode(attributes, rows, arff.DENSE_GEN), index)
+        matrix = None
     # Weka's filters move columns and leave the old -C in the relation, so the XML file wins.
     labels = labels_beside(path, names) or _meka_labels(relation, names)
     return Table(names, frame, matrix, declared_labels=tuple(labels))
@@ -84,7 +84,8 @@ def _unquote(token: str) -> str:
 
 
 def _read_header(lines: Lines) -> tuple[str, list[_Attribute]]:
-    relation, attributes = "", []
+    relation = ""
+    attributes: list[_Attribute] = []
     for number, line in lines:
         keyword = line.split()[0].lower()
         if keyword == "@data" and attributes:

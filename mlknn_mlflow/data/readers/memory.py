@@ -1,0 +1,72 @@
+"""DataFrames, arrays and sparse matrices."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.columns.cells import SEQUENCES
+from mlknn_mlflow.data import limits
+from mlknn_mlflow.data.table import Table, column_names, numbered, positional_names
+from mlknn_mlflow.errors import InputError
+
+
+def frame_table(frame: pd.DataFrame) -> Table:
+    named = not all(isinstance(name, int | np.integer) for name in frame.columns)
+    index_names = [name for name in frame.index.names if name is not None and name not in frame]
+    if named and index_names:
+        frame = frame.reset_index(index_names)
+    names = column_names(frame.columns) if named else positional_names(frame.shape[1])
+    rows = numbered(range(1, len(frame) + 1), "row")
+    return Table(
+        names, frame.set_axis(names, axis=1).set_axis(rows), named=named, positional=not named
+    )
+
+
+def array_table(X: Any) -> Table:
+    if isinstance(X, pd.DataFrame):
+        return frame_table(X)
+    if sparse.issparse(X):
+        limits.require_count(X.shape[1], limits.MAX_COLUMNS, "columns")
+        matrix = sparse.csc_matrix(X, dtype=np.float64, copy=True)
+        matrix.sum_duplicates()
+        rows = pd.DataFrame(index=numbered(range(1, X.shape[0] + 1), "row"))
+        return Table(positional_names(X.shape[1]), rows, matrix, named=False)
+    try:
+        return frame_table(pd.DataFrame(X).infer_objects())
+    except (TypeError, ValueError):
+        raise InputError(
+            "Give a data set's name, a path, a DataFrame, or an array of shape (rows, features)."
+        ) from None
+
+
+def with_labels(table: Table, Y: Any) -> Table:
+    """Add a 0/1 matrix, or one class or one list of tags for each row, as the label columns."""
+    labels = _label_frame(Y)
+    if len(labels) != len(table):
+        raise InputError(
+            f"There are {len(table):,} rows of features and {len(labels):,} of labels.\n"
+            "Give one row of labels for each row of features."
+        )
+    names = column_names(labels.columns)
+    labels = labels.set_axis(names, axis=1).set_axis(table.frame.index)
+    # As in load_dataset(frame, frame["tags"]), the labels may be among the columns too.
+    frame = pd.concat([table.frame.drop(columns=names, errors="ignore"), labels], axis=1)
+    others = [name for name in table.names if name not in labels]
+    return replace(table, names=others + names, frame=frame, declared_labels=tuple(names))
+
+
+def _label_frame(Y: Any) -> pd.DataFrame:
+    if isinstance(Y, pd.DataFrame):
+        return Y
+    if sparse.issparse(Y):
+        limits.require_memory(Y.shape[0], Y.shape[1], Y.dtype.itemsize, "labels")
+        Y = Y.toarray()
+    if isinstance(Y, np.ndarray) and Y.ndim == 2:
+        return pd.DataFrame(Y)
+    if not isinstance(Y, (*SEQUENCES, pd.Series, pd.Categorical)) or getattr(Y, "ndim", 1) != 1:
+        raise InputError("Give the labels as an array of shape (rows, labels) or (rows,).")
+    name = getattr(Y, "name", None)
+    return pd.Series(list(Y)).to_frame("labels" if name is None else name)

@@ -1,0 +1,67 @@
+"""Which columns are likely to be the labels, where nobody said."""
+
+import re
+import shlex
+
+import pandas as pd
+
+from mlknn_mlflow.columns.cells import as_text, spread_sample
+from mlknn_mlflow.columns.numbers import is_numeric, truth_values
+from mlknn_mlflow.data.table import Table
+from mlknn_mlflow.data.tags import read_tags
+from mlknn_mlflow.data.wording import listed
+from mlknn_mlflow.errors import InputError
+
+_LABEL_LIKE = re.compile(r"label|tag|class|target|genre|topic|categor|^y$", re.IGNORECASE)
+_END_COLUMNS = 1000
+
+
+def missing_labels_error(table: Table, path: str | None) -> InputError:
+    """`path` is None for data in memory, which has no command line."""
+    specs = _likely_specs(table)[:3]
+    if not specs:
+        return InputError(
+            "Say which columns hold the labels: --labels takes a tags column, a list of columns, "
+            f"a pattern, first:N or last:N.\nThe columns are {listed(table.names, 12)}."
+        )
+    commands = [
+        f"  mlknn tune {shlex.quote(path)} --labels {shlex.quote(spec)}"
+        if path
+        else f"  load_dataset(data, labels={spec!r})"
+        for spec in specs
+    ]
+    return InputError("\n".join(["Say which columns hold the labels. Likely:", *commands]))
+
+
+def _likely_specs(table: Table) -> list[str]:
+    names = list(dict.fromkeys(table.names[:_END_COLUMNS] + table.names[-_END_COLUMNS:]))
+    samples = {name: spread_sample(table.typed(name)) for name in names}
+    binary = [name for name in names if truth_values(samples[name][:200]).isin((0, 1, -1)).all()]
+    scores = {name: _tag_score(name, sample) for name, sample in samples.items()}
+    if 1 < len(binary) < len(names):
+        scores |= dict.fromkeys(binary, 0) | {_shortest_spec(table, binary): 2.5}
+    ranked = sorted(scores, key=lambda spec: scores[spec])[::-1]  # in a tie, the last column
+    return [spec for spec in ranked if scores[spec] > 0]
+
+
+def _tag_score(name: str, sample: pd.Series) -> float:
+    well_named = _LABEL_LIKE.search(name) is not None
+    if (is_numeric(sample) and not well_named) or as_text(sample).str.len().mean() > 200:
+        return 0
+    tags = read_tags(sample)
+    if not 1 < len(tags.names) <= 0.7 * tags.matrix.nnz:
+        return 0
+    return 1 + 2 * well_named + 2 * (tags.matrix.sum(axis=1).max() > 1)
+
+
+def _shortest_spec(table: Table, binary: list[str]) -> str:
+    # A yes/no feature often sits among the 0/1 columns; the labels share the last one's prefix.
+    prefix = re.sub(r"(?<=[_.:-]).*|\d+$", "", binary[-1])
+    family = [name for name in table.names if name.startswith(prefix)]
+    if len(family) > 1 and set(family) <= set(binary):
+        return prefix + "*"
+    for end, names in (("last", table.names[::-1]), ("first", table.names)):
+        run = next(count for count, name in enumerate(names) if name not in binary)
+        if run > 1:
+            return f"{end}:{run}"
+    return ",".join(binary)
