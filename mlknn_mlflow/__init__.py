@@ -1,3 +1,49 @@
 """Multi-label classification for MLflow: tune ML-kNN, register the winner, serve it."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from mlknn_mlflow.data import Dataset, load_dataset
+    from mlknn_mlflow.errors import InputError
+    from mlknn_mlflow.estimators import MLkNNClassifier
+    from mlknn_mlflow.flavor import FLAVOR_NAME, load_model, log_model, save_model
+    from mlknn_mlflow.metrics import multilabel_metrics
+    from mlknn_mlflow.tracking.search import TuneResult, tune
+
+__all__ = [
+    "FLAVOR_NAME",
+    "Dataset",
+    "InputError",
+    "MLkNNClassifier",
+    "TuneResult",
+    "load_dataset",
+    "load_model",
+    "log_model",
+    "multilabel_metrics",
+    "save_model",
+    "tune",
+]
+
+# Each name is imported on first use: start-up stays quick, and a served model needs no Optuna.
+_HOMES = {
+    "data": ("Dataset", "load_dataset"),
+    "errors": ("InputError",),
+    "estimators": ("MLkNNClassifier",),
+    "flavor": ("FLAVOR_NAME", "load_model", "log_model", "save_model"),
+    "metrics": ("multilabel_metrics",),
+    "tracking.search": ("TuneResult", "tune"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

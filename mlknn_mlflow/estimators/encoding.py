@@ -1,0 +1,176 @@
+"""Raw columns of every kind to numbers, by what the training rows hold."""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from mlknn_mlflow.estimators.inputs import NUMERIC_KINDS, Matrix, Table
+from mlknn_mlflow.schema import Column, Schema
+
+SPARSE_BELOW = 0.2
+"""Share of non-zero cells. Content decides, so a table means the same in every file format."""
+
+_MAX_TERMS = 100_000
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: by character
+_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?|[^\w\s.,]")
+_CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
+
+
+class Encoded(NamedTuple):
+    """Features in three blocks, since each wants its own scaling."""
+
+    measures: np.ndarray
+    counts: sparse.csr_matrix | None
+    """Numeric columns that are mostly zero."""
+    tokens: sparse.csr_matrix | None
+    """One-hot categories and tf-idf of text, which are on one scale already."""
+
+
+def inverse_frequency(counts: sparse.csr_matrix) -> np.ndarray:
+    rows_with = np.bincount(counts.indices, minlength=counts.shape[1])
+    return np.log((1 + counts.shape[0]) / (1 + rows_with)) + 1
+
+
+def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
+    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
+    """Damp repeats, stress rare columns, and bring each row to unit length."""
+    values = np.sign(counts.data) * np.log1p(np.abs(counts.data)) * idf[counts.indices]
+    row_of = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    lengths = np.sqrt(np.bincount(row_of, values**2))
+    return with_values(counts, values / np.maximum(lengths, 1e-300)[row_of])
+
+
+def _terms(text: str) -> list[str]:
+    words = _TOKEN.findall(text.casefold().replace("’", "'"))
+    return words + [f"{first} {second}" for first, second in pairwise(words)]
+
+
+def _learn_text(values: pd.Series) -> dict[str, Any]:
+    texts = values.fillna("").tolist()
+    if not any(map(_terms, texts)):
+        return {"terms": [""], "idf": np.ones(1)}
+    vectorizer = CountVectorizer(analyzer=_terms)
+    idf = inverse_frequency(vectorizer.fit_transform(texts))
+    # A term of a single row links no two rows.
+    shared = max(1, np.count_nonzero(idf < np.log((1 + len(texts)) / 2.5) + 1))
+    kept = np.sort(np.argsort(idf, kind="stable")[: min(shared, _MAX_TERMS)])
+    return {"terms": vectorizer.get_feature_names_out()[kept].tolist(), "idf": idf[kept]}
+
+
+def _text_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
+    vectorizer = CountVectorizer(analyzer=_terms, vocabulary=learned["terms"]).fit([])
+    return lambda values: tf_idf(vectorizer.transform(values.fillna("").tolist()), learned["idf"])
+
+
+def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
+    levels = pd.Index(learned["levels"])
+
+    def one_hot(values: pd.Series) -> sparse.csr_matrix:
+        codes = levels.get_indexer(values.fillna(""))
+        rows = np.flatnonzero(codes >= 0)  # an unseen category is equally far from all others
+        return sparse.csr_matrix(
+            (np.ones(len(rows)), (rows, codes[rows])), shape=(len(values), len(levels))
+        )
+
+    return one_hot
+
+
+def _encode_dates(values: pd.Series) -> np.ndarray:
+    """The day, and its place in the day, the week and the year."""
+    days = ((values - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(np.float64)[:, None]
+    angles = 2 * np.pi * (days % _CYCLES_IN_DAYS) / _CYCLES_IN_DAYS
+    return np.hstack([days, np.sin(angles), np.cos(angles)]).round(9)
+
+
+def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
+    gap = np.full(learned["size"], np.nan)
+    return lambda values: np.array([gap if cell is None else cell for cell in values]).reshape(
+        len(values), len(gap)
+    )
+
+
+class _Kind(NamedTuple):
+    learn: Callable[[Column, pd.Series], dict[str, Any]]
+    encoder: Callable[[dict[str, Any]], Callable[[pd.Series], Matrix]]
+    """Its result is sparse for tokens, and dense for measures."""
+
+
+_KINDS = {
+    "text": _Kind(lambda _, values: _learn_text(values), _text_encoder),
+    "category": _Kind(
+        lambda _, values: {"levels": sorted(values.fillna("").unique())}, _category_encoder
+    ),
+    "date": _Kind(lambda _, values: {}, lambda learned: _encode_dates),
+    "vector": _Kind(lambda column, _: {"size": column.size}, _vector_encoder),
+}
+
+
+class Encoder:
+    """Turns a `Table` into `Encoded` features. `state` is all that it learned, as plain data."""
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        self.state = state
+        self._encoders = [_KINDS[column["kind"]].encoder(column) for column in state["columns"]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.state,)
+
+    @classmethod
+    def fit(cls, table: Table, schema: Schema) -> tuple[Self, Encoded]:
+        others = [column for column in schema.features if column.kind not in NUMERIC_KINDS]
+        learned = [
+            {"kind": column.kind, **_KINDS[column.kind].learn(column, values)}
+            for column, values in zip(others, table.others, strict=True)
+        ]
+        encoder = cls({"columns": learned, "is_count": _mostly_zero(table.numbers)})
+        with_gaps = encoder._encode(table)
+        present = ~np.isnan(with_gaps.measures)
+        sums = with_gaps.measures.sum(axis=0, where=present)
+        encoder.state["fill"] = sums / np.maximum(present.sum(axis=0), 1)
+        return encoder, encoder._fill(with_gaps)
+
+    def transform(self, table: Table) -> Encoded:
+        return self._fill(self._encode(table))
+
+    def _encode(self, table: Table) -> Encoded:
+        numbers, is_count, counts = table.numbers, self.state["is_count"], None
+        if is_count.any():
+            counts = sparse.csr_matrix(numbers if is_count.all() else numbers[:, is_count])
+            numbers = numbers[:, ~is_count]
+        blocks = [
+            encode(values) for encode, values in zip(self._encoders, table.others, strict=True)
+        ]
+        measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]  # type: ignore[union-attr]
+        measures += [block for block in blocks if not sparse.issparse(block)]
+        tokens = [block for block in blocks if sparse.issparse(block)]
+        return Encoded(
+            np.hstack(measures), counts, sparse.hstack(tokens, format="csr") if tokens else None
+        )
+
+    def _fill(self, encoded: Encoded) -> Encoded:
+        """A gap takes its column's mean, or zero where most of the column is zero."""
+        measures, counts, tokens = encoded
+        np.copyto(measures, self.state["fill"], where=np.isnan(measures))
+        if counts is not None and np.isnan(counts.data).any():
+            counts = with_values(counts, np.nan_to_num(counts.data)).copy()
+            counts.eliminate_zeros()
+        return Encoded(measures, counts, tokens)
+
+
+def _mostly_zero(numbers: Matrix) -> np.ndarray:
+    """In a sparse table, all columns but the well-filled measurements; in a dense one, none."""
+    n_rows, n_columns = numbers.shape
+    filled = np.asarray((numbers != 0).sum(axis=0)).ravel()
+    if filled.sum() >= SPARSE_BELOW * n_rows * n_columns:
+        return np.zeros(n_columns, dtype=bool)
+    ones = np.asarray((numbers == 1).sum(axis=0)).ravel()
+    return (filled <= n_rows / 2) | (filled == ones)

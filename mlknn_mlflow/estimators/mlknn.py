@@ -1,0 +1,161 @@
+"""ML-kNN: multi-label classification by the votes of the nearest training rows."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators.base import MultiLabelClassifier, check_choice
+from mlknn_mlflow.estimators.inputs import Matrix
+from mlknn_mlflow.estimators.memo import Memo
+from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
+from mlknn_mlflow.estimators.ridge import RIDGES
+from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS, count_votes
+from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex
+
+
+class MLkNNClassifier(MultiLabelClassifier):
+    """ML-kNN with exact neighbours. The defaults are Zhang and Zhou's (2007) classic method.
+
+    Parameters
+    ----------
+    k : int
+        How many neighbours vote. With fewer than k other training rows, all of them do (`k_`).
+    distance : "euclidean", "manhattan" or "cosine"
+    postprocessor : "half", "bayes", "logistic", "threshold" or "linear"
+        How votes become scores; the five of Cheng (2022).
+    scaling : "none", "standard", "quantile" or "tfidf"
+    feature_weights : "none", "correlation" or "covariance"
+        Stretch each feature by how much it tells about the labels.
+    vote_weights : "uniform" or "distance"
+    blend : float from 0 to 1
+        The share of the votes that a ridge regression on the features casts.
+    ridge : "kernel" or "linear"
+        That regression. The kernel is more accurate, and takes up to 10,000 rows.
+    cut_for : a metric's name, optional
+        Tune the decision threshold for this metric, and calibrate the probabilities.
+
+    Examples
+    --------
+    >>> X = [[0.0], [0.2], [0.4], [5.0], [5.2], [5.4]]
+    >>> Y = [[1, 0], [1, 0], [1, 0], [1, 1], [1, 1], [1, 1]]
+    >>> MLkNNClassifier(k=2).fit(X, Y).predict([[0.1], [5.1]]).tolist()
+    [[1, 0], [1, 1]]
+    """
+
+    def __init__(
+        self,
+        k: int = 10,
+        distance: str = "euclidean",
+        postprocessor: str = "bayes",
+        *,
+        scaling: str = "none",
+        feature_weights: str = "none",
+        vote_weights: str = "uniform",
+        blend: float = 0.0,
+        ridge: str = "kernel",
+        cut_for: str | None = None,
+    ) -> None:
+        self.k = k
+        self.distance = distance
+        self.postprocessor = postprocessor
+        self.scaling = scaling
+        self.feature_weights = feature_weights
+        self.vote_weights = vote_weights
+        self.blend = blend
+        self.ridge = ridge
+        self.cut_for = cut_for
+
+    def kneighbors(self, X: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Give (distances, indices) of each row's k nearest training rows, nearest first.
+
+        Without X, give those of the training rows themselves, each leaving itself out.
+        """
+        check_is_fitted(self)
+        if X is None:
+            return self._index.leave_one_out(self.k_)
+        return self._index.query(self._rows(X, Memo()), self.k_)
+
+    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> np.ndarray | None:
+        self._check_parameters()
+        self._remember(rows, memo("labels", lambda: sparse.csr_matrix(Y)), memo)
+        self._ridge_fit = ridge_scores = None
+        if self.blend:
+            self._ridge_fit, ridge_scores = memo(
+                self._in_space("ridge", self.ridge), lambda: RIDGES[self.ridge].fit(rows, Y)
+            )
+            self._prepare_ridge(memo)
+        graph = memo(
+            self._in_space("graph", self.distance),
+            lambda: self._index.leave_one_out(self._depth(memo)),
+        )
+        votes = self._votes(graph, ridge_scores)
+        postprocessor = POSTPROCESSORS[self.postprocessor]
+        self._post_fit = postprocessor.fit(votes, Y, self.k_)
+        return postprocessor.score(self._post_fit, votes, self.k_) if self.cut_for else None
+
+    def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
+        graph = memo(
+            self._in_space("graph", self.distance),
+            lambda: self._index.query(rows, self._depth(memo)),
+        )
+        ridge_scores = None
+        if self.blend:
+            ridge_scores = memo(self._in_space("ridge", self.ridge), lambda: self._ridge(rows))
+        votes = self._votes(graph, ridge_scores)
+        return POSTPROCESSORS[self.postprocessor].score(self._post_fit, votes, self.k_)
+
+    def _votes(self, graph: Graph, ridge_scores: np.ndarray | None) -> np.ndarray:
+        votes = count_votes(graph, self._labels, self.k_, self.vote_weights)
+        if ridge_scores is not None:
+            votes *= 1 - self.blend
+            votes += self.blend * self.k_ * ridge_scores
+        return votes
+
+    def _depth(self, memo: Memo) -> int:
+        needed = self.k_ + (self.vote_weights != "uniform")
+        return min(max(needed, memo.depth), self._labels.shape[0] - 1)
+
+    def _remember(self, rows: Matrix, labels: sparse.csr_matrix, memo: Memo) -> None:
+        self._training_rows, self._labels = rows, labels
+        self._index = memo(
+            self._in_space("index", self.distance), lambda: NeighborIndex(rows, self.distance)
+        )
+        self.k_ = min(int(self.k), labels.shape[0] - 1)
+
+    def _prepare_ridge(self, memo: Memo) -> None:
+        fitted = self._ridge_fit
+        if fitted is not None:
+            self._ridge = memo(
+                self._in_space("ridge scorer", self.ridge),
+                lambda: RIDGES[self.ridge].scorer(fitted, self._training_rows),
+            )
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.k, Integral) or self.k < 1:
+            raise InputError(f"k must be a whole number of at least 1, not {self.k!r}.")
+        if not isinstance(self.blend, Real) or not 0 <= self.blend <= 1:
+            raise InputError(f"blend must be a number from 0 to 1, not {self.blend!r}.")
+        check_choice("distance", self.distance, DISTANCES)
+        check_choice("postprocessor", self.postprocessor, POSTPROCESSORS)
+        check_choice("vote_weights", self.vote_weights, VOTE_WEIGHTS)
+        check_choice("ridge", self.ridge, RIDGES)
+
+    def _export_scorer(self) -> dict[str, Any]:
+        return {
+            "rows": self._training_rows,
+            "labels": self._labels,
+            "postprocessor": self._post_fit,
+            "ridge": self._ridge_fit,
+        }
+
+    def _restore_scorer(self, state: dict[str, Any]) -> None:
+        self._check_parameters()
+        if state["rows"].shape[0] != state["labels"].shape[0]:
+            raise ValueError("its rows and labels differ in number")
+        self._remember(state["rows"], state["labels"], Memo())
+        self._post_fit, self._ridge_fit = state["postprocessor"], state["ridge"]
+        self._prepare_ridge(Memo())

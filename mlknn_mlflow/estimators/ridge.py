@@ -1,0 +1,116 @@
+"""Ridge regressions from features to labels, to blend with the neighbours' votes.
+
+Votes see only a few rows, and a ridge sees the trend of all of them. Each fit also scores the
+training rows out of sample, so that the later stages learn from scores like those of new rows.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators.inputs import Matrix
+from mlknn_mlflow.estimators.solver import conjugate_gradients
+from mlknn_mlflow.neighbors.pairwise import ManhattanTable
+from mlknn_mlflow.neighbors.threads import run_parallel
+
+MAX_KERNEL_ROWS = 10_000
+_KERNEL_PENALTY = 0.3
+_LINEAR_PENALTY = 3.0  # times the rows' total variance, so that units do not matter
+_PARTS = 5
+
+Fitted = dict[str, np.ndarray]
+
+
+class Ridge(NamedTuple):
+    fit: Callable[[Matrix, np.ndarray], tuple[Fitted, np.ndarray]]
+    """(rows, Y) → named arrays to store, and the rows' out-of-sample scores."""
+    scorer: Callable[[Fitted, Matrix], Callable[[Matrix], np.ndarray]]
+    """(those arrays, the training rows) → a function that scores new rows."""
+
+
+def _similarity(distances: np.ndarray, width: np.ndarray) -> np.ndarray:
+    distances *= -1 / width
+    return np.exp(distances, out=distances)
+
+
+def _fit_kernel(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
+    if len(Y) > MAX_KERNEL_ROWS:
+        raise InputError(
+            f"ridge='kernel' takes at most {MAX_KERNEL_ROWS:,} rows, and there are {len(Y):,}. "
+            "Use ridge='linear'."
+        )
+    distances = ManhattanTable(rows).distances(rows)
+    width = np.array(distances.mean() or 1.0)
+    kernel = _similarity(distances, width)
+    kernel[np.diag_indices(len(Y))] += _KERNEL_PENALTY
+    root = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True)[0]
+    inverse_root = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+    mean = Y.mean(axis=0)
+    weights = inverse_root.T @ (inverse_root @ (Y - mean))
+    left_out = Y - weights / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
+    return {"weights": weights, "intercept": mean, "width": width}, left_out
+
+
+class _KernelScorer:
+    def __init__(self, fitted: Fitted, rows: Matrix) -> None:
+        self._fitted, self._table = fitted, ManhattanTable(rows)
+
+    def __call__(self, queries: Matrix) -> np.ndarray:
+        starts = range(0, max(queries.shape[0], 1), 256)
+        return np.vstack(run_parallel(lambda start: self._score(queries[start:][:256]), starts))
+
+    def _score(self, queries: Matrix) -> np.ndarray:
+        kernel = _similarity(self._table.distances(queries), self._fitted["width"])
+        return kernel @ self._fitted["weights"] + self._fitted["intercept"]
+
+
+def _fit_linear(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
+    """Fit without each fifth of the rows in turn, score that fifth, and average the five fits."""
+    parts = min(_PARTS, len(Y))
+    part_of = np.arange(len(Y)) % parts
+    fits = run_parallel(
+        lambda part: _solve_linear(rows[part_of != part], Y[part_of != part]), range(parts)
+    )
+    left_out = np.empty(Y.shape)
+    for part, fitted in enumerate(fits):
+        left_out[part_of == part] = _LinearScorer(fitted, rows)(rows[part_of == part])
+    return {name: sum(fitted[name] for fitted in fits) / parts for name in fits[0]}, left_out
+
+
+def _solve_linear(rows: Matrix, Y: np.ndarray) -> Fitted:
+    centre = np.asarray(rows.mean(axis=0)).ravel()
+    if sparse.issparse(rows):  # centred only in effect, to stay sparse
+        offset = centre
+        squares = np.bincount(rows.indices, rows.data**2, len(centre)) - len(Y) * centre**2  # type: ignore[union-attr]
+    else:
+        rows, offset = rows - centre, np.zeros_like(centre)
+        squares = np.einsum("ij,ij->j", rows, rows)
+    squares = squares.clip(0)
+    penalty = _LINEAR_PENALTY * squares.sum() / len(Y) or 1.0
+    mean = Y.mean(axis=0)
+    weights = conjugate_gradients(
+        lambda trial: rows.T @ (rows @ trial - offset @ trial) + penalty * trial,
+        rows.T @ (Y - mean),
+        (squares + penalty)[:, None],
+        tolerance=0.01,
+        max_steps=100,
+    )
+    return {"weights": weights, "intercept": mean - centre @ weights}
+
+
+class _LinearScorer:
+    def __init__(self, fitted: Fitted, rows: Matrix) -> None:
+        self._fitted = fitted
+
+    def __call__(self, queries: Matrix) -> np.ndarray:
+        return queries @ self._fitted["weights"] + self._fitted["intercept"]
+
+
+RIDGES: dict[str, Ridge] = {
+    "kernel": Ridge(_fit_kernel, _KernelScorer),
+    "linear": Ridge(_fit_linear, _LinearScorer),
+}

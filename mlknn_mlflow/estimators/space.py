@@ -1,0 +1,150 @@
+"""The space in which rows are compared: encoded features, scaled and weighted."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.estimators.encoding import (
+    SPARSE_BELOW,
+    Encoded,
+    inverse_frequency,
+    tf_idf,
+    with_values,
+)
+from mlknn_mlflow.estimators.inputs import Matrix
+
+_QUANTILES = 65
+
+
+class _Scaler(NamedTuple):
+    fit: Callable[[Any], np.ndarray]
+    apply: Callable[[Any, np.ndarray], Any]
+
+
+def _mean_and_spread(measures: np.ndarray) -> np.ndarray:
+    mean, spread = measures.mean(axis=0), measures.std(axis=0)
+    return np.array([mean, np.where(spread > 1e-13 * np.abs(mean), spread, 1)])
+
+
+def _quantiles(measures: np.ndarray) -> np.ndarray:
+    ranks = np.linspace(0, len(measures) - 1, _QUANTILES).round().astype(int)
+    return np.ascontiguousarray(np.sort(measures.T, axis=1)[:, ranks])
+
+
+@numba.njit(nogil=True, cache=True)
+def _to_ranks(measures: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Spread each column evenly, around 0 with variance 1. Equal values share their mean rank."""
+    ranks = np.empty(measures.shape)
+    steps = quantiles.shape[1] - 1
+    for row in range(measures.shape[0]):
+        for column in range(measures.shape[1]):
+            marks = quantiles[column]
+            value = min(max(measures[row, column], marks[0]), marks[steps])
+            below = up_to = 0
+            for mark in range(steps + 1):
+                below += marks[mark] < value
+                up_to += marks[mark] <= value
+            if up_to > below:
+                rank = (below + up_to - 1) / 2
+            else:
+                rank = below - (marks[below] - value) / (marks[below] - marks[below - 1])
+            ranks[row, column] = (rank / steps - 0.5) * 12**0.5
+    return ranks
+
+
+def _largest(counts: sparse.csr_matrix) -> np.ndarray:
+    largest = abs(counts).max(axis=0).toarray().ravel()
+    return np.where(largest > 0, largest, 1)
+
+
+_AS_IS = _Scaler(lambda block: np.empty(0), lambda block, _: block)
+_STANDARD = _Scaler(_mean_and_spread, lambda measures, fit: (measures - fit[0]) / fit[1])
+_UNIT_RANGE = _Scaler(
+    _largest, lambda counts, largest: with_values(counts, counts.data / largest[counts.indices])
+)
+
+SCALINGS: dict[str, tuple[_Scaler, _Scaler]] = {
+    "none": (_AS_IS, _AS_IS),
+    "standard": (_STANDARD, _UNIT_RANGE),
+    "quantile": (_Scaler(_quantiles, _to_ranks), _UNIT_RANGE),
+    "tfidf": (_STANDARD, _Scaler(inverse_frequency, tf_idf)),
+}
+"""For each scaling, what it does to measures, and to counts, which must stay sparse."""
+
+
+def _label_covariance(rows: Matrix, Y: np.ndarray) -> np.ndarray:
+    """Of each standardised feature with each label; shape (n_features, n_labels)."""
+    if sparse.issparse(rows):
+        mean = np.asarray(rows.mean(axis=0)).ravel()
+        squares = np.bincount(rows.indices, rows.data**2, rows.shape[1]) / len(Y)  # type: ignore[union-attr]
+        variance = np.where(squares - mean**2 > 1e-12 * squares, squares - mean**2, np.inf)
+    else:
+        variance = np.where(np.ptp(rows, axis=0) > 0, rows.var(axis=0), np.inf)
+        rows = rows - rows.mean(axis=0)
+    return rows.T @ (Y - Y.mean(axis=0)) / len(Y) / np.sqrt(variance)[:, None]
+
+
+FEATURE_WEIGHTS: dict[str, Callable[[Matrix, np.ndarray], np.ndarray | None]] = {
+    "none": lambda rows, Y: None,
+    "correlation": lambda rows, Y: np.abs(
+        _label_covariance(rows, Y) / np.maximum(Y.std(axis=0), 1e-9)
+    ).max(axis=1),
+    "covariance": lambda rows, Y: np.linalg.norm(_label_covariance(rows, Y), axis=1),
+}
+
+
+class Space(NamedTuple):
+    scaling: str
+    measures: np.ndarray
+    counts: np.ndarray | None
+    """This and `measures` are what the scaling learned about each block."""
+    is_sparse: bool
+    weights: np.ndarray | None
+
+    @classmethod
+    def fit(
+        cls, encoded: Encoded, Y: np.ndarray, scaling: str, feature_weights: str
+    ) -> tuple["Space", Matrix]:
+        for_measures, for_counts = SCALINGS[scaling]
+        blocks = [block for block in encoded[1:] if block is not None]
+        filled = encoded.measures.size + sum(block.nnz for block in blocks)
+        cells = encoded.measures.size + sum(len(Y) * block.shape[1] for block in blocks)
+        space = cls(
+            scaling,
+            for_measures.fit(encoded.measures),
+            None if encoded.counts is None else for_counts.fit(encoded.counts),
+            is_sparse=filled < SPARSE_BELOW * cells,
+            weights=None,
+        )
+        rows = space.transform(encoded)
+        space = space._replace(weights=FEATURE_WEIGHTS[feature_weights](rows, Y))
+        return space, space._weigh(rows)
+
+    def transform(self, encoded: Encoded) -> Matrix:
+        for_measures, for_counts = SCALINGS[self.scaling]
+        blocks = []
+        if encoded.measures.shape[1]:
+            blocks.append(for_measures.apply(encoded.measures, self.measures))
+        if self.counts is not None:
+            blocks.append(for_counts.apply(encoded.counts, self.counts))
+        if encoded.tokens is not None:
+            blocks.append(encoded.tokens)
+        return self._weigh(_side_by_side(blocks, self.is_sparse))
+
+    def _weigh(self, rows: Any) -> Matrix:
+        if self.weights is None:
+            return rows
+        if self.is_sparse:
+            return with_values(rows, rows.data * self.weights[rows.indices])
+        return rows * self.weights
+
+
+def _side_by_side(blocks: list[Any], is_sparse: bool) -> Matrix:
+    if is_sparse:
+        blocks = [sparse.csr_matrix(block) for block in blocks]
+        return sparse.hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
+    blocks = [block.toarray() if sparse.issparse(block) else block for block in blocks]
+    return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
