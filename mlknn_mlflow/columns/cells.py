@@ -8,6 +8,7 @@ import pandas as pd
 from mlknn_mlflow.errors import InputError
 
 SEQUENCES = (list, tuple, set, np.ndarray)
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 GAPS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
 # Among words these can be meant: NA is North America, and None an answer.
 GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "\\n")

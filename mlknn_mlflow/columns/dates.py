@@ -7,9 +7,8 @@ from mlknn_mlflow.schema import Column
 
 ISO = "ISO8601"
 _UNIT = "datetime64[us]"
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y")
 _SWAPPED = {
-    day: day.replace("%d", "%M").replace("%m", "%d").replace("%M", "%m") for day in _DAY_FIRST
+    f"%d{mark}%m{mark}{year}": f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")
 }
 _FORMATS = (
     *(ISO, "%d.%m.%Y", "%d.%m.%y", *_SWAPPED, *_SWAPPED.values()),

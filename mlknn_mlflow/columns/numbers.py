@@ -26,17 +26,19 @@ def is_numeric(values: pd.Series) -> bool:
 
 def _undecorated(text: pd.Series) -> pd.Series:
     """Without currency and percent signs and spaced thousands, and with a plain minus."""
+    wide = text.str.contains("[０-９]")
+    text = text.mask(wide, text[wide].str.normalize("NFKC"))
     text = text.str.replace("−", "-").str.replace("[$€£¥₹]|%$", "", regex=True).str.strip()
     text = text.str.replace(r"^\(([0-9][0-9.,]*)\)$", r"-\1", regex=True)
+    text = text.str.replace(r"^([0-9][0-9.,]*)-$", r"-\1", regex=True)
     spaced = text.str.fullmatch(_SPACED_THOUSANDS)
     return text.mask(spaced, text[spaced].str.replace("[^0-9.,+-]", "", regex=True))
 
 
 def _fits(text: pd.Series, decimal: str) -> pd.Series:
     """Which cells are numbers under this decimal mark."""
-    grouped = rf"[+-]?[1-9][0-9]{{0,2}}(?:\{_OTHER_MARK[decimal]}[0-9]{{3}})+(?:\.[0-9]*)?"
-    if decimal == ",":
-        grouped = grouped.replace(r"(?:\.[0-9]*)", "(?:,[0-9]*)")
+    thousands = rf"(?:\{_OTHER_MARK[decimal]}[0-9]{{3}})+"
+    grouped = rf"[+-]?[1-9][0-9]{{0,2}}{thousands}(?:\{decimal}[0-9]*)?"
     plain = _PLAIN.replace(r"\.", "\\" + decimal)
     return text.str.fullmatch(f"(?:{plain}|{grouped})")
 
@@ -86,11 +88,12 @@ def _read_numbers(column: Column, values: pd.Series) -> pd.Series:
     if is_numeric(values):
         return values.astype("float64")
     if isinstance(values.dtype, pd.StringDtype):
-        with suppress(ValueError):
+        with suppress(ValueError):  # plain numbers and gaps need no patterns
+            text = as_text(values, GAPS_AMONG_VALUES)
             if column.decimal != ",":
-                return _cast(values)
-            if not values.str.contains(".", regex=False).any():
-                return _cast(values.str.replace(",", "."))
+                return _cast(text)
+            if not text.str.contains(".", regex=False).any():
+                return _cast(text.str.replace(",", "."))
         return _parse(column, values)
     # A typed 1.234 is never a thousand, whatever the training file's decimal mark.
     values = values.astype(object)

@@ -16,8 +16,8 @@ from mlknn_mlflow.schema import Column
 
 NAMES = ("yeast", "scene", "image135", "emotions", "birds", "medical", "enron", "bibtex")
 HOST = "https://raw.githubusercontent.com"
-_MULAN = "tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
-_MIML = "kdis-lab/MIML/571061bc699421af30782bd205fda5c10edcd125/data"
+MULAN = "tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
+MIML = "kdis-lab/MIML/571061bc699421af30782bd205fda5c10edcd125/data"
 SHA256 = {
     "scene-test.arff": "ea38d20296b3ff7e220f477a3b802a9bcb2d768881fe6ee163efbc97ea527a42",
     "scene-train.arff": "b53ba93bdf412de922e3960389bcee24744fa3e872ce610511fc1d750888b64d",
@@ -47,7 +47,7 @@ def read_named(name: str) -> tuple[Table, Table]:
         return _read_yeast()
     if name == "image135":
         return _read_image135()
-    folder = f"{_MULAN}/{name}"
+    folder = f"{MULAN}/{name}"
     _fetch(name, folder, f"{name}.xml")
     train, test = (_fetch(name, folder, f"{name}-{part}.arff") for part in ("train", "test"))
     return read_file(train), read_file(test)
@@ -63,7 +63,7 @@ def _read_yeast() -> tuple[Table, Table]:
 
 
 def _read_image135() -> tuple[Table, Table]:
-    path = _fetch("image135", _MIML, "miml_03_data.arff")
+    path = _fetch("image135", MIML, "miml_03_data.arff")
     bags = read_file(path).frame.reset_index(drop=True)
     values = np.stack(convert(Column("bag", "vector"), bags["bag"]))
     features = pd.DataFrame(values, columns=[f"Att{i + 1}" for i in range(values.shape[1])])

@@ -11,6 +11,8 @@ from mlknn_mlflow.data.wording import counted
 from mlknn_mlflow.schema import Schema
 
 Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
+# So many rows of an array stay in cache.
+BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +56,17 @@ def take_rows(X: Features, indices: np.ndarray) -> Features:
     if isinstance(X, pd.DataFrame):
         return X.iloc[indices].reset_index(drop=True)
     return X[indices]
+
+
+def keep_rows(X: Features, indices: np.ndarray) -> Features:
+    """`take_rows` for sorted indices that reuses the memory of an array, and so spoils it."""
+    if not isinstance(X, np.ndarray):
+        return take_rows(X, indices)
+    kept = X[: len(indices)]
+    for start in range(0, len(indices), BLOCK_ROWS):
+        block = slice(start, start + BLOCK_ROWS)
+        kept[block] = X.take(indices[block], axis=0)
+    return kept
 
 
 def stack_rows(top: Features, bottom: Features) -> Features:

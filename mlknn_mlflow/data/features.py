@@ -8,15 +8,13 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.columns import convert
-from mlknn_mlflow.data.dataset import Features
+from mlknn_mlflow.data.dataset import BLOCK_ROWS, Features
 from mlknn_mlflow.data.leaks import is_named_like_id
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
-
-_BLOCK_ROWS = 4096
 
 
 def read_features(table: Table, schema: Schema, label_columns: Collection[str] = ()) -> Features:
@@ -66,10 +64,10 @@ def _converted(table: Table, column: Column, name: str) -> pd.Series:
 
 
 def _stacked(columns: list[np.ndarray]) -> np.ndarray:
-    """In blocks that stay in cache, since each column is written with a stride."""
+    """In blocks, since each column is written with a stride."""
     X = np.empty((len(columns[0]), len(columns)))
-    for start in range(0, len(X), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
+    for start in range(0, len(X), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
         X[rows] = np.array([values[rows] for values in columns]).T
     return X
 

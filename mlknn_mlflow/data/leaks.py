@@ -122,6 +122,8 @@ class LabelCopies:
         return label is not None and 0 < rows.sum() >= 10 * (Y[:, label] != rows).sum()
 
     def _lists_the_labels(self, sample: pd.Series) -> bool:
+        if len(sample) < _ENOUGH_ROWS // 2:  # so few rows agree by chance
+            return False
         glance = read_tags(sample[:50])
         if len(glance.names) > 2 * self._Y.shape[1] + 40:  # text, or measurements
             return False

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mlknn_mlflow.columns.cells import refuse_cells
 from mlknn_mlflow.columns.conversion import to_categories
-from mlknn_mlflow.data.dataset import Dataset, stack_rows, take_rows
+from mlknn_mlflow.data.dataset import Dataset, keep_rows, stack_rows, take_rows
 from mlknn_mlflow.data.duplicates import row_fingerprints
 from mlknn_mlflow.data.features import read_features
 from mlknn_mlflow.data.labels import learn_labels
@@ -150,13 +150,14 @@ def _with_test(dataset: Dataset, test: Source, training_spec: Spec | None) -> Da
 def _with_hold_out(dataset: Dataset, test_size: float, seed: int) -> Dataset:
     X, Y, groups = dataset.X, dataset.Y, dataset.groups
     train, test = hold_out(Y, test_size, seed, groups)
+    X_test = take_rows(X, test)
     how = "stratified by label" if groups is None else "in whole groups"
     note = f"Test: {len(test):,} of {len(Y):,} rows held out, {how}, with seed {seed}."
     return replace(
         dataset,
-        X=take_rows(X, train),
+        X=keep_rows(X, train),
         Y=Y[train],
-        X_test=take_rows(X, test),
+        X_test=X_test,
         Y_test=Y[test],
         groups=None if groups is None else groups[train],
         notes=(*dataset.notes, note),

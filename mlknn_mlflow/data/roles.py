@@ -7,7 +7,7 @@ from dataclasses import replace
 from mlknn_mlflow.columns import convert, infer_column
 from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.data.leaks import LabelCopies, is_row_id, is_unique_code
-from mlknn_mlflow.data.table import Table, is_blank
+from mlknn_mlflow.data.table import Table, is_empty
 from mlknn_mlflow.data.tags import tag_key
 from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
@@ -80,7 +80,7 @@ def _role(table: Table, name: str, copies: LabelCopies) -> Column | str:
     values = table.typed(name)
     if table.positional:  # callers send every column of an array, and by position
         return infer_column(name, values)
-    if is_blank(values[:1]).all() and is_blank(values).all():
+    if is_empty(values):
         return _EMPTY
     if is_row_id(name, values):
         return _ID

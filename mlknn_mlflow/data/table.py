@@ -97,12 +97,16 @@ class Table:
         for name in self.frame:
             if not empty.any():
                 return self
-            empty[empty] = is_blank(self.frame[name][empty])
+            empty[empty] = _is_blank(self.frame[name][empty])
         numbers = {name: values[~empty] for name, values in self.numbers.items()}
         return replace(self, frame=self.frame[~empty], numbers=numbers) if empty.any() else self
 
 
-def is_blank(values: pd.Series) -> np.ndarray:
+def is_empty(values: pd.Series) -> bool:
+    return all(_is_blank(part).all() for part in (values.iloc[:1], values))
+
+
+def _is_blank(values: pd.Series) -> np.ndarray:
     if isinstance(values.dtype, pd.StringDtype):
         return (values.isna() | (values.str.strip() == "")).to_numpy(dtype=bool)
     return values.isna().to_numpy()

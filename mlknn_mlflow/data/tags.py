@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns.cells import SEQUENCES, as_text, spell
+from mlknn_mlflow.columns.cells import QUOTED, SEQUENCES, as_text, spell
 
 _SEPARATORS = "|;,\n"
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_LIST_ITEM = re.compile(rf"(?:np\.str_\()?({_QUOTED})\)?|([^,;|\s][^,;|]*)")
+_LIST_ITEM = re.compile(rf"(?:np\.str_\()?({QUOTED})\)?|([^,;|\s][^,;|]*)")
 _LIST = re.compile(r"\[.*\]|\{.*\}|\([^()]*\)|set\(\)", re.DOTALL)
 
 

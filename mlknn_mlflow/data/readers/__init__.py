@@ -13,6 +13,7 @@ from mlknn_mlflow.data.readers.arff import read_arff
 from mlknn_mlflow.data.readers.delimited import read_delimited
 from mlknn_mlflow.data.readers.excel import read_excel
 from mlknn_mlflow.data.readers.jsonl import read_json
+from mlknn_mlflow.data.readers.large_csv import read_large_csv
 from mlknn_mlflow.data.readers.libsvm import looks_like_libsvm, read_libsvm
 from mlknn_mlflow.data.readers.parquet import read_parquet
 from mlknn_mlflow.data.table import Table
@@ -24,6 +25,8 @@ _BINARY_READERS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_excel),
 }
 _CHUNK_BYTES = 1 << 24
+_LARGE_BYTES = 1 << 23
+_HEAD_BYTES = 1 << 19
 
 
 def unpacked_name(path: Path) -> Path:
@@ -31,12 +34,33 @@ def unpacked_name(path: Path) -> Path:
 
 
 def read_file(path: Path) -> Table:
+    try:
+        limits.require_file_size(path.stat().st_size)
+        return _try_large_csv(path) or _read_whole(path)
+    except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read it ({reason}).\nGive one complete file.") from None
+
+
+def _try_large_csv(path: Path) -> Table | None:
+    if path.suffix.lower() not in (".csv", ".tsv") or path.stat().st_size < _LARGE_BYTES:
+        return None
+    with path.open("rb") as file:
+        start = file.read(_HEAD_BYTES)
+    head, encoding = _decode(start[: start.rfind(b"\n") + 1])
+    return read_large_csv(path, head) if encoding == "utf-8" else None
+
+
+def _read_whole(path: Path) -> Table:
     suffix = unpacked_name(path).suffix.lower()
-    content = _read_bytes(path)
     if suffix in _BINARY_READERS:
-        return _BINARY_READERS[suffix](content)
-    text = _decode(content)
-    del content
+        return _BINARY_READERS[suffix](_read_bytes(path))
+    text, _ = _decode(_read_bytes(path))
+    if text.count("\0", 0, 4096) > 3:
+        raise InputError(
+            "This is not text in a known encoding.\n"
+            "Save it as CSV in UTF-8, or give it its right ending, such as .xlsx or .parquet."
+        )
     if suffix == ".arff":
         return read_arff(path, text)
     if suffix in (".jsonl", ".ndjson", ".json"):
@@ -49,28 +73,22 @@ def read_file(path: Path) -> Table:
 def _read_bytes(path: Path) -> bytes:
     chunks: list[bytes] = []
     try:
-        limits.require_file_size(path.stat().st_size)
-        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
-            while chunk := opened.handle.read(_CHUNK_BYTES):
-                chunks.append(chunk)
-                limits.require_file_size(sum(map(len, chunks)))
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, BadZipFile, lzma.LZMAError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read it ({reason}).\nGive one complete file.") from None
+        opened = get_handle(path.absolute(), "rb", compression="infer", is_text=False)
+    except (ValueError, ImportError) as error:  # an archive of several files, or an unknown kind
+        raise InputError(f"Cannot unpack it ({error}).\nGive the unpacked file.") from None
+    with opened:
+        while chunk := opened.handle.read(_CHUNK_BYTES):
+            chunks.append(chunk)
+            limits.require_file_size(sum(map(len, chunks)))
     if not chunks:
         raise InputError("The file is empty. Give a table with a header and at least one row.")
     return b"".join(chunks)
 
 
-def _decode(content: bytes) -> str:
+def _decode(content: bytes) -> tuple[str, str | None]:
+    """The text, with plain line ends, and the encoding that it had."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    if "\0" in text[:4096]:
-        raise InputError(
-            "This is not text in a known encoding.\n"
-            "Save it as CSV in UTF-8, or give it its right ending, such as .xlsx or .parquet."
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
+    return text, decoded.original_encoding

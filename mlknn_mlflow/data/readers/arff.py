@@ -16,15 +16,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mlknn_mlflow.columns.cells import QUOTED
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.mulan import labels_beside
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*+")
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_NOMINAL_VALUE = re.compile(rf"{_QUOTED}|[^,\s][^,]*")
+_BEFORE_COMMENT = re.compile(rf"(?:{QUOTED}|[^%])*+")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+_NOMINAL_VALUE = re.compile(rf"{QUOTED}|[^,\s][^,]*")
 _NUMERIC = ("numeric", "real", "integer")
 
 Lines = Iterator[tuple[int, str]]
@@ -77,7 +77,7 @@ def _content_lines(text: str) -> Lines:
 
 def _unquote(token: str) -> str:
     token = token.strip()
-    if not re.fullmatch(_QUOTED, token):
+    if not re.fullmatch(QUOTED, token):
         return token
     escapes = {"n": "\n", "t": "\t", "r": "\r"}
     return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), token[1:-1])

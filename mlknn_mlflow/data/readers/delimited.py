@@ -1,26 +1,21 @@
-"""CSV and TSV. Every cell is kept as text, so that 007 stays 007.
-
-Arrow reads a file with one row on each line; the csv module reads any other, since it can
-tell on which line a row starts.
-"""
+"""CSV and TSV. Every cell is kept as text, so that 007 stays 007."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from mlknn_mlflow.columns.cells import as_text
-from mlknn_mlflow.columns.numbers import CODE, decimal_mark
-from mlknn_mlflow.data.readers.header import (
+from mlknn_mlflow.columns.numbers import CODE
+from mlknn_mlflow.data.readers.spreadsheet import (
     HEAD_ROWS,
     first_table_row,
     is_header,
@@ -35,7 +30,23 @@ _BATCH_CELLS = 1_000_000
 Record = tuple[int, list[str]]
 
 
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    header: list[str] | None
+    width: int
+    start: int
+    """The line of the first row of data."""
+
+
 def read_delimited(text: str) -> Table:
+    layout = find_layout(text)
+    frame = read_rows_as_text(text, layout)
+    table = spreadsheet_table(frame, layout.header, semicolons=layout.delimiter == ";")
+    return replace(table, numbers=plain_numbers(table.frame, table.decimal))
+
+
+def find_layout(text: str) -> Layout:
     csv.field_size_limit(2**31 - 1)  # the default refuses a long document in a cell
     delimiter = _find_delimiter(text)
     head = _head(text, delimiter)
@@ -45,13 +56,7 @@ def read_delimited(text: str) -> Table:
     body = head if header is None else head[1:]
     if not body:
         raise InputError(NO_ROWS)
-    width, start = _used_width(first, below), body[0][0]
-    frame = _read_regular(text, delimiter, start, width, len(body[0][1]))
-    if frame is None:
-        frame = _read_irregular(text, delimiter, start, width)
-    table = spreadsheet_table(frame, header)
-    decimal = _file_decimal(table.frame, delimiter)
-    return replace(table, decimal=decimal, numbers=_plain_numbers(table.frame, decimal))
+    return Layout(delimiter, header, _used_width(first, below), start=body[0][0])
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -95,45 +100,28 @@ def _used_width(header: list[str], below: list[list[str]]) -> int:
     return width
 
 
-def _read_regular(
-    text: str, delimiter: str, start: int, width: int, first_width: int
-) -> pd.DataFrame | None:
-    if first_width != width or re.search(re.escape(delimiter) + ' +"', text[:1_000_000]):
-        return None
-    content = text.encode()
-    offset = sum(len(line.encode()) for line in islice(_lines(text), start - 1))
-    end = len(content)
-    while content[end - 1 : end].isspace() and content[end - 1 : end] != b"\t":
-        end -= 1
-    names = [str(position) for position in range(width)]
-    try:
-        cells = pyarrow.csv.read_csv(
-            pa.py_buffer(content)[offset:],
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if cells.num_rows != content.count(b"\n", offset, end) + 1:
-        return None
-    return cells.to_pandas().set_axis(numbered(range(start, start + cells.num_rows)))
-
-
-def _read_irregular(text: str, delimiter: str, start: int, width: int) -> pd.DataFrame:
-    records = _records(text, delimiter, start)
-    batches = []
+def read_rows_as_text(text: str, layout: Layout) -> pd.DataFrame:
+    delimiter, width = layout.delimiter, layout.width
+    records = _closed_records(text, delimiter, layout.start)
+    batches, lines = [], []
     while batch := list(islice(records, _BATCH_CELLS // width + 1)):
         rows = [_fitted(line, cells, width, delimiter) for line, cells in batch]
-        frame = pd.DataFrame(rows, index=numbered([line for line, _ in batch]), dtype="str")
-        batches.append(frame.mask(frame == ""))
-    frame = pd.concat(batches)
-    _refuse_open_quotes(text, delimiter, frame)
-    return frame
+        batches.append(_columns(rows, width))
+        lines += [line for line, _ in batch]
+    return (
+        pa.concat_tables(batches)
+        .to_pandas()
+        .set_axis(numbered(lines))
+        .set_axis(range(width), axis=1)
+    )
+
+
+def _columns(rows: list[list[str]], width: int) -> pa.Table:
+    """In Arrow, where a cell takes a fraction of the memory of a Python string."""
+    cells = pa.array(list(chain.from_iterable(rows)), pa.large_string())
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    cells = cells.take(np.arange(len(cells)).reshape(len(rows), width).T.ravel())
+    return pa.table({str(i): cells.slice(i * len(rows), len(rows)) for i in range(width)})
 
 
 def _fitted(line: int, cells: list[str], width: int, delimiter: str) -> list[str]:
@@ -150,32 +138,24 @@ def _fitted(line: int, cells: list[str], width: int, delimiter: str) -> list[str
     )
 
 
-def _refuse_open_quotes(text: str, delimiter: str, frame: pd.DataFrame) -> None:
+def _closed_records(text: str, delimiter: str, start: int) -> Iterator[Record]:
     """A stray quote swallows the rows after it, and can still leave the right number of cells."""
-    breaks = sum(frame[column].str.count("\n").fillna(0) for column in frame)
-    spans = pd.Series(breaks, dtype=int).loc[lambda count: count > 0]
-    lines = list(_lines(text)) if len(spans) else []
-    for line, extra in spans.items():
-        record = lines[line - 1 : line + extra]
-        try:
-            list(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))
-        except csv.Error:
-            raise InputError(
-                f"Line {line} opens a quote that it does not close.\n"
-                'Close it; inside a quoted cell, write " as "".'
-            ) from None
+    lines: list[str] = []
+    for line, cells in _records(text, delimiter, start):
+        if breaks := "".join(cells).count("\n"):
+            lines = lines or list(_lines(text))
+            record = lines[line - 1 : line + breaks]
+            try:
+                list(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))
+            except csv.Error:
+                raise InputError(
+                    f"Line {line} opens a quote that it does not close.\n"
+                    'Close it; inside a quoted cell, write " as "".'
+                ) from None
+        yield line, cells
 
 
-def _file_decimal(frame: pd.DataFrame, delimiter: str) -> str | None:
-    """Other columns tell what 1,234 means where its own does not."""
-    cells = as_text(pd.Series(frame.iloc[:HEAD_ROWS, :200].to_numpy().ravel()))
-    has_comma = cells.str.fullmatch(r"-?\d+,\d+").any()
-    if delimiter != ";" and decimal_mark(cells[cells.str.contains(".", regex=False)]) == ".":
-        return "."  # whatever tags such as 3,14 suggest
-    return decimal_mark(cells) or ("," if delimiter == ";" and has_comma else None)
-
-
-def _plain_numbers(frame: pd.DataFrame, decimal: str | None) -> dict[str, np.ndarray]:
+def plain_numbers(frame: pd.DataFrame, decimal: str | None) -> dict[Any, np.ndarray]:
     """A short cut through the columns that hold only plain numbers, on all cores."""
 
     def cast(cells: pa.ChunkedArray) -> np.ndarray | None:

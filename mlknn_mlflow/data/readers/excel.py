@@ -6,7 +6,7 @@ from io import BytesIO
 import pandas as pd
 
 from mlknn_mlflow.columns.cells import as_text
-from mlknn_mlflow.data.readers.header import (
+from mlknn_mlflow.data.readers.spreadsheet import (
     HEAD_ROWS,
     first_table_row,
     is_header,

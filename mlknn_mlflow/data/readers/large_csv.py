@@ -1,0 +1,94 @@
+"""A short cut for large, regular CSV files: pandas parses the numbers on all cores.
+
+pandas pads short rows and cannot name a faulty line, so any doubt sends the file the long way.
+"""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data.readers.delimited import (
+    Layout,
+    find_layout,
+    plain_numbers,
+    read_rows_as_text,
+)
+from mlknn_mlflow.data.readers.spreadsheet import spreadsheet_table
+from mlknn_mlflow.data.table import Table, numbered
+
+_GAPS = ["", "?", "NA", "N/A", "NaN", "nan", "null"]
+_EXACT_DIGITS = 15
+
+
+def read_large_csv(path: Path, head: str) -> Table | None:
+    """`head` is the first lines, which decide the layout and which columns are numbers."""
+    try:
+        layout = find_layout(head)
+        sample = read_rows_as_text(head, layout)
+        decimal = spreadsheet_table(sample, layout.header, layout.delimiter == ";").decimal
+        frame = _parse(path, layout, decimal, _number_columns(sample, decimal))
+    except ValueError:
+        return None
+    if not isinstance(frame.index, pd.RangeIndex):  # pandas took surplus cells for an index
+        return None
+    frame = frame.iloc[: len(frame) - _blank_lines_at_end(path)]
+    if not _is_regular(path, frame, layout):
+        return None
+    frame.index = numbered(range(layout.start, layout.start + len(frame)))
+    return replace(spreadsheet_table(frame, layout.header), decimal=decimal)
+
+
+def _number_columns(sample: pd.DataFrame, decimal: str | None) -> list[int]:
+    """Without empty columns, and without ids too long for a float."""
+    return [
+        position
+        for position, values in plain_numbers(sample, decimal).items()
+        if np.fmax.reduce(np.abs(values)) < 10**_EXACT_DIGITS
+    ]
+
+
+def _parse(path: Path, layout: Layout, decimal: str | None, numbers: list[int]) -> pd.DataFrame:
+    types = dict.fromkeys(range(layout.width), "str") | dict.fromkeys(numbers, "float64")
+    return pd.read_csv(
+        path.absolute(),
+        sep=layout.delimiter,
+        decimal=decimal or ".",
+        skiprows=layout.start - 1,
+        header=None,
+        names=list(types),
+        dtype=types,
+        na_values={i: _GAPS if kind == "float64" else [""] for i, kind in types.items()},
+        keep_default_na=False,
+        skip_blank_lines=False,
+    )
+
+
+def _blank_lines_at_end(path: Path) -> int:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 1024))
+        end = file.read()
+    return max(0, end.count(b"\n", len(end.rstrip(b"\r\n"))) - 1)
+
+
+def _is_regular(path: Path, frame: pd.DataFrame, layout: Layout) -> bool:
+    """Whether each row is one line with all its cells."""
+    texts = [frame[position] for position in frame.select_dtypes("str")]
+    if any(cells.str.contains('[\\r\\n]|^ +"').any() for cells in texts):
+        return False
+    if not frame.iloc[:, -1].hasnans:  # a short row would have left a gap there
+        return True
+    quoted = sum(cells.str.count(re.escape(layout.delimiter)).sum() for cells in texts)
+    return _count_delimiters(path, layout) == quoted + len(frame) * (layout.width - 1)
+
+
+def _count_delimiters(path: Path, layout: Layout) -> int:
+    count = 0
+    with path.open("rb") as file:
+        for _ in range(layout.start - 1):
+            file.readline()
+        while chunk := file.read(1 << 18):
+            count += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(layout.delimiter)))
+    return count
