@@ -5,6 +5,7 @@ in another file calls, delete this folder's ``__pycache__``.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -15,7 +16,14 @@ _compiled: Any = functools.partial(
     numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True
 )
 
-kernel: Any = functools.partial(_compiled, nogil=True, cache=True)  # called from Python
 step: Any = functools.partial(_compiled, no_cpython_wrapper=True)  # called from kernels only
 summing_step: Any = step(fastmath={"reassoc"})  # may reorder its sums, so that they vectorise
 intrinsic: Any = numba.extending.intrinsic  # written in LLVM, and called from kernels only
+
+
+def kernel(function: Callable) -> Any:
+    """Compile a loop that Python calls. It releases the GIL, and is cached on disk if possible."""
+    try:
+        return _compiled(function, nogil=True, cache=True)
+    except RuntimeError:  # no folder is writable, as in a read-only container
+        return _compiled(function, nogil=True)
