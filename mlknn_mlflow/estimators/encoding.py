@@ -149,7 +149,7 @@ class Encoder:
         blocks = [
             encode(values) for encode, values in zip(self._encoders, table.others, strict=True)
         ]
-        measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]  # type: ignore[union-attr]
+        measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]
         measures += [block for block in blocks if not sparse.issparse(block)]
         tokens = [block for block in blocks if sparse.issparse(block)]
         return Encoded(

@@ -15,7 +15,8 @@ from mlknn_mlflow.columns import convert, infer_column
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
+Matrix: TypeAlias = Any
+"""A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
 NUMERIC_KINDS = ("number", "boolean")
 
 
@@ -58,7 +59,7 @@ def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
 
 def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
     named = has_names(X)
-    names = list(X.columns) if named else [f"x{place}" for place in range(X.shape[1])]  # type: ignore[union-attr]
+    names = list(X.columns) if named else [f"x{place}" for place in range(X.shape[1])]
     if isinstance(X, pd.DataFrame):
         columns = [
             infer_column(name, values) for name, (_, values) in zip(names, X.items(), strict=True)
@@ -81,7 +82,7 @@ def read_table(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> Table:
     if all(numeric) and (numbers := _plain_numbers(X)) is not None:
         return Table(numbers, [])
     # Column by column is slower, but reads numbers written as text, and names the faulty cell.
-    frame = pd.DataFrame(X.toarray()) if sparse.issparse(X) else pd.DataFrame(X)  # type: ignore[union-attr]
+    frame = pd.DataFrame(X.toarray()) if sparse.issparse(X) else pd.DataFrame(X)
     numbers = np.empty((len(frame), sum(numeric)))
     others, filled = [], 0
     for column, (_, values) in zip(schema.features, frame.items(), strict=True):

@@ -78,14 +78,14 @@ def _fit_linear(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
     left_out = np.empty(Y.shape)
     for part, fitted in enumerate(fits):
         left_out[part_of == part] = _LinearScorer(fitted, rows)(rows[part_of == part])
-    return {name: sum(fitted[name] for fitted in fits) / parts for name in fits[0]}, left_out
+    return {name: np.mean([fitted[name] for fitted in fits], axis=0) for name in fits[0]}, left_out
 
 
 def _solve_linear(rows: Matrix, Y: np.ndarray) -> Fitted:
     centre = np.asarray(rows.mean(axis=0)).ravel()
     if sparse.issparse(rows):  # centred only in effect, to stay sparse
         offset = centre
-        squares = np.bincount(rows.indices, rows.data**2, len(centre)) - len(Y) * centre**2  # type: ignore[union-attr]
+        squares = np.bincount(rows.indices, rows.data**2, len(centre)) - len(Y) * centre**2
     else:
         rows, offset = rows - centre, np.zeros_like(centre)
         squares = np.einsum("ij,ij->j", rows, rows)

@@ -79,7 +79,7 @@ def _label_covariance(rows: Matrix, Y: np.ndarray) -> np.ndarray:
     """Of each standardised feature with each label; shape (n_features, n_labels)."""
     if sparse.issparse(rows):
         mean = np.asarray(rows.mean(axis=0)).ravel()
-        squares = np.bincount(rows.indices, rows.data**2, rows.shape[1]) / len(Y)  # type: ignore[union-attr]
+        squares = np.bincount(rows.indices, rows.data**2, rows.shape[1]) / len(Y)
         variance = np.where(squares - mean**2 > 1e-12 * squares, squares - mean**2, np.inf)
     else:
         variance = np.where(np.ptp(rows, axis=0) > 0, rows.var(axis=0), np.inf)

@@ -1,0 +1,43 @@
+"""The files from which MLflow builds an environment to serve a model in."""
+
+import platform
+import shutil
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import yaml
+
+_SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scipy")
+_PACKAGE = Path(__file__).parent.parent
+
+
+def write_environment(folder: Path, extra_requirements: Sequence[str]) -> dict[str, str]:
+    """Return the files' names, as `pyfunc.add_to_model` takes them."""
+    requirements = [f"{name}=={version(name)}" for name in _SERVING_PACKAGES]
+    requirements += extra_requirements
+    python = platform.python_version()
+    files = {
+        "requirements.txt": "\n".join(requirements) + "\n",
+        "python_env.yaml": yaml.safe_dump(
+            {
+                "python": python,
+                "build_dependencies": ["pip"],
+                "dependencies": ["-r requirements.txt"],
+            }
+        ),
+        "conda.yaml": yaml.safe_dump(
+            {
+                "name": "mlknn-model",
+                "channels": ["conda-forge"],
+                "dependencies": [f"python={python}", "pip", {"pip": requirements}],
+            }
+        ),
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    # This package is on no index: by name, pip would find nothing, or a stranger's code.
+    shutil.copytree(
+        _PACKAGE, folder / "code" / _PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    return {"conda_env": "conda.yaml", "python_env": "python_env.yaml", "code": "code"}

@@ -1,0 +1,146 @@
+"""Save, log and load an MLflow model folder."""
+
+import copy
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow.models import Model, ModelSignature
+from mlflow.models.model import ModelInfo
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from mlknn_mlflow import __version__
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.flavor.environment import write_environment
+from mlknn_mlflow.flavor.signature import signature_for
+from mlknn_mlflow.flavor.storage import FORMAT_VERSION, read_model, write_model
+
+FLAVOR_NAME = "mlknn"
+_DATA = "data"
+
+
+def save_model(
+    model: MultiLabelClassifier,
+    path: str | os.PathLike[str],
+    *,
+    feature_names: Sequence[str] | None = None,
+    label_names: Sequence[str] | None = None,
+    column_signature: bool = False,
+    signature: ModelSignature | None = None,
+    input_example: Any = None,
+    extra_pip_requirements: Sequence[str] = (),
+    metadata: dict[str, Any] | None = None,
+    mlflow_model: Model | None = None,
+) -> None:
+    """Write a fitted model as an MLflow model folder, whole or not at all.
+
+    Parameters
+    ----------
+    path : a folder that is empty or does not exist yet
+    feature_names, label_names : names for a model that was fitted on bare arrays
+    column_signature : list every input column in the signature, for registries that demand it
+    signature : your own signature, in place of ours
+    input_example : a few rows to store as a sample request
+    """
+    if not isinstance(model, MultiLabelClassifier):
+        raise InputError(f"This flavor stores its own classifiers, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    model = _renamed(model, feature_names, label_names)
+    target = Path(path).absolute()
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise InputError(f"{path} already exists and is not empty. Remove it, or choose another.")
+
+    mlflow_model = mlflow_model or Model()
+    mlflow_model.signature = signature or signature_for(model.schema_, column_signature)
+    mlflow_model.metadata = metadata or mlflow_model.metadata
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as scratch:
+        folder = Path(scratch, "model")
+        folder.mkdir()
+        write_model(model, folder / _DATA)
+        if input_example is not None:
+            mlflow_model.saved_input_example_info = _write_example(input_example, folder)
+        environment = write_environment(folder, extra_pip_requirements)
+        mlflow.pyfunc.add_to_model(mlflow_model, __package__, data=_DATA, **environment)
+        mlflow_model.add_flavor(
+            FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION, package_version=__version__
+        )
+        mlflow_model.save(folder / "MLmodel")
+        if target.exists():
+            target.rmdir()
+        folder.rename(target)
+
+
+def log_model(
+    model: MultiLabelClassifier,
+    name: str = "model",
+    *,
+    registered_model_name: str | None = None,
+    **options: Any,
+) -> ModelInfo:
+    """Log a fitted model to the active run. `options` are those of `save_model`."""
+    return Model.log(
+        artifact_path=None,
+        name=name,
+        flavor=sys.modules[__name__],
+        flavor_name=FLAVOR_NAME,
+        registered_model_name=registered_model_name,
+        model=model,
+        **options,
+    )
+
+
+def load_model(model_uri: str | os.PathLike[str]) -> MultiLabelClassifier:
+    """Load the estimator from a folder or any MLflow model URI. No code from there is run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(model_uri)
+        if not folder.is_dir():
+            folder = Path(mlflow.artifacts.download_artifacts(str(model_uri), dst_path=scratch))
+        if FLAVOR_NAME not in Model.load(folder).flavors:
+            raise InputError(f"{model_uri} is not a model of the {FLAVOR_NAME} flavor.")
+        return read_model(folder / _DATA)
+
+
+def _renamed(
+    model: MultiLabelClassifier, features: Sequence[str] | None, labels: Sequence[str] | None
+) -> MultiLabelClassifier:
+    schema = model.schema_
+    for option, names, own in (
+        ("feature_names", features, schema.features),
+        ("label_names", labels, schema.label_names),
+    ):
+        if names is not None and not len(names) == len(set(names)) == len(own):
+            raise InputError(f"{option} must hold {len(own)} different names.")
+    if features is not None:
+        pairs = zip(schema.features, features, strict=True)
+        columns = tuple(replace(column, name=str(name)) for column, name in pairs)
+        schema = replace(schema, features=columns, named=True)
+    if labels is not None:
+        schema = replace(schema, label_names=tuple(map(str, labels)))
+    model = copy.copy(model)
+    model.schema_ = schema
+    return model
+
+
+def _write_example(rows: Any, folder: Path) -> dict[str, str]:
+    frame = pd.DataFrame(rows.toarray() if sparse.issparse(rows) else rows)
+    table = json.loads(frame.to_json(orient="split", index=False, date_format="iso"))
+    files = {"input_example.json": table, "serving_input_example.json": {"dataframe_split": table}}
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content), encoding="utf-8")
+    example, request = files
+    return {
+        "type": "dataframe",
+        "pandas_orient": "split",
+        "artifact_path": example,
+        "serving_input_path": request,
+    }

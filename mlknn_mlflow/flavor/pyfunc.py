@@ -1,0 +1,81 @@
+"""The model behind MLflow's generic interface and its HTTP endpoint."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from scipy import sparse
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.flavor.answers import answer
+from mlknn_mlflow.flavor.storage import read_model
+from mlknn_mlflow.schema import Schema
+
+
+class ServedModel:
+    def __init__(self, model: MultiLabelClassifier) -> None:
+        self._model = model
+        # A row of gaps compiles the kernels, so that the first caller does not wait for it.
+        self.predict(np.full((1, model.n_features_in_), np.nan))
+
+    def get_raw_model(self) -> MultiLabelClassifier:
+        return self._model
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        try:
+            return answer(self._model, as_table(model_input, self._model.schema_), **(params or {}))
+        except InputError as error:  # the client sees only the text of MLflow's own errors
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+
+
+def _load_pyfunc(data_path: str) -> ServedModel:
+    return ServedModel(read_model(Path(data_path)))
+
+
+def as_table(payload: Any, schema: Schema) -> Any:
+    """Turn each form that MLflow hands over into a DataFrame or a matrix."""
+    if sparse.issparse(payload):
+        return payload
+    if isinstance(payload, dict):
+        payload = _from_columns(payload, schema)
+    elif isinstance(payload, list) and all(isinstance(row, dict) for row in payload):
+        payload = pd.DataFrame([{name: _plain(row[name]) for name in row} for row in payload])
+    elif not isinstance(payload, pd.DataFrame):
+        payload = _from_positions(payload, schema)
+    return payload if len(payload) else np.empty((0, len(schema.features)))
+
+
+def _plain(value: Any) -> Any:
+    """MLflow wraps even single JSON values in arrays."""
+    if isinstance(value, np.ndarray | pd.Series):
+        value = value.tolist()
+    return [_plain(cell) for cell in value] if isinstance(value, list) else value
+
+
+def _from_columns(payload: dict[str, Any], schema: Schema) -> pd.DataFrame:
+    vectors = {column.name for column in schema.features if column.kind == "vector"}
+    columns = {}
+    for name, values in payload.items():
+        cells = _plain(values)
+        one_cell = not isinstance(cells, list) or (
+            name in vectors and any(isinstance(cell, int | float) for cell in cells[:1])
+        )
+        columns[name] = [cells] if one_cell else cells
+    if len({len(cells) for cells in columns.values()}) > 1:
+        raise InputError("The columns differ in length. Give each one value per row.")
+    return pd.DataFrame(columns)
+
+
+def _from_positions(payload: Any, schema: Schema) -> Any:
+    cells = payload if isinstance(payload, np.ndarray) else np.array(payload, dtype=object)
+    one_feature = len(schema.features) == 1
+    if cells.size and one_feature and schema.features[0].kind == "vector":
+        return pd.DataFrame({0: list(cells.reshape(-1, np.atleast_1d(cells).shape[-1]))})
+    if cells.ndim < 2:  # one column of a model that has no other; otherwise one row
+        cells = cells.reshape((-1, 1) if one_feature or not cells.size else (1, -1))
+    if cells.ndim > 2:
+        raise InputError(f"Send a list of rows, not an array of shape {cells.shape}.")
+    return cells if cells.dtype.kind in "biuf" and cells.shape[1] else pd.DataFrame(cells)

@@ -1,0 +1,97 @@
+import json
+import pickle
+
+import mlflow
+import numpy as np
+import pytest
+from scipy import sparse
+
+from mlknn_mlflow import (
+    InputError,
+    MLkNNClassifier,
+    load_dataset,
+    load_model,
+    log_model,
+    save_model,
+)
+from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
+from tests.support import mixed_table, numeric_table
+
+DATA = load_dataset(numeric_table(), "tags")
+MODEL = MLkNNClassifier().fit(DATA.X, DATA.Y, DATA.schema)
+WIDE = {"scaling": "quantile", "feature_weights": "covariance", "blend": 0.5, "cut_for": "macro_f1"}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    save_model(MODEL, tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("postprocessor", POSTPROCESSORS)
+@pytest.mark.parametrize("params", [{}, WIDE, WIDE | {"ridge": "linear"}])
+def test_a_loaded_model_is_the_saved_one(tmp_path, postprocessor, params):
+    data = load_dataset(mixed_table(), "tags")
+    model = MLkNNClassifier(postprocessor=postprocessor, **params).fit(data.X, data.Y, data.schema)
+    save_model(model, tmp_path)
+    for copy in (load_model(tmp_path), pickle.loads(pickle.dumps(model))):
+        assert copy.get_params() == model.get_params()
+        np.testing.assert_array_equal(copy.judge(data.X_test), model.judge(data.X_test))
+        np.testing.assert_array_equal(copy.kneighbors(), model.kneighbors())
+
+
+def test_sparse_rows_and_classes_survive(tmp_path):
+    X = sparse.random(60, 50, density=0.1, random_state=0, format="csr")
+    y = np.array(["x", "y", "z"] * 20)
+    model = MLkNNClassifier(k=np.int64(3), scaling="tfidf").fit(X, y)
+    save_model(model, tmp_path)
+    np.testing.assert_array_equal(load_model(tmp_path).predict(X), model.predict(X))
+    answers = mlflow.pyfunc.load_model(str(tmp_path)).predict(X)
+    assert answers["labels"].tolist() == [[name] for name in model.predict(X)]
+
+
+def test_the_folder_holds_no_pickle_and_never_names_this_package_as_a_requirement(folder):
+    assert {path.name for path in (folder / "data").iterdir()} == {"model.json", "arrays.npz"}
+    with np.load(folder / "data/arrays.npz", allow_pickle=False) as arrays:
+        assert all(arrays[name].dtype.kind in "biuf" for name in arrays)
+    assert "mlknn" not in (folder / "requirements.txt").read_text()
+
+
+def test_load_model_runs_no_code_from_the_folder(folder):
+    (folder / "code/mlknn_mlflow/__init__.py").write_text("raise SystemExit")
+    np.testing.assert_array_equal(load_model(folder).predict(DATA.X), MODEL.predict(DATA.X))
+
+
+def test_saving_never_overwrites(folder):
+    with pytest.raises(InputError, match="already exists"):
+        save_model(MLkNNClassifier(k=1).fit(DATA.X, DATA.Y), folder)
+    assert load_model(folder).k == 10
+
+
+def test_a_failed_save_leaves_nothing(tmp_path):
+    with pytest.raises(ValueError, match="DataFrame"):
+        save_model(MODEL, tmp_path / "model", input_example=5)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_newer_format_is_refused(folder):
+    path = folder / "data/model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        load_model(folder)
+
+
+def test_log_model_registers_with_names_an_example_and_a_column_signature(store):
+    info = log_model(
+        MLkNNClassifier().fit(DATA.X, DATA.Y),
+        registered_model_name="tags",
+        feature_names=DATA.feature_names,
+        label_names=DATA.label_names,
+        column_signature=True,
+        input_example=numeric_table(2).drop(columns="tags"),
+    )
+    served = mlflow.pyfunc.load_model("models:/tags/1")
+    assert info.signature.inputs.input_names() == DATA.feature_names
+    best = served.predict(served.input_example, {"top_k": 1})["labels"]
+    expected = MODEL.predict_proba(served.input_example).argmax(axis=1)
+    assert best.tolist() == [[DATA.label_names[label]] for label in expected]
