@@ -1,0 +1,1 @@
+"""What MLflow holds of a search: its runs, and the registered model."""

@@ -1,0 +1,96 @@
+"""Registering a search's winner, and deciding whether it becomes the champion."""
+
+from typing import NamedTuple
+
+import numpy as np
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.data.dataset import Features
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
+from mlknn_mlflow.flavor import load_model
+from mlknn_mlflow.metrics import METRICS
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+_FEWEST_FAIR_ROWS = 10
+
+
+class Registration(NamedTuple):
+    name: str
+    version: str
+    alias: str
+    reason: str
+
+
+def claim_name(client: MlflowClient, name: str) -> None:
+    """Create the registered model if it is new, so that a bad name fails before any work."""
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code == "INVALID_PARAMETER_VALUE":
+            raise InputError(f"{error.message} Choose another model name.") from error
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+def assign_alias(
+    client: MlflowClient,
+    name: str,
+    version: str,
+    model: MultiLabelClassifier,
+    data: Dataset,
+    objective: str,
+) -> Registration:
+    reigning = client.get_registered_model(name).aliases.get(CHAMPION)
+    if reigning is None:
+        wins, reason = True, "There was no champion yet."
+    else:
+        wins, reason = _contest(model, f"models:/{name}/{reigning}", data, objective)
+    alias = CHAMPION if wins else CHALLENGER
+    client.set_registered_model_alias(name, alias, version)
+    return Registration(name, version, alias, reason)
+
+
+def _contest(
+    model: MultiLabelClassifier, champion_uri: str, data: Dataset, objective: str
+) -> tuple[bool, str]:
+    """Whether the model beats the champion on test rows that neither was trained on, and why."""
+    unfair = f"There is no fair comparison with the champion, {champion_uri}:"
+    try:
+        champion = load_model(champion_uri)
+        X_champion = _columns_for(champion, data)
+        seen = champion.was_trained_on(X_champion) | model.was_trained_on(data.X_test)
+    except (InputError, MlflowException, OSError) as error:
+        return False, f"{unfair} it cannot score these rows. {error}"
+    if not set(champion.schema_.label_names) <= set(data.label_names):
+        return False, f"{unfair} it predicts labels that this data lacks."
+    fresh = np.flatnonzero(~seen)
+    if len(fresh) < min(_FEWEST_FAIR_ROWS, len(seen)):
+        return False, f"{unfair} only {len(fresh)} of {len(seen):,} test rows are new to both."
+
+    ours, theirs = (
+        score_verdict(
+            judge_by_name(rival, take_rows(X, fresh), data.label_names), data.Y_test[fresh]
+        )[objective]
+        for rival, X in ((model, data.X_test), (champion, X_champion))
+    )
+    wins = bool(METRICS[objective].gain(ours) > METRICS[objective].gain(theirs))
+    return wins, (
+        f"It {'beats' if wins else 'does not beat'} the champion, {champion_uri}, on the "
+        f"{len(fresh):,} test rows new to both: {objective} {ours:.4f} against {theirs:.4f}."
+    )
+
+
+def _columns_for(champion: MultiLabelClassifier, data: Dataset) -> Features:
+    """The test rows with the champion's columns, which may be fewer or in another order."""
+    if not (champion.schema_.named and data.schema.named):
+        return data.X_test
+    place_of = {name: place for place, name in enumerate(data.feature_names)}
+    for name in champion.schema_.feature_names:
+        if name not in place_of:
+            raise InputError(f"It needs the column {name!r}.")
+    places = [place_of[name] for name in champion.schema_.feature_names]
+    return getattr(data.X_test, "iloc", data.X_test)[:, places]

@@ -1,0 +1,1 @@
+"""The search: its space, its cross-validation, and the Optuna study that steers it."""

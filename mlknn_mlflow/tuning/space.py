@@ -1,0 +1,67 @@
+"""A finite space of parameter points."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from mlknn_mlflow.errors import InputError
+
+Point = dict[str, Any]
+
+
+class Axis(NamedTuple):
+    name: str
+    values: Sequence[Any]
+    """A `range` is searched on a log scale; anything else as unordered choices."""
+    when: Callable[[Point], bool] = lambda point: True
+    """Whether this axis matters, given the axes before it."""
+
+    def closest(self, value: Any) -> Any:
+        if value in self.values:
+            return value
+        if isinstance(value, int | float):
+            return min(self.values, key=lambda own: abs(own - value))
+        return self.values[0]
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    axes: Sequence[Axis]
+    starts: Sequence[Point] = ()
+    """Good points to try first."""
+    fixed: Point = field(default_factory=dict)
+
+    def point(self, choose: Callable[[Axis], Any]) -> Point:
+        """Build a point by choosing a value on each axis that matters."""
+        point: Point = {}
+        for axis in self.axes:
+            if axis.when(point):
+                point[axis.name] = choose(axis)
+        return point | self.fixed
+
+    def closest(self, wanted: Point) -> Point:
+        return self.point(lambda axis: axis.closest(wanted.get(axis.name)))
+
+    def around(self, centre: Point) -> Iterator[Point]:
+        """Every point: first along the first axis from `centre`, then ever farther away."""
+
+        def extend(depth: int) -> Iterator[Point]:
+            if depth == len(self.axes):
+                yield {}
+                return
+            axis = self.axes[depth]
+            middle = axis.values.index(axis.closest(centre.get(axis.name)))
+            places = sorted(range(len(axis.values)), key=lambda place: abs(place - middle))
+            for rest in extend(depth + 1):
+                for place in places:
+                    yield {axis.name: axis.values[place], **rest}
+
+        return map(self.closest, extend(0))
+
+    def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> "SearchSpace":
+        """Keep only the given values on the named axes."""
+        names = [axis.name for axis in self.axes]
+        for name in choices.keys() - names:
+            raise InputError(f"This search has no axis {name!r}. It has: {', '.join(names)}.")
+        axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]
+        return replace(self, axes=axes)

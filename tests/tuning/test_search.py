@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from mlknn_mlflow import InputError, load_dataset
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tuning.search import Search, Settings
+from tests.support import numeric_table
+
+DATA = load_dataset(numeric_table(), labels="tags")
+
+
+def finished(data=DATA, **settings):
+    search = Search(data, Settings(**settings))
+    list(search.run())
+    return search
+
+
+def points(search):
+    return [tuple(trial.params.values()) for trial in search.trials]
+
+
+@pytest.mark.parametrize("space", ["paper", "wide"])
+def test_classic_mlknn_comes_first_and_no_point_twice(space):
+    tried = points(finished(trials=40, space=space))
+    assert tried[0] == (10, "euclidean", "bayes")
+    assert len(set(tried)) == 40
+
+
+def test_a_narrowed_space_is_used_up_and_never_left():
+    narrowing = {"k": "3:5", "distance": "cosine", "postprocessor": "half, Linear"}
+    tried = points(finished(trials=50, space="paper", narrowing=narrowing))
+    assert sorted(tried) == [(k, "cosine", name) for k in (3, 4, 5) for name in ("half", "linear")]
+
+
+def test_k_is_capped_by_the_smallest_fold():
+    data = load_dataset(numeric_table(12), labels="tags", test=numeric_table(5, seed=1))
+    tried = points(finished(data, trials=200, folds=3, space="paper"))
+    assert {point[0] for point in tried} == set(range(1, 8))
+
+
+@pytest.mark.parametrize("objective", METRICS)
+def test_the_best_trial_is_best_in_the_objectives_direction(objective):
+    search = finished(trials=4, objective=objective)
+    values = [trial.scores.mean[objective] for trial in search.trials]
+    is_loss = objective in ("hamming_loss", "one_error", "coverage", "ranking_loss")
+    assert search.ranked()[0].scores.mean[objective] == (min if is_loss else max)(values)
+
+
+def test_the_seed_decides_the_search_and_the_thread_count_does_not(monkeypatch):
+    first = finished(trials=20)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    again = finished(trials=20)
+    assert points(first) == points(again) != points(finished(trials=20, seed=1))
+    assert first.ranked()[0].scores.mean == again.ranked()[0].scores.mean
+
+
+def test_test_rows_steer_nothing():
+    other = numeric_table(30, seed=2).assign(tags="sea|only in test")
+    one, two = (
+        finished(load_dataset(numeric_table(), "tags", test), trials=15)
+        for test in (numeric_table(30, seed=1), other)
+    )
+    assert [trial.scores.mean for trial in one.trials] == [t.scores.mean for t in two.trials]
+    assert "only in test" not in two.refit_best().schema_.label_names
+
+
+def test_shuffled_labels_score_at_chance():
+    """Many noise features would let any stage that peeks at validation labels look good."""
+    random = np.random.default_rng(0)
+    X, Y = random.normal(size=(300, 400)), random.permutation(np.eye(4, dtype=int).repeat(75, 0))
+    Y |= random.permutation(Y)
+    search = finished(load_dataset(X, Y), trials=40, objective="macro_auc")
+    assert {trial.params.get("feature_weights") for trial in search.trials} >= {"covariance"}
+    aucs = [trial.scores.mean["macro_auc"] for trial in search.trials]
+    assert abs(np.mean(aucs) - 0.5) < 0.04
+    assert max(aucs) < 0.58
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"objective": "f1"}, "micro_f1"),
+        ({"trials": 0}, "at least 1"),
+        ({"folds": 1}, "at least 2"),
+        ({"space": "big"}, "wide, paper"),
+        ({"narrowing": {"k": "0:5"}}, "from 1"),
+        ({"narrowing": {"k": "9:5"}}, "from 1"),
+        ({"narrowing": {"k": 500}}, "at most 127"),
+        ({"narrowing": {"distance": "l2"}}, "euclidean"),
+        ({"space": "paper", "narrowing": {"blend": 0}}, "no axis 'blend'"),
+    ],
+)
+def test_wrong_settings_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        Search(DATA, Settings(**settings))
