@@ -1,0 +1,25 @@
+# Third-party packages only. MLflow caches environments by this text, so an installed copy of the
+# project would go stale; the entry points run it from its folder instead.
+name: mlknn-mlflow
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - beautifulsoup4>=4.13
+      - liac-arff>=2.5
+      - mlflow>=3.19,<4
+      - numba>=0.61.2
+      - numpy>=2.2.5
+      - optuna>=5.1
+      - pandas>=3.0
+      - pooch>=1.8
+      - psutil>=5.9
+      - python-calamine>=0.3
+      - rich>=13.7
+      - river>=0.22
+      - scikit-learn>=1.7
+      - scipy>=1.15
+      - threadpoolctl>=3.5
+      - typer>=0.16

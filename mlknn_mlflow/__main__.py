@@ -1,0 +1,3 @@
+from mlknn_mlflow.cli import main
+
+main()

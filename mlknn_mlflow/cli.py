@@ -1,0 +1,221 @@
+"""The `mlknn` command. Heavy libraries are imported inside the commands, to keep --help quick."""
+
+import json
+import math
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlknn_mlflow.errors import InputError
+
+app = typer.Typer(
+    help="Multi-label classification for MLflow: tune ML-kNN, register the winner, serve it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    # `mlflow run -P test_size=0.3` arrives as --test_size.
+    context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
+)
+
+
+def _option(help: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, rich_help_panel=panel, metavar=metavar, show_default=True)
+
+
+def _axis(help: str) -> Any:
+    return _option(help, "Narrow the search (separate values by commas)", "VALUES")
+
+
+Data = Annotated[str, typer.Argument(help="A file, or a data set's name such as yeast.")]
+ModelUri = Annotated[str, typer.Argument(help="Such as models:/mlknn-yeast@champion, or a folder.")]
+Labels = Annotated[
+    str | None,
+    _option(
+        "A tags or class column, columns a,b,c, Class*, first:N, last:N or an XML file.", "Data"
+    ),
+]
+Ignore = Annotated[str | None, _option("Columns to leave out, as a,b or a pattern.", "Data")]
+Group = Annotated[str | None, _option("Rows that share this column's value stay together.", "Data")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@app.command()
+def tune(
+    data: Data = "yeast",
+    labels: Labels = None,
+    test: Annotated[str | None, _option("A file of test rows.", "Data", "FILE")] = None,
+    test_size: Annotated[float, _option("The share to hold out without --test.", "Data")] = 0.2,
+    ignore: Ignore = None,
+    group: Group = None,
+    trials: Annotated[int, _option("How many points to cross-validate.", "Search")] = 100,
+    folds: Annotated[int, _option("Folds of the cross-validation.", "Search")] = 5,
+    objective: Annotated[str, _option("Any of the 20 metrics.", "Search")] = "micro_f1",
+    space: Annotated[
+        str, _option("wide, or paper: k, distance, postprocessor.", "Search")
+    ] = "wide",
+    seed: Annotated[int, _option("Decides the splits and the search.", "Search")] = 0,
+    k: Annotated[str | None, _axis("Such as 10 or 5,10,20 or 5:30.")] = None,
+    distance: Annotated[str | None, _axis("euclidean, manhattan, cosine")] = None,
+    postprocessor: Annotated[str | None, _axis("half, bayes, logistic, threshold, linear")] = None,
+    scaling: Annotated[str | None, _axis("none, standard, quantile, tfidf")] = None,
+    feature_weights: Annotated[str | None, _axis("none, correlation, covariance")] = None,
+    vote_weights: Annotated[str | None, _axis("uniform, distance")] = None,
+    blend: Annotated[str | None, _axis("The ridge's share of the votes, from 0 to 1.")] = None,
+    ridge: Annotated[str | None, _axis("kernel, linear")] = None,
+    model_name: Annotated[str | None, _option("Default: mlknn-<data set>.", "MLflow")] = None,
+    experiment: Annotated[str | None, _option("Default: MLflow's current one.", "MLflow")] = None,
+    as_json: Json = False,
+) -> None:
+    """Search for the best model, log every trial to MLflow, and register the winner."""
+    from mlknn_mlflow import terminal
+    from mlknn_mlflow.data import load_dataset
+
+    with redirect_stdout(sys.stderr):
+        dataset = load_dataset(
+            data,
+            labels or None,
+            test or None,
+            ignore=ignore or (),
+            group=group or None,
+            test_size=test_size,
+            seed=seed,
+        )
+        terminal.show_dataset(dataset)
+        from mlknn_mlflow.tracking import search, store
+
+        with store.plain_errors(), terminal.progress(trials, objective) as advance:
+            result = search.tune(
+                dataset,
+                trials,
+                folds=folds,
+                objective=objective,
+                space=space,
+                seed=seed,
+                model_name=model_name,
+                experiment=experiment,
+                on_trial=advance,
+                k=k,
+                distance=distance,
+                postprocessor=postprocessor,
+                scaling=scaling,
+                feature_weights=feature_weights,
+                vote_weights=vote_weights,
+                blend=blend,
+                ridge=ridge,
+            )
+    if as_json:
+        fields = ("run_id", "model_uri", "best_params", "cv", "test")
+        registration = {"alias": result.registration.alias, "reason": result.registration.reason}
+        _print_json({name: getattr(result, name) for name in fields} | registration)
+    else:
+        terminal.show_result(result)
+
+
+@app.command()
+def predict(
+    model_uri: ModelUri,
+    file: Annotated[str, typer.Argument(help="Rows with the columns that the model was tuned on.")],
+    output: Annotated[Path | None, _option("The CSV to write. Default: standard output.")] = None,
+    top_k: Annotated[int | None, _option("Give each row its best labels, this many.")] = None,
+    threshold: Annotated[float | None, _option("Give the labels likelier than this.")] = None,
+) -> None:
+    """Label each row of a file."""
+    from mlknn_mlflow.data import read_rows, write_csv
+    from mlknn_mlflow.flavor.answers import answer
+
+    if output and output.exists() and Path(file).exists() and output.samefile(file):
+        raise InputError(f"--output would replace the input, {file}. Choose another file.")
+    model = _load(model_uri)
+    X, ids = read_rows(file, model.schema_)
+    answers = answer(model, X, top_k, threshold)
+    table = ids.reset_index(drop=True).assign(
+        labels=["|".join(names) for names in answers["labels"]],
+        scores=["|".join([f"{score:.4f}" for score in scores]) for scores in answers["scores"]],
+    )
+    write_csv(table, output)
+
+
+@app.command()
+def evaluate(
+    model_uri: ModelUri,
+    file: Annotated[str, typer.Argument(help="Labelled rows; a set's name gives its test rows.")],
+    labels: Labels = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on labelled rows, with all 20 metrics."""
+    from mlknn_mlflow import terminal
+    from mlknn_mlflow.data import load_labelled
+    from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
+
+    model = _load(model_uri)
+    X, Y, label_names = load_labelled(file, model.schema_, labels)
+    metrics = score_verdict(judge_by_name(model, X, label_names), Y)
+    if as_json:
+        _print_json(metrics)
+    else:
+        terminal.show_metrics(f"Metrics on {len(Y):,} rows", metrics)
+    if seen := int(model.was_trained_on(X).sum()):
+        print(
+            f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
+        )
+
+
+@app.command()
+def describe(
+    data: Data,
+    labels: Labels = None,
+    ignore: Ignore = None,
+    group: Group = None,
+    as_json: Json = False,
+) -> None:
+    """Show how a table is understood, and what its labels look like."""
+    from mlknn_mlflow import data as tables
+    from mlknn_mlflow import terminal
+
+    dataset = tables.load_whole(data, labels, ignore=ignore or (), group=group)
+    figures = tables.describe(dataset)
+    if as_json:
+        _print_json(figures)
+    else:
+        terminal.show_description(figures, dataset.notes)
+
+
+@app.callback()
+def _start(
+    folder: Annotated[Path | None, typer.Option("--in", hidden=True)] = None,
+) -> None:
+    # `mlflow run` starts us in the project's folder, but the user's paths start from their own.
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    try:
+        app(prog_name="mlknn")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _load(model_uri: str) -> Any:
+    from mlknn_mlflow.flavor import load_model
+    from mlknn_mlflow.tracking import store
+
+    with store.plain_errors():
+        return load_model(model_uri)
+
+
+def _print_json(content: dict[str, Any]) -> None:
+    def without_nan(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_nan(entry) for key, entry in value.items()}
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    print(json.dumps(without_nan(content), indent=2, allow_nan=False))

@@ -1,0 +1,162 @@
+"""What the command line shows."""
+
+import math
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from mlknn_mlflow.metrics import metric_named
+
+if TYPE_CHECKING:
+    from mlknn_mlflow.data import Dataset
+    from mlknn_mlflow.tracking.search import TuneResult
+    from mlknn_mlflow.tuning.search import Trial
+
+_BEST_TRIALS = 5
+_BAR_WIDTH = 24
+
+
+def _console() -> Console:
+    # Names come from users' files, so nothing in them may be taken for markup.
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def _say(*lines: str, style: str | None = None) -> None:
+    for line in lines:
+        _console().print(_printable(line), style=style, soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def _table(*headers: str) -> Table:
+    return Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
+
+
+def _number(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.4f}"
+
+
+def show_dataset(data: "Dataset") -> None:
+    _say(f"{data.name}: {len(data.Y):,} training rows", style="bold")
+    _say(*(f"  {note}" for note in data.notes))
+
+
+@contextmanager
+def progress(trials: int, objective: str) -> Iterator[Callable[["Trial"], None]]:
+    metric = metric_named(objective)
+    values: list[float] = []
+    columns = (TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, TextColumn("{task.description}"), console=Console(stderr=True))
+    task = bar.add_task("", total=trials)
+
+    def advance(trial: "Trial") -> None:
+        values.append(trial.scores.mean[objective])
+        best = _number(max(values, key=metric.gain))
+        bar.update(task, completed=trial.number + 1, description=f"best {objective} {best}")
+
+    bar.live.transient = True  # an error should stand alone
+    with bar:
+        yield advance
+        bar.live.transient = False
+        if values:  # the space may have held fewer points
+            bar.update(task, total=bar.tasks[0].completed)
+
+
+def show_result(result: "TuneResult") -> None:
+    _say("", f"Best of {len(result.ranked):,} trials, by cross-validation", style="bold")
+    _console().print(_trial_table(result))
+    _say("")
+    show_metrics("The winner on the test rows", result.test)
+    name, version, alias, reason = result.registration
+    _say("", f"Registered {name} version {version} as @{alias}.", style="bold")
+    _say(reason)
+    _show_next_steps(result)
+
+
+def _trial_table(result: "TuneResult") -> Table:
+    table = _table("trial", result.objective, "± sd", "parameters")
+    shown = result.ranked[:_BEST_TRIALS]
+    shown += [trial for trial in result.ranked[_BEST_TRIALS:] if trial.number == 0]
+    for trial in shown:
+        table.add_row(
+            str(trial.number),
+            _number(trial.scores.mean[result.objective]),
+            _number(trial.scores.spread[result.objective]),
+            trial.description,
+            style="bold" if trial is shown[0] else None,
+        )
+    return table
+
+
+def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
+    _say(title, style="bold")
+    cells = [(name, _number(value)) for name, value in metrics.items()]
+    table = _table("", "", "", "")
+    half = (len(cells) + 1) // 2
+    for left, right in zip_longest(cells[:half], cells[half:], fillvalue=("", "")):
+        table.add_row(*left, *right)
+    _console().print(table)
+
+
+def _show_next_steps(result: "TuneResult") -> None:
+    from mlknn_mlflow.tracking.store import shown_tracking_uri
+
+    store = shown_tracking_uri()
+    is_server = store.startswith(("http:", "https:"))
+    here = store == f"sqlite:///{os.getcwd()}/mlflow.db"  # noqa: PTH109
+    prefix = "" if here else f"MLFLOW_TRACKING_URI={shlex.quote(store)} "
+    name, version, alias, _ = result.registration
+    if alias != "champion":
+        call = f"mlflow.MlflowClient().set_registered_model_alias({name!r}, 'champion', {version})"
+        code = shlex.quote(f"import mlflow; {call}".replace("'", '"'))
+        _say("", "Promote it by hand:", f"  {prefix}python -c {code}")
+    _say("", "Compare the trials:")
+    if not is_server:
+        _say("  mlflow ui" + ("" if here else f" --backend-store-uri {shlex.quote(store)}"))
+    _say(f"  {result.page(store.rstrip('/') if is_server else 'http://127.0.0.1:5000')}")
+    uri = shlex.quote(f"models:/{name}@{alias}")
+    _say("Serve the model:", f"  {prefix}mlflow models serve -m {uri} --env-manager local -p 5001")
+
+
+def show_description(figures: Mapping[str, Any], notes: Sequence[str]) -> None:
+    _say(figures["name"], style="bold")
+    _say(*(f"  {note}" for note in notes), "")
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in figures["feature_kinds"].items())
+    table = _table("", "")
+    for name, text in {
+        "rows": "{rows:,}",
+        "duplicate rows": "{duplicate_rows:,}",
+        "features": "{features:,} (" + kinds + ")",
+        "missing values": "{missing_values:,}",
+        "labels": "{labels:,}",
+        "cardinality": "{cardinality:.2f} labels per row",
+        "density": "{density:.3f}",
+        "distinct label sets": "{distinct_label_sets:,}",
+        "imbalance": "{mean_imbalance:.1f} on average, {max_imbalance:.1f} at most",
+    }.items():
+        table.add_row(name, text.format_map(figures))
+    _console().print(table)
+    _say("")
+    _show_label_counts(figures["label_counts"], figures["rare_labels"])
+
+
+def _show_label_counts(counts: Mapping[str, int], rare: Sequence[str]) -> None:
+    table = _table("label", "rows", "")
+    table.columns[1].justify = "right"
+    most, too_rare = max(counts.values()), set(rare)
+    for name in sorted(counts, key=lambda name: -counts[name]):
+        bar = "█" * round(_BAR_WIDTH * counts[name] / most)
+        remark = "too rare to learn" if name in too_rare else bar
+        table.add_row(_printable(name), f"{counts[name]:,}", remark)
+    _console().print(table)
