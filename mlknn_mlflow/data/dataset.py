@@ -12,7 +12,7 @@ from mlknn_mlflow.schema import Schema
 
 Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
 # So many rows of an array stay in cache.
-BLOCK_ROWS = 1024
+_BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,8 +63,8 @@ def keep_rows(X: Features, indices: np.ndarray) -> Features:
     if not isinstance(X, np.ndarray):
         return take_rows(X, indices)
     kept = X[: len(indices)]
-    for start in range(0, len(indices), BLOCK_ROWS):
-        block = slice(start, start + BLOCK_ROWS)
+    for start in range(0, len(indices), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
         kept[block] = X.take(indices[block], axis=0)
     return kept
 

@@ -16,7 +16,8 @@ def row_fingerprints(*parts: Features) -> np.ndarray:
     frames = [pd.DataFrame(part, copy=False) for part in parts]
     # A few columns tell most rows apart, which saves hashing the rest.
     prints = np.concatenate([_fingerprints(frame.iloc[:, :_GLANCE_COLUMNS]) for frame in frames])
-    alike = pd.Index(prints).duplicated(keep=False)
+    ordered = np.sort(prints)
+    alike = pd.Index(prints).isin(ordered[1:][ordered[1:] == ordered[:-1]])
     masks = np.split(alike, np.cumsum([len(frame) for frame in frames])[:-1])
     prints[alike] = np.concatenate(
         [_fingerprints(frame[mask]) for frame, mask in zip(frames, masks, strict=True)]

@@ -1,6 +1,8 @@
 """A table's feature columns, read as the schema says."""
 
+import os
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +10,15 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.columns import convert
-from mlknn_mlflow.data.dataset import BLOCK_ROWS, Features
+from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.data.leaks import is_named_like_id
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
+
+_STACK_ROWS = 8192
 
 
 def read_features(table: Table, schema: Schema, label_columns: Collection[str] = ()) -> Features:
@@ -66,17 +70,22 @@ def _converted(table: Table, column: Column, name: str) -> pd.Series:
 def _stacked(columns: list[np.ndarray]) -> np.ndarray:
     """In blocks, since each column is written with a stride."""
     X = np.empty((len(columns[0]), len(columns)))
-    for start in range(0, len(X), BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _STACK_ROWS)
         X[rows] = np.array([values[rows] for values in columns]).T
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(fill, range(0, len(X), _STACK_ROWS)))
     return X
 
 
 def _sparse_features(table: Table, columns: Sequence[Column], names: list[str]) -> Features:
+    dense_names = set(table.frame)
     dense = {
         name: sparse.csc_matrix(_converted(table, column, name).to_numpy()[:, None])
         for column, name in zip(columns, names, strict=True)
-        if name in table.frame
+        if name in dense_names
     }
     zeros = sparse.csc_matrix((len(table), 1))  # for features that an open-ended file never uses
     whole = sparse.hstack([table.matrix, *dense.values(), zeros], format="csc")

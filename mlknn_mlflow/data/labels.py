@@ -42,7 +42,7 @@ def learn_labels(table: Table, columns: list[str]) -> Labels:
         values = table.written(columns[0])
         tags = _checked_tags(values, table.declared_tags)
         if not table.declared_tags:
-            _refuse_non_labels(values, tags)
+            _refuse_non_labels(values, tags, table.decimal)
         labels = Labels(tags.names, _dense(tags), columns)
     if not labels.Y.any():
         raise InputError(f"No row has a label in {listed(columns)}. Check --labels.")
@@ -67,13 +67,14 @@ def labels_like(table: Table, columns: list[str], schema: Schema) -> Labels:
         spellings.get(name) or spellings.get(tag_key(name)) or table.require(name, "for that label")
         for name in known
     ]
-    new = [name for name in columns if name not in set(own)]
+    taken = set(own)
+    new = [name for name in columns if name not in taken]
     return Labels(known + new, _indicators(table, own + new), own + new)
 
 
 def _indicators(table: Table, columns: Sequence[str]) -> np.ndarray:
     _require_room(len(table), len(columns))
-    Y = np.empty((len(table), len(columns)), dtype=np.int8)
+    Y = np.empty((len(columns), len(table)), dtype=np.int8)
     for position, name in enumerate(columns):
         values = table.typed(name)
         truth = truth_values(values).to_numpy()
@@ -86,8 +87,8 @@ def _indicators(table: Table, columns: Sequence[str]) -> np.ndarray:
             "is not a label value.\nEach of several label columns holds 0/1, -1/+1, true/false or "
             "yes/no. Recode it, or change --labels.",
         )
-        Y[:, position] = truth == 1
-    return Y
+        Y[position] = truth == 1
+    return np.ascontiguousarray(Y.T)
 
 
 def _checked_tags(values: pd.Series, known: Sequence[str]) -> Tags:
@@ -104,10 +105,10 @@ def _checked_tags(values: pd.Series, known: Sequence[str]) -> Tags:
     return tags
 
 
-def _refuse_non_labels(values: pd.Series, tags: Tags) -> None:
+def _refuse_non_labels(values: pd.Series, tags: Tags, decimal: str | None) -> None:
     names = pd.Series(tags.names, dtype="str")
     distinct, uses = len(names), tags.matrix.nnz
-    if distinct and looks_numeric(names).all() and _has_fractions(values, names):
+    if distinct and looks_numeric(names).all() and _has_fractions(values, names, decimal):
         problem = "holds measurements, not labels"
     elif distinct > 0.9 * uses > 5 or (uses <= len(values) and distinct > max(20, uses / 2)):
         problem = f"has {distinct:,} different values in {len(values):,} rows, so it is not a label"
@@ -121,10 +122,12 @@ def _refuse_non_labels(values: pd.Series, tags: Tags) -> None:
     )
 
 
-def _has_fractions(values: pd.Series, names: pd.Series) -> bool:
+def _has_fractions(values: pd.Series, names: pd.Series, decimal: str | None) -> bool:
     """Decimal commas make a measurement look like exactly two tags in nearly every row."""
     pairs = as_text(values).dropna().str.fullmatch(r"-?\d+,\d+")
-    return bool(names.str.contains(".", regex=False).any() or pairs.mean() > 0.8)
+    return bool(
+        names.str.contains(".", regex=False).any() or (decimal == "," and pairs.mean() > 0.8)
+    )
 
 
 def _dense(tags: Tags) -> np.ndarray:

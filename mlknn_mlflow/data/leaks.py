@@ -13,7 +13,7 @@ from mlknn_mlflow.data.tags import read_tags, tag_key
 
 _ROW_ID_NAME = re.compile(
     r"(?i:_?id|uuid|guid|idx|index|level_0|row[ _]?(id|no|num|number|names?)"
-    r"|unnamed: \d+(\.\d+)?|#)"
+    r"|unnamed: 0(\.\d+)?|#)"
 )
 _KEY_NAME = re.compile(r".*([a-z]I[dD]|(?i:(^|[\W_])(id|uuid|key|no|nr|row)\.?))|(?i:id[\W_].*)")
 # With fewer rows, a real feature may count up or never repeat by chance.

@@ -98,7 +98,9 @@ def _role(table: Table, name: str, copies: LabelCopies) -> Column | str:
 def _labels_note(labels: Labels) -> str:
     count, names = len(labels.names), listed(labels.names)
     if labels.multiclass:
-        return f"Labels: {count:,} classes in {labels.tags_column!r}, one for each row ({names})."
+        note = f"Labels: {count:,} classes in {labels.tags_column!r}, one for each row ({names})."
+        words = {word for name in labels.names for word in name.split()}
+        return note if len(words) >= count else f"{note} If spaces separate tags, use | instead."
     if labels.tags_column:
         return f"Labels: {counted(count, 'tag')} in {labels.tags_column!r} ({names})."
     return f"Labels: {count:,} columns ({names})."

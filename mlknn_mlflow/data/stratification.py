@@ -8,25 +8,24 @@ from scipy import sparse
 def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int) -> np.ndarray:
     """Each row's part, given the groups as codes from 0 and the rows that each part should get."""
     sizes = np.bincount(groups)
-    shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    # Large groups go first, so that small ones can even out the parts.
-    order = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
-    turn = np.empty_like(order)
-    turn[order] = np.arange(len(order))
-    rows, labels = np.nonzero(Y)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    if len(sizes) < len(groups):  # large groups go first, so that small ones even out the parts
+        order = order[np.argsort(-sizes[order], kind="stable")]
+    rows, labels = np.divmod(np.flatnonzero(Y != 0), Y.shape[1])
     labels = _ranks_by_content(rows, labels, Y.shape)[labels]
     counts = sparse.csr_array(
-        (np.ones(len(rows)), (turn[groups[rows]], labels)), shape=(len(sizes), Y.shape[1])
-    )
+        (np.ones(len(rows)), (groups[rows], labels)), shape=(len(sizes), Y.shape[1])
+    )[order]
     by_label = counts.tocsc()
-    parts = _deal(
-        (counts.indptr.astype(np.int64), counts.indices.astype(np.int64), counts.data),
-        (by_label.indptr.astype(np.int64), by_label.indices.astype(np.int64)),
+    parts = np.empty_like(order)
+    parts[order] = _deal(
+        (counts.indptr, counts.indices, counts.data),
+        (by_label.indptr, by_label.indices),
         sizes[order],
         room.astype(np.int64),
         np.outer(room / room.sum(), counts.sum(axis=0)),
     )
-    return parts[turn[groups]]
+    return parts[groups]
 
 
 def _ranks_by_content(rows: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -89,9 +89,16 @@ def test_first_row_of_numbers_is_data(write):
     assert not data.schema.named
 
 
-def test_rising_numbers_are_a_header(write):
-    data = load_whole(write("400.5,401,402,tags\n1,3,2,a\n5,4,2,b\n"), "tags")
-    assert data.feature_names == ["400.5", "401", "402"]
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("400.5,401,402,tags\n1,3,2,a\n5,4,2,b\n", ["400.5", "401", "402"]),
+        ("x,7,3,12,tags\n1,3,2,2,0\n5,4,2,2,1\n", ["x", "7", "3", "12"]),
+        ("word,,tags\nup,in,a\ndown,out,b\n", ["word", "Unnamed: 1"]),
+    ],
+)
+def test_unusual_headers(write, content, names):
+    assert load_whole(write(content), "tags").feature_names == names
 
 
 @given(

@@ -78,6 +78,12 @@ def test_ways_to_name_the_labels(write, spec):
     )
 
 
+def test_commas_between_numbers_follow_the_file(write):
+    assert load_whole(write('x,a\n0.5,"1,2"\n1.5,"2,3"\n'), "a").label_names == ["1", "2", "3"]
+    with pytest.raises(InputError, match="holds measurements"):
+        load_whole(write("x;a\n0,5;1,2\n1,5;2,3\n"), "a")
+
+
 def test_one_class_for_each_row_is_multiclass():
     classes = ["cat", "dog", "Cat"]
     for data in load_whole(table(kind=classes), "kind"), load_whole(np.eye(3), classes):
@@ -98,7 +104,6 @@ def test_one_class_for_each_row_is_multiclass():
         ({"a": [1, 2], "b": [0, 1]}, "a,b", "'a', row 2: '2' is not a label value"),
         ({"a": [1, 0, -1], "b": [0, 1, 1]}, "a,b", "'a', row 3: '-1' is not a label value"),
         ({"a": [0.5, 1.5]}, "a", "holds measurements"),
-        ({"a": ["0,5", "1,5"]}, "a", "holds measurements"),
         ({"a": [f"u{i}" for i in range(30)]}, "a", "30 different values in 30 rows"),
         ({"a": ["u", "u"]}, "a", "nothing to learn"),
         ({"a": [0, 0], "b": [0, 0]}, "a,b", "No row has a label"),

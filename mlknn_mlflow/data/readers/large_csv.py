@@ -4,6 +4,7 @@ pandas pads short rows and cannot name a faulty line, so any doubt sends the fil
 """
 
 import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,19 +52,24 @@ def _number_columns(sample: pd.DataFrame, decimal: str | None) -> list[int]:
 
 
 def _parse(path: Path, layout: Layout, decimal: str | None, numbers: list[int]) -> pd.DataFrame:
-    types = dict.fromkeys(range(layout.width), "str") | dict.fromkeys(numbers, "float64")
-    return pd.read_csv(
-        path.absolute(),
-        sep=layout.delimiter,
-        decimal=decimal or ".",
-        skiprows=layout.start - 1,
-        header=None,
-        names=list(types),
-        dtype=types,
-        na_values={i: _GAPS if kind == "float64" else [""] for i, kind in types.items()},
-        keep_default_na=False,
-        skip_blank_lines=False,
-    )
+    """Naming the numbers' type would slow pandas down, so it is checked afterwards."""
+    texts = set(range(layout.width)) - set(numbers)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = pd.read_csv(
+            path.absolute(),
+            sep=layout.delimiter,
+            decimal=decimal or ".",
+            skiprows=layout.start - 1,
+            header=None,
+            names=range(layout.width),
+            dtype=dict.fromkeys(texts, "str") or None,
+            na_values=dict.fromkeys(numbers, _GAPS) | {position: [""] for position in texts},
+            keep_default_na=False,
+            skip_blank_lines=False,
+        )
+    if any(dtype.kind not in "if" for dtype in frame.dtypes[numbers]):
+        raise ValueError("a column of numbers holds something else")
+    return frame
 
 
 def _blank_lines_at_end(path: Path) -> int:

@@ -54,7 +54,8 @@ def with_labels(table: Table, Y: Any) -> Table:
     labels = labels.set_axis(names, axis=1).set_axis(table.frame.index)
     # As in load_dataset(frame, frame["tags"]), the labels may be among the columns too.
     frame = pd.concat([table.frame.drop(columns=names, errors="ignore"), labels], axis=1)
-    others = [name for name in table.names if name not in labels]
+    taken = set(names)
+    others = [name for name in table.names if name not in taken]
     return replace(table, names=others + names, frame=frame, declared_labels=tuple(names))
 
 

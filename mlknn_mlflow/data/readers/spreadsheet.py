@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import as_text, place
+from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, as_text, place
 from mlknn_mlflow.columns.numbers import decimal_mark, looks_numeric
 from mlknn_mlflow.data.table import NO_ROWS, Table, column_names, is_empty, positional_names
 from mlknn_mlflow.errors import InputError
@@ -32,29 +32,47 @@ def first_table_row(rows: Sequence[Row]) -> int:
         if columns and len(columns | {0}) > width / 2
     ]
     for first, second in pairwise(candidates):
-        fuller = len(filled[second] | {0}) > len(filled[first] | {0})
-        if not fuller or not _could_be_names(rows[second], rows[second + 1 :]):
+        is_shorter = max(filled[first]) < max(filled[second])
+        if not is_shorter or not _could_be_names(rows[second], rows[second + 1 :]):
             return first
     return candidates[-1]
 
 
 def _could_be_names(row: Row, below: Sequence[Row]) -> bool:
-    return bool(below) and not any(_NUMBER.fullmatch(cell.strip()) for cell in row)
+    return bool(below) and not any(map(_is_number, row)) and not _recurs(row, below)
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _words_over(row: Row, below: Sequence[Row]) -> list[tuple[str, str]]:
+    """Each word of the row, paired with each cell under it."""
+    words = [(i, cell.strip()) for i, cell in enumerate(row) if not _is_number(cell)]
+    return [
+        (word, later[i].strip())
+        for i, word in words
+        if word.lower() not in GAPS_AMONG_VALUES
+        for later in below
+        if i < len(later) and later != row
+    ]
+
+
+def _recurs(row: Row, below: Sequence[Row]) -> bool:
+    return any(word == cell for word, cell in _words_over(row, below))
 
 
 def is_header(row: Row, below: Sequence[Row]) -> bool:
-    """Numbers are names only where they count up, as positions, years and wavelengths do."""
+    """Numbers are names only where they count up, as years do, or stand beside real names."""
     cells = [cell.strip() for cell in row]
-    numbers = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
+    numbers = [float(cell.replace(",", ".")) for cell in cells if _is_number(cell)]
     if len(numbers) <= sum(map(bool, cells)) / 2 or cells[:3] == ["0", "1", "2"]:
         return True
-    recurs = any(
-        cell and not _NUMBER.fullmatch(cell) and cell == other.strip()
-        for later in below
-        for cell, other in zip(cells, later, strict=False)
-    )
+    under_words = [cell for _, cell in _words_over(row, below)]
+    if under_words and all(map(_is_number, under_words)):
+        return True
     steps = {(b > a) - (b < a) for a, b in pairwise(numbers)}
-    return bool(below) and not recurs and steps in ({1}, {-1})
+    return bool(below) and not _recurs(row, below) and steps in ({1}, {-1})
 
 
 def spreadsheet_table(frame: pd.DataFrame, header: Row | None, semicolons: bool = False) -> Table:
