@@ -56,7 +56,9 @@ def cases(sentences: str | None) -> Iterator[Case]:
         yield Case(name, load_dataset(name).X, k=101)
     yield Case("bibtex", load_dataset("bibtex").X)
     if sentences:
-        yield Case("tf-idf", TfidfVectorizer().fit_transform(pd.read_csv(sentences).text[:20_000]))
+        rows = TfidfVectorizer().fit_transform(pd.read_csv(sentences).text[:20_000])
+        # On unsorted indices, scikit-learn 1.9 finds wrong Manhattan neighbours.
+        yield Case("tf-idf", rows.sorted_indices())
     for n_features in [2, 4, 8]:
         yield Case("few features", normal((200_000, n_features)))
 
