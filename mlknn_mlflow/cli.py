@@ -3,14 +3,17 @@
 import json
 import math
 import os
+import shlex
+import signal
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import RESUME_NOTE, InputError
 
 app = typer.Typer(
     help="Multi-label classification for MLflow: tune ML-kNN, register the winner, serve it.",
@@ -24,6 +27,10 @@ app = typer.Typer(
 
 def _option(help: str, panel: str | None = None, metavar: str | None = None) -> Any:
     return typer.Option(help=help, rich_help_panel=panel, metavar=metavar, show_default=True)
+
+
+def _search(help: str) -> Any:
+    return _option(help, "Search")
 
 
 def _axis(help: str) -> Any:
@@ -45,19 +52,21 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 @app.command()
 def tune(
+    context: typer.Context,
     data: Data = "yeast",
     labels: Labels = None,
     test: Annotated[str | None, _option("A file of test rows.", "Data", "FILE")] = None,
-    test_size: Annotated[float, _option("The share to hold out without --test.", "Data")] = 0.2,
+    test_size: Annotated[float | None, _option("The share held out instead: 0.2.", "Data")] = None,
     ignore: Ignore = None,
     group: Group = None,
-    trials: Annotated[int, _option("How many points to cross-validate.", "Search")] = 100,
-    folds: Annotated[int, _option("Folds of the cross-validation.", "Search")] = 5,
-    objective: Annotated[str, _option("Any of the 20 metrics.", "Search")] = "micro_f1",
-    space: Annotated[
-        str, _option("wide, or paper: k, distance, postprocessor.", "Search")
-    ] = "wide",
-    seed: Annotated[int, _option("Decides the splits and the search.", "Search")] = 0,
+    trials: Annotated[int | None, _search("Points to cross-validate: 100.")] = None,
+    folds: Annotated[int | None, _search("Folds of the cross-validation: 5.")] = None,
+    objective: Annotated[str | None, _search("micro_f1, or another of the 20 metrics.")] = None,
+    space: Annotated[str | None, _search("wide, or paper: k, distance, postprocessor.")] = None,
+    learners: Annotated[str | None, _search("mlknn, others as a,b, or all.")] = None,
+    seed: Annotated[int | None, _search("Decides the splits and the search: 0.")] = None,
+    timeout: Annotated[float | None, _search("Seconds after which the best so far wins.")] = None,
+    resume: Annotated[str | None, _option("Go on with this search.", "Search", "RUN_ID")] = None,
     k: Annotated[str | None, _axis("Such as 10 or 5,10,20 or 5:30.")] = None,
     distance: Annotated[str | None, _axis("euclidean, manhattan, cosine")] = None,
     postprocessor: Annotated[str | None, _axis("half, bayes, logistic, threshold, linear")] = None,
@@ -72,47 +81,27 @@ def tune(
 ) -> None:
     """Search for the best model, log every trial to MLflow, and register the winner."""
     from mlknn_mlflow import terminal
-    from mlknn_mlflow.data import load_dataset
+    from mlknn_mlflow.tracking import search, store
 
-    with redirect_stdout(sys.stderr):
-        dataset = load_dataset(
-            data,
-            labels or None,
-            test or None,
-            ignore=ignore or (),
-            group=group or None,
-            test_size=test_size,
-            seed=seed,
-        )
-        terminal.show_dataset(dataset)
-        from mlknn_mlflow.tracking import search, store
-
-        with store.plain_errors(), terminal.progress(trials, objective) as advance:
-            result = search.tune(
-                dataset,
-                trials,
-                folds=folds,
-                objective=objective,
-                space=space,
-                seed=seed,
-                model_name=model_name,
-                experiment=experiment,
-                on_trial=advance,
-                k=k,
-                distance=distance,
-                postprocessor=postprocessor,
-                scaling=scaling,
-                feature_weights=feature_weights,
-                vote_weights=vote_weights,
-                blend=blend,
-                ridge=ridge,
-            )
+    options = {name: value for name, value in context.params.items() if name != "as_json"}
+    loading = {
+        name: options.pop(name) for name in ("labels", "test", "test_size", "ignore", "group")
+    }
+    with (
+        _resumable(data),
+        redirect_stdout(sys.stderr),
+        store.plain_errors(),
+        terminal.progress() as show_progress,
+    ):
+        result = search.tune(**options, loading=loading, on_progress=show_progress)
     if as_json:
         fields = ("run_id", "model_uri", "best_params", "cv", "test")
         registration = {"alias": result.registration.alias, "reason": result.registration.reason}
         _print_json({name: getattr(result, name) for name in fields} | registration)
     else:
         terminal.show_result(result)
+    if timeout:
+        _exit_now(0)
 
 
 @app.command()
@@ -204,11 +193,34 @@ def main() -> None:
         sys.exit(2)
 
 
+@contextmanager
+def _resumable(data: str) -> Iterator[None]:
+    """Treat SIGTERM like Ctrl-C, and say how to go on with a search that was stopped."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (KeyboardInterrupt, InputError) as error:
+        stopped = isinstance(error, KeyboardInterrupt)
+        print("Stopped." if stopped else f"Error: {error}", file=sys.stderr)
+        for note in getattr(error, "__notes__", ()):
+            command = f"mlknn tune {shlex.quote(data)} --resume {note.removeprefix(RESUME_NOTE)}"
+            print(f"The finished trials are kept. To go on:\n  {command}", file=sys.stderr)
+        _exit_now(130 if stopped else 2)
+
+
+def _exit_now(status: int) -> None:
+    """A normal exit would wait for the threads of an abandoned trial."""
+    sys.stdout.flush()
+    os._exit(status)
+
+
 def _load(model_uri: str) -> Any:
     from mlknn_mlflow.flavor import load_model
     from mlknn_mlflow.tracking import store
 
-    with store.plain_errors():
+    if model_uri.startswith(("models:", "runs:")):
+        store.require_reachable()
+    with store.plain_errors(), store.limited_patience():
         return load_model(model_uri)
 
 

@@ -14,12 +14,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from mlknn_mlflow.metrics import metric_named
-
 if TYPE_CHECKING:
-    from mlknn_mlflow.data import Dataset
-    from mlknn_mlflow.tracking.search import TuneResult
-    from mlknn_mlflow.tuning.search import Trial
+    from mlknn_mlflow.tracking.result import TuneResult
+    from mlknn_mlflow.tuning.search import Search
 
 _BEST_TRIALS = 5
 _BAR_WIDTH = 24
@@ -47,35 +44,39 @@ def _number(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:.4f}"
 
 
-def show_dataset(data: "Dataset") -> None:
-    _say(f"{data.name}: {len(data.Y):,} training rows", style="bold")
-    _say(*(f"  {note}" for note in data.notes))
-
-
 @contextmanager
-def progress(trials: int, objective: str) -> Iterator[Callable[["Trial"], None]]:
-    metric = metric_named(objective)
-    values: list[float] = []
+def progress() -> Iterator[Callable[["Search"], None]]:
     columns = (TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bar = Progress(*columns, TextColumn("{task.description}"), console=Console(stderr=True))
-    task = bar.add_task("", total=trials)
 
-    def advance(trial: "Trial") -> None:
-        values.append(trial.scores.mean[objective])
-        best = _number(max(values, key=metric.gain))
-        bar.update(task, completed=trial.number + 1, description=f"best {objective} {best}")
+    def show(search: "Search") -> None:
+        if not bar.tasks:
+            _say(f"{search.data.name}: {len(search.data.Y):,} training rows", style="bold")
+            _say(*(f"  {note}" for note in search.data.notes))
+            _say(*(f"  {name} is skipped: {why}" for name, why in search.skipped.items()))
+            bar.add_task("", total=search.settings.trials)
+            bar.start()
+        if search.trials:
+            objective = search.settings.objective
+            best = _number(search.leader.scores.mean[objective])
+            done = len(search.trials)
+            bar.update(bar.task_ids[0], completed=done, description=f"best {objective} {best}")
 
-    bar.live.transient = True  # an error should stand alone
-    with bar:
-        yield advance
-        bar.live.transient = False
-        if values:  # the space may have held fewer points
-            bar.update(task, total=bar.tasks[0].completed)
+    try:
+        yield show
+    finally:
+        if bar.tasks:
+            bar.stop()
 
 
 def show_result(result: "TuneResult") -> None:
     _say("", f"Best of {len(result.ranked):,} trials, by cross-validation", style="bold")
     _console().print(_trial_table(result))
+    if failed := [trial for trial in result.ranked if trial.error]:
+        _say(f"{len(failed)} failed, such as {failed[0].name}: {failed[0].error}")
+    if len({trial.learner for trial in result.ranked}) > 1:
+        _say("", "Each learner's best", style="bold")
+        _console().print(_learner_table(result))
     _say("")
     show_metrics("The winner on the test rows", result.test)
     name, version, alias, reason = result.registration
@@ -99,6 +100,19 @@ def _trial_table(result: "TuneResult") -> Table:
     return table
 
 
+def _learner_table(result: "TuneResult") -> Table:
+    table = _table("learner", result.objective, "± sd", "trials", "seconds per trial")
+    for learner in dict.fromkeys(trial.learner for trial in result.ranked):
+        trials = [trial for trial in result.ranked if trial.learner == learner]
+        table.add_row(
+            learner,
+            *(_number(values[result.objective]) for values in trials[0].scores),
+            str(len(trials)),
+            f"{sum(trial.seconds for trial in trials) / len(trials):.2f}",
+        )
+    return table
+
+
 def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
     _say(title, style="bold")
     cells = [(name, _number(value)) for name, value in metrics.items()]
@@ -110,10 +124,9 @@ def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
 
 
 def _show_next_steps(result: "TuneResult") -> None:
-    from mlknn_mlflow.tracking.store import shown_tracking_uri
+    from mlknn_mlflow.tracking.store import is_server, shown_tracking_uri
 
     store = shown_tracking_uri()
-    is_server = store.startswith(("http:", "https:"))
     here = store == f"sqlite:///{os.getcwd()}/mlflow.db"  # noqa: PTH109
     prefix = "" if here else f"MLFLOW_TRACKING_URI={shlex.quote(store)} "
     name, version, alias, _ = result.registration
@@ -122,9 +135,9 @@ def _show_next_steps(result: "TuneResult") -> None:
         code = shlex.quote(f"import mlflow; {call}".replace("'", '"'))
         _say("", "Promote it by hand:", f"  {prefix}python -c {code}")
     _say("", "Compare the trials:")
-    if not is_server:
+    if not is_server(store):
         _say("  mlflow ui" + ("" if here else f" --backend-store-uri {shlex.quote(store)}"))
-    _say(f"  {result.page(store.rstrip('/') if is_server else 'http://127.0.0.1:5000')}")
+    _say(f"  {result.page(store.rstrip('/') if is_server(store) else 'http://127.0.0.1:5000')}")
     uri = shlex.quote(f"models:/{name}@{alias}")
     _say("Serve the model:", f"  {prefix}mlflow models serve -m {uri} --env-manager local -p 5001")
 

@@ -56,7 +56,7 @@ def test_mlflow_run_from_another_folder_with_a_space_in_the_path(store):
     version = store.get_model_version_by_alias("mlknn-beach-photos", "champion")
     assert len(children(store, version.run_id)) == 3
     assert len(store.search_runs(["0"])) == 4  # the launcher's run is the parent
-    assert 3 <= int(store.get_run(version.run_id).data.params["best_k"]) <= 9
+    assert 3 <= int(store.get_run(version.run_id).data.params["best_of_3/k"]) <= 9
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
-from mlknn_mlflow.flavor import load_model
+from mlknn_mlflow.flavor import load_model, log_model
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tracking.store import one_at_a_time
+from mlknn_mlflow.tuning.search import Trial
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _FEWEST_FAIR_ROWS = 10
@@ -36,7 +38,34 @@ def claim_name(client: MlflowClient, name: str) -> None:
             raise
 
 
-def assign_alias(
+def register(
+    client: MlflowClient,
+    name: str,
+    run_id: str,
+    winner: Trial,
+    model: MultiLabelClassifier,
+    data: Dataset,
+    objective: str,
+) -> Registration:
+    """Make the winner a version, once however often its search is resumed, and give it an alias."""
+    earlier = [
+        version
+        for version in client.search_model_versions(f"run_id = '{run_id}'")
+        if version.name == name and version.tags.get("trial") == str(winner.number)
+    ]
+    logged = None if earlier else log_model(model)
+    with one_at_a_time():
+        if logged:
+            tags = {"trial": str(winner.number)}
+            earlier = [
+                client.create_model_version(
+                    name, logged.model_uri, run_id, tags, model_id=logged.model_id
+                )
+            ]
+        return _assign_alias(client, name, str(earlier[0].version), model, data, objective)
+
+
+def _assign_alias(
     client: MlflowClient,
     name: str,
     version: str,
@@ -44,11 +73,17 @@ def assign_alias(
     data: Dataset,
     objective: str,
 ) -> Registration:
-    reigning = client.get_registered_model(name).aliases.get(CHAMPION)
-    if reigning is None:
-        wins, reason = True, "There was no champion yet."
-    else:
-        wins, reason = _contest(model, f"models:/{name}/{reigning}", data, objective)
+    def champion() -> str:
+        return str(client.get_registered_model(name).aliases.get(CHAMPION, ""))
+
+    while True:
+        reigning = champion()
+        if reigning in ("", version):
+            wins, reason = True, "It was so already." if reigning else "There was no champion yet."
+        else:
+            wins, reason = _contest(model, f"models:/{name}/{reigning}", data, objective)
+        if champion() == reigning:  # else a search on another machine has finished meanwhile
+            break
     alias = CHAMPION if wins else CHALLENGER
     client.set_registered_model_alias(name, alias, version)
     return Registration(name, version, alias, reason)

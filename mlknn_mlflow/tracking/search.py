@@ -1,138 +1,119 @@
 """`tune`: search, test the winner once, and register it, all under one MLflow run."""
 
+import math
 import os
 import re
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import mlflow
 from mlflow import MlflowClient
+from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset, load_dataset
-from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
-from mlknn_mlflow.flavor import log_model
-from mlknn_mlflow.tracking.registry import Registration, assign_alias, claim_name
-from mlknn_mlflow.tracking.runs import (
-    TrialLog,
-    as_metrics,
-    as_params,
-    dataset_inputs,
-    trial_metrics,
-)
-from mlknn_mlflow.tuning.search import Search, Settings, Trial
+from mlknn_mlflow.tracking.datasets import data_identity, dataset_inputs
+from mlknn_mlflow.tracking.parent import Plan, log_settings, log_winner, parent_run
+from mlknn_mlflow.tracking.registry import claim_name, register
+from mlknn_mlflow.tracking.result import TuneResult
+from mlknn_mlflow.tracking.store import connect, limited_patience, one_at_a_time
+from mlknn_mlflow.tracking.trials import TrialLog, as_metrics, read_trials, trial_metrics
+from mlknn_mlflow.tuning.background import run_until
+from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.settings import Settings
 
 
-@dataclass(frozen=True)
-class TuneResult:
-    run_id: str
-    model_uri: str
-    best_params: dict[str, Any]
-    cv: dict[str, float]
-    test: dict[str, float]
-    model: MultiLabelClassifier
-    objective: str
-    experiment_id: str
-    registration: Registration
-    ranked: list[Trial] = field(repr=False)
-
-    def page(self, server: str) -> str:
-        """The address of the trials in the UI of this MLflow server."""
-        return f"{server}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
-
-
+@limited_patience()
 def tune(
     data: Dataset | str | os.PathLike[str],
-    trials: int = 100,
+    trials: int | None = None,
     *,
-    folds: int = 5,
-    objective: str = "micro_f1",
-    space: str = "wide",
-    seed: int = 0,
     model_name: str | None = None,
     experiment: str | None = None,
-    on_trial: Callable[[Trial], object] = lambda trial: None,
-    **narrowing: Any,
+    timeout: float | None = None,
+    resume: str | None = None,
+    on_progress: Callable[[Search], object] = lambda search: None,
+    loading: Mapping[str, Any] | None = None,
+    **settings: Any,
 ) -> TuneResult:
-    """Search ML-kNN's parameters, log every trial to MLflow, and register the best model.
+    """Search for the best model, log every trial to MLflow, and register the winner.
 
     Parameters
     ----------
-    data : a `Dataset`, or a name or file that `load_dataset` reads without options
-    trials : how many different points to cross-validate
-    objective : any of the 20 metrics
-    space : "wide", or "paper" for only k, distance and postprocessor
+    data : a `Dataset`, or a name or file for `load_dataset`
+    trials : how many different points to cross-validate; 100 by default
     model_name : the registered model; `mlknn-<data set>` by default
     experiment : MLflow's current experiment by default
-    on_trial : called with each finished trial
-    **narrowing : the values to search on an axis, as in `k=range(5, 31), distance="cosine"`
+    timeout : seconds after which the best trial so far wins
+    resume : the run id of a search to go on with; what is not given again stays as it was
+    on_progress : called with the search at its start, and after each trial
+    loading : the options of `load_dataset` for a name or file, such as `{"labels": "tags"}`
+    **settings
+        `folds=5`, `objective="micro_f1"`, `space="wide"`, `learners="mlknn"`, `seed=0`, and the
+        values to search on any axis, as in `k=range(5, 31), distance="cosine"`.
     """
-    settings = Settings(trials, folds, objective, space, seed, narrowing)
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"timeout must be more than 0 seconds, not {timeout}.")
+    deadline = time.monotonic() + (timeout or math.inf)
+    given = _given(settings | {"trials": trials})
+    Settings.from_flat(given)  # a typing mistake should not wait for the store
+    client = connect()
+    earlier = Plan.of(client, resume) if resume else Plan({}, "", {}, {})
+    chosen = Settings.from_flat(earlier.settings | given)
+    loading = {**earlier.loading, **_given(loading or {})}
     if not isinstance(data, Dataset):
-        data = load_dataset(data, seed=seed)
-    search = Search(data, settings)
-    model_name = model_name or "mlknn-" + re.sub(r"[^\w.-]+", "-", data.name).strip("-")
-    client = MlflowClient()
+        data = load_dataset(data, **loading, seed=chosen.seed)
+    model_name = model_name or earlier.model_name or _default_name(data)
+    plan = Plan(chosen.flat(), model_name, data_identity(data), loading)
+    if resume:
+        earlier.require_same(plan)
+    search = Search(data, chosen)
     claim_name(client, model_name)
 
-    with _start_parent(client, experiment, f"tune {data.name}") as parent:
-        run_id = parent.info.run_id
-        client.log_inputs(run_id, dataset_inputs(data))
-        _log_params(client, run_id, _flat(settings) | {"data": data.source}, keep_under=None)
-        with TrialLog(client, parent, objective) as log:
-            for trial in search.run():
+    with parent_run(client, f"tune {data.name}", experiment, resume) as run:
+        plan.store(client, run.run_id)
+        with one_at_a_time():  # searches of the same data insert the same dataset
+            client.log_inputs(run.run_id, dataset_inputs(data))
+        log_settings(client, run.run_id, chosen, data.source)
+        for trial in read_trials(client, run) if resume else ():
+            search.record(trial)
+        on_progress(search)
+        with TrialLog(client, run, chosen.objective) as log:
+            for trial in run_until(search, deadline):
                 log.add(trial)
-                on_trial(trial)
+                on_progress(search)
+        return _conclude(client, run, search, data, model_name)
 
-        model, best = search.refit_best(), search.ranked()[0]
-        test = score_verdict(judge_by_name(model, data.X_test, data.label_names), data.Y_test)
-        _log_params(client, run_id, best.params, keep_under="best_")
-        client.log_batch(run_id, trial_metrics(best, objective) + as_metrics("test", test))
-        logged = log_model(model)
-        version = client.create_model_version(
-            model_name, logged.model_uri, run_id, model_id=logged.model_id
-        ).version
-        registration = assign_alias(client, model_name, str(version), model, data, objective)
 
+def _conclude(
+    client: MlflowClient, run: RunInfo, search: Search, data: Dataset, model_name: str
+) -> TuneResult:
+    best, objective = search.best(), search.settings.objective
+    model = search.refit(best)
+    test = score_verdict(judge_by_name(model, data.X_test, data.label_names), data.Y_test)
+    log_winner(client, run.run_id, {"learner": best.learner} | best.params, len(search.trials))
+    client.log_batch(run.run_id, trial_metrics(best, objective) + as_metrics("test", test))
+    registration = register(client, model_name, run.run_id, best, model, data, objective)
     return TuneResult(
-        run_id=run_id,
-        model_uri=f"models:/{model_name}/{version}",
+        run_id=run.run_id,
+        model_uri=f"models:/{model_name}/{registration.version}",
         best_params=best.params,
         cv=best.scores.mean,
         test=test,
         model=model,
         objective=objective,
-        experiment_id=parent.info.experiment_id,
+        experiment_id=run.experiment_id,
         registration=registration,
         ranked=search.ranked(),
+        skipped=search.skipped,
     )
 
 
-def _start_parent(client: MlflowClient, experiment: str | None, name: str) -> mlflow.ActiveRun:
-    """Take over the run that `mlflow run` made, or start one, nested under any active run."""
-    experiment_id = None
-    if experiment:
-        found = client.get_experiment_by_name(experiment)
-        experiment_id = found.experiment_id if found else client.create_experiment(experiment)
-    elif outer := mlflow.active_run():
-        experiment_id = outer.info.experiment_id
-    return mlflow.start_run(
-        experiment_id=experiment_id, run_name=name, nested=mlflow.active_run() is not None
-    )
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """`mlflow run -P test=` passes empty text for what is not given."""
+    return {name: value for name, value in options.items() if value is not None and str(value)}
 
 
-def _flat(settings: Settings) -> dict[str, Any]:
-    values = asdict(settings)
-    return {f"search_{axis}": given for axis, given in values.pop("narrowing").items()} | values
-
-
-def _log_params(
-    client: MlflowClient, run_id: str, params: dict[str, Any], keep_under: str | None
-) -> None:
-    """`mlflow run` has logged its own parameters, which MLflow lets nobody change."""
-    taken = client.get_run(run_id).data.params
-    fresh = {name: value for name, value in params.items() if name not in taken}
-    if keep_under:
-        fresh |= {keep_under + name: value for name, value in params.items() if name in taken}
-    client.log_batch(run_id, params=as_params(fresh))
+def _default_name(data: Dataset) -> str:
+    return "mlknn-" + re.sub(r"[^\w.-]+", "-", data.name).strip("-")

@@ -1,111 +1,151 @@
-"""One search: which point comes next, what it scores, and which is best."""
+"""One search: which learner and point come next, what they score, and which is best."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
-from mlknn_mlflow.estimators.base import check_choice
+from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Memo
-from mlknn_mlflow.metrics import metric_named
-from mlknn_mlflow.tuning.mlknn_space import CLASSIC, SPACES, read_choices
-from mlknn_mlflow.tuning.space import Point
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tuning.learners import LEARNERS, target_of
+from mlknn_mlflow.tuning.mlknn_space import CLASSIC
+from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.tuning.space import Point, SearchSpace
 from mlknn_mlflow.tuning.study import Study
-from mlknn_mlflow.tuning.validation import CrossValidation, Scores
-
-
-@dataclass(frozen=True)
-class Settings:
-    trials: int = 100
-    folds: int = 5
-    objective: str = "micro_f1"
-    space: str = "wide"
-    seed: int = 0
-    narrowing: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        metric_named(self.objective)
-        check_choice("space", self.space, SPACES)
-        for name, least in (("trials", 1), ("folds", 2), ("seed", 0)):
-            if getattr(self, name) < least:
-                raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
+from mlknn_mlflow.tuning.validation import NO_SCORES, CrossValidation, Scores
 
 
 class Trial(NamedTuple):
     number: int
+    learner: str
     params: Point
     scores: Scores
+    seconds: float
+    error: str | None = None
 
     @property
     def name(self) -> str:
-        return "k={k} {distance} {postprocessor}".format_map(self.params)
+        return LEARNERS[self.learner].title(self.params)
 
     @property
     def description(self) -> str:
-        """The name, and whatever else sets the trial apart from classic ML-kNN."""
+        """The name, and whatever else sets the trial apart from its learner's defaults."""
         if self.params == CLASSIC:
             return f"{self.name} (classic ML-kNN)"
-        defaults = MLkNNClassifier().get_params()
+        defaults = LEARNERS[self.learner].build().get_params()
+        named = self.name.split()
         extras = [
             f"{name}={value}"
             for name, value in self.params.items()
-            if name not in (*CLASSIC, "cut_for") and value != defaults[name]
+            if name != "cut_for" and value != defaults[name]
+            if value not in named and f"{name}={value}" not in named
         ]
         return " ".join([self.name, *extras])
 
 
 class Search:
+    leader: Trial
+    """The best trial so far."""
+
     def __init__(self, data: Dataset, settings: Settings) -> None:
+        self.data, self.settings = _without_unseen_tags(data), settings
         self.trials: list[Trial] = []
-        data = _without_unseen_tags(data)
-        self._data, self._settings = data, settings
-        self._validation = CrossValidation(data, settings.folds, settings.seed)
-        choices = read_choices(settings.narrowing, self._validation.largest_k)
-        self._validation.depth = max(choices["k"]) + 1
-        space = SPACES[settings.space](data, settings.objective).narrowed(choices)
-        self._baseline = _classic_within(space.closest(CLASSIC), choices)
-        self._study = Study(space, settings.seed)
+        self.skipped: dict[str, str] = {}
+        """Why each learner that was asked for takes no part."""
+        self.validation = CrossValidation(self.data, settings.folds, settings.seed)
+        spaces = self._spaces()
+        ks = [
+            max(axis.values) for space in spaces.values() for axis in space.axes if axis.name == "k"
+        ]
+        self.validation.depth = max(ks, default=0) + 1
+        self._studies = {name: Study(space, settings.seed) for name, space in spaces.items()}
 
     def run(self) -> Iterator[Trial]:
-        """Yield each trial as it finishes, until there are enough or the space is used up."""
-        with threadpool_limits(1, "blas"):  # our own threads fill the cores
-            while len(self.trials) < self._settings.trials:
-                point = self._study.propose() if self.trials else self._baseline
-                if point is None:
-                    return
-                scores = self._validation.score(MLkNNClassifier, point)
-                trial = Trial(len(self.trials), point, scores)
-                self.trials.append(trial)
-                self._study.record(point, self._gain(trial))
-                yield trial
+        """Yield trials until there are enough, or the space is used up. `record` each in turn."""
+        while len(self.trials) < self.settings.trials and (proposal := self._propose()):
+            yield self._evaluate(*proposal)
+
+    def record(self, trial: Trial) -> None:
+        """Take note of a trial, be it fresh from `run` or from an earlier process."""
+        if not self.trials or self.gain(trial) > self.gain(self.leader):
+            self.leader = trial
+        self.trials.append(trial)
+        self._studies[trial.learner].record(trial.params, self.gain(trial))
+
+    def gain(self, trial: Trial) -> float:
+        objective = self.settings.objective
+        return float(METRICS[objective].gain(trial.scores.mean[objective]))
 
     def ranked(self) -> list[Trial]:
         """Best first; the earlier of equals comes first."""
-        return sorted(self.trials, key=self._gain, reverse=True)
+        return sorted(self.trials, key=self.gain, reverse=True)
 
-    def refit_best(self) -> MultiLabelClassifier:
-        best, data = self.ranked()[0], self._data
-        if self._gain(best) == -float("inf"):
+    def best(self) -> Trial:
+        best = self.leader
+        if best.error:
+            raise InputError(f"No trial has a score. The first failed with: {best.error}")
+        if self.gain(best) == -math.inf:
             raise InputError(
-                f"{self._settings.objective} is undefined in every fold of these rows. "
+                f"{self.settings.objective} is undefined in every fold of these rows. "
                 "Choose another objective."
             )
-        return MLkNNClassifier(**best.params).fit_checked(data.X, data.Y, data.schema, Memo())
+        return best
 
-    def _gain(self, trial: Trial) -> float:
-        objective = self._settings.objective
-        return float(metric_named(objective).gain(trial.scores.mean[objective]))
+    def refit(self, trial: Trial) -> MultiLabelClassifier:
+        model = LEARNERS[trial.learner].build(**trial.params)
+        return model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
 
+    def _propose(self) -> tuple[str, Point] | None:
+        """The learner with the fewest trials goes next, so that all get the same share."""
+        counts = Counter(trial.learner for trial in self.trials)
+        for learner in sorted(self._studies, key=lambda learner: counts[learner]):
+            if point := self._studies[learner].propose():
+                return learner, point
+        return None
 
-def _classic_within(closest: Point, choices: Mapping[str, Any]) -> Point:
-    """Classic ML-kNN, changed only where the user's narrowing rules it out."""
-    return {name: value for name, value in closest.items() if name in CLASSIC or name in choices}
+    def _evaluate(self, learner: str, point: Point) -> Trial:
+        started, scores, failure = time.perf_counter(), NO_SCORES, None
+        try:
+            scores = self.validation.score(LEARNERS[learner].build, point)
+        except (ValueError, ArithmeticError, MemoryError) as error:
+            failure = f"{type(error).__name__}: {error}"
+        seconds = time.perf_counter() - started
+        return Trial(len(self.trials), learner, point, scores, seconds, failure)
+
+    def _spaces(self) -> dict[str, SearchSpace]:
+        settings, choices = self.settings, self.settings.choices
+        spaces = {
+            name: LEARNERS[name].space(self.data, settings.objective, settings.space == "wide")
+            for name in self._learners()
+        }
+        axes = dict.fromkeys(axis.name for space in spaces.values() for axis in space.axes)
+        for name in choices.keys() - axes.keys():
+            raise InputError(f"This search has no axis {name!r}. It has: {', '.join(axes)}.")
+        return {
+            name: space.narrowed(choices).capped("k", self.validation.largest_k)
+            for name, space in spaces.items()
+        }
+
+    def _learners(self) -> list[str]:
+        target, asked = target_of(self.data), self.settings.learners.split(",")
+        suited = [name for name, learner in LEARNERS.items() if target in learner.targets]
+        for name in set(asked) - {*suited, "all"}:
+            raise InputError(
+                f"{name} does not suit a {target} target. These do: {', '.join(suited)}."
+            )
+        chosen = [name for name in suited if name in asked or "all" in asked]
+        self.skipped = {name: why for name in chosen if (why := LEARNERS[name].obstacle(self.data))}
+        if len(self.skipped) == len(chosen):
+            raise InputError("\n".join(f"{name}: {why}" for name, why in self.skipped.items()))
+        return [name for name in chosen if name not in self.skipped]
 
 
 def _without_unseen_tags(data: Dataset) -> Dataset:

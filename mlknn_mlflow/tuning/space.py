@@ -1,6 +1,7 @@
 """A finite space of parameter points."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ class SearchSpace:
     starts: Sequence[Point] = ()
     """Good points to try first."""
     fixed: Point = field(default_factory=dict)
+    baseline: Point = field(default_factory=dict)
+    """The very first point. It may leave axes out, to keep the learner's defaults there."""
 
     def point(self, choose: Callable[[Axis], Any]) -> Point:
         """Build a point by choosing a value on each axis that matters."""
@@ -60,8 +63,22 @@ class SearchSpace:
 
     def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> "SearchSpace":
         """Keep only the given values on the named axes."""
-        names = [axis.name for axis in self.axes]
-        for name in choices.keys() - names:
-            raise InputError(f"This search has no axis {name!r}. It has: {', '.join(names)}.")
         axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]
-        return replace(self, axes=axes)
+        return self._with_axes(axes, changed=choices)
+
+    def capped(self, name: str, most: int) -> "SearchSpace":
+        """Drop the values of an ascending axis that there are too few rows for."""
+        axes = list(self.axes)
+        for place, axis in enumerate(axes):
+            if axis.name == name:
+                if axis.values[0] > most:
+                    raise InputError(f"{name} can be at most {most} with this few rows.")
+                axes[place] = axis._replace(values=axis.values[: bisect_right(axis.values, most)])
+        return self._with_axes(axes, changed=())
+
+    def _with_axes(self, axes: Sequence[Axis], changed: Container[str]) -> "SearchSpace":
+        """The baseline moves only as far as the new axes demand."""
+        space = replace(self, axes=axes)
+        closest = space.closest(self.baseline) if self.baseline else {}
+        kept = {name: closest[name] for name in closest if name in self.baseline or name in changed}
+        return replace(space, baseline=kept)

@@ -37,6 +37,8 @@ class Study:
 
     def propose(self) -> Point | None:
         """Give a new point, or None once the whole space has been tried."""
+        if self._space.baseline and not self._tried:
+            return self._space.baseline
         starts = map(self._space.closest, self._space.starts)
         if start := next(filter(self._is_new, starts), None):
             return start

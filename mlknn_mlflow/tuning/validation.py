@@ -1,7 +1,7 @@
 """Cross-validation on fixed folds, whose expensive stages are computed once for all trials."""
 
 import statistics
-import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from mlknn_mlflow.data import Dataset, stratified_folds, take_rows
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Cache, Memo
 from mlknn_mlflow.estimators.scoring import score_verdict
+from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.neighbors.threads import run_parallel
 
 _CACHE_BYTES = 1_500_000_000
@@ -21,7 +22,9 @@ class Scores(NamedTuple):
     mean: dict[str, float]
     spread: dict[str, float]
     """Standard deviations over the folds. Both skip folds in which a metric is undefined."""
-    seconds: float
+
+
+NO_SCORES = Scores(dict.fromkeys(METRICS, np.nan), dict.fromkeys(METRICS, np.nan))
 
 
 class CrossValidation:
@@ -33,8 +36,7 @@ class CrossValidation:
         self._data = data
         self._cache = Cache(_CACHE_BYTES)
 
-    def score(self, learner: type[MultiLabelClassifier], params: dict[str, Any]) -> Scores:
-        started = time.perf_counter()
+    def score(self, learner: Callable[..., MultiLabelClassifier], params: dict[str, Any]) -> Scores:
         run = run_parallel if len(self._data.Y) <= _SMALL_ROWS else map
         folds = list(
             run(lambda fold: self._score_fold(learner(**params), fold), range(len(self.folds)))
@@ -44,7 +46,7 @@ class CrossValidation:
             values = np.array([fold[name] for fold in folds if not np.isnan(fold[name])])
             mean[name] = statistics.fmean(values) if len(values) else np.nan
             spread[name] = float(values.std(ddof=1)) if len(values) > 1 else np.nan
-        return Scores(mean, spread, time.perf_counter() - started)
+        return Scores(mean, spread)
 
     def _score_fold(self, model: MultiLabelClassifier, fold: int) -> dict[str, float]:
         X, Y = self._data.X, self._data.Y

@@ -25,7 +25,9 @@ def all_metrics(model, X, Y):
 
 def logged_params(run):
     types = {"k": int, "blend": float}
-    return {name: types.get(name, str)(value) for name, value in run.data.params.items()}
+    params = {name: types.get(name, str)(value) for name, value in run.data.params.items()}
+    assert params.pop("learner") == "mlknn"
+    return params
 
 
 @pytest.mark.parametrize(("table", "space"), [(TRAIN, "paper"), (mixed_table(), "wide")])

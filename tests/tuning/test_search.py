@@ -3,7 +3,9 @@ import pytest
 
 from mlknn_mlflow import InputError, load_dataset
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.tuning.search import Search, Settings
+from mlknn_mlflow.tuning.background import run_until
+from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.settings import Settings
 from tests.support import numeric_table
 
 DATA = load_dataset(numeric_table(), labels="tags")
@@ -11,7 +13,7 @@ DATA = load_dataset(numeric_table(), labels="tags")
 
 def finished(data=DATA, **settings):
     search = Search(data, Settings(**settings))
-    list(search.run())
+    list(run_until(search))
     return search
 
 
@@ -61,7 +63,7 @@ def test_test_rows_steer_nothing():
         for test in (numeric_table(30, seed=1), other)
     )
     assert [trial.scores.mean for trial in one.trials] == [t.scores.mean for t in two.trials]
-    assert "only in test" not in two.refit_best().schema_.label_names
+    assert "only in test" not in two.refit(two.best()).schema_.label_names
 
 
 def test_shuffled_labels_score_at_chance():

@@ -1,0 +1,61 @@
+"""A search's data as MLflow dataset inputs, known by their content."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.entities import Dataset as MlflowDataset
+from mlflow.entities import DatasetInput, InputTag
+from scipy import sparse
+
+from mlknn_mlflow.data import Dataset
+
+
+def content_digest(X: Any, Y: np.ndarray) -> str:
+    if sparse.issparse(X):
+        parts = [X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data]
+    elif isinstance(X, pd.DataFrame):
+        parts = [_hash_column(values) for _, values in X.items()]
+    else:
+        parts = [X]
+    digest = hashlib.sha256(repr((X.shape, Y.shape)).encode())
+    for part in (*parts, Y):
+        digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()[:16]
+
+
+def _hash_column(values: pd.Series) -> np.ndarray:
+    if values.dtype == object:  # vectors
+        values = values.map(np.ndarray.tobytes, na_action="ignore")
+    return pd.util.hash_pandas_object(values, index=False).to_numpy()
+
+
+def dataset_inputs(data: Dataset) -> list[DatasetInput]:
+    inputs = []
+    for context, X, Y in (("training", data.X, data.Y), ("testing", data.X_test, data.Y_test)):
+        profile = {"num_rows": len(Y), "num_features": X.shape[1], "num_labels": Y.shape[1]}
+        dataset = MlflowDataset(
+            data.name,
+            content_digest(X, Y),
+            source_type="local",
+            source=json.dumps({"uri": data.source}),
+            profile=json.dumps(profile),
+        )
+        inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))
+    return inputs
+
+
+def data_identity(data: Dataset) -> dict[str, str]:
+    """Everything about the data that a score depends on."""
+
+    def digest(value: object) -> str:
+        return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+    return {
+        "training rows": content_digest(data.X, data.Y),
+        "test rows": content_digest(data.X_test, data.Y_test),
+        "columns": digest((data.feature_names, data.label_names)),
+        "groups": digest(None if data.groups is None else data.groups.tolist()),
+    }

@@ -1,0 +1,126 @@
+"""A search's parent run, which holds all that is needed to resume it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import RunInfo
+from mlflow.exceptions import MlflowException
+
+from mlknn_mlflow.errors import RESUME_NOTE, InputError
+from mlknn_mlflow.tracking.store import (
+    is_reachable,
+    limited_patience,
+    one_at_a_time,
+    without_passwords,
+)
+from mlknn_mlflow.tracking.trials import as_params, close_stale_children
+from mlknn_mlflow.tuning.settings import Settings
+
+_PLAN_TAG = "mlknn.search"
+_PLAN_FORMAT = 1
+
+
+class Plan(NamedTuple):
+    settings: dict[str, Any]
+    model_name: str
+    data: dict[str, str]
+    """Digests of the data's parts."""
+    loading: Mapping[str, Any]
+    """How the command line loaded the data."""
+
+    def store(self, client: MlflowClient, run_id: str) -> None:
+        fields = {"format": _PLAN_FORMAT, **self._asdict()}
+        client.set_tag(run_id, _PLAN_TAG, json.dumps(fields, default=str))
+
+    @classmethod
+    def of(cls, client: MlflowClient, run_id: str) -> "Plan":
+        stored = client.get_run(run_id).data.tags.get(_PLAN_TAG)
+        if stored is None:
+            raise InputError(f"Run {run_id} is not the parent run of a search.")
+        fields = json.loads(stored)
+        if fields.pop("format") != _PLAN_FORMAT:
+            raise InputError(f"A newer release started run {run_id}. Upgrade mlknn-mlflow.")
+        return cls(**fields)
+
+    def require_same(self, other: "Plan") -> None:
+        """Only the number of trials may change."""
+        before, now = (plan.settings | {"model_name": plan.model_name} for plan in (self, other))
+        changes = [
+            f"{name} was {before.get(name, 'not narrowed')}, not {now[name]}"
+            for name in now
+            if name != "trials" and now[name] != before.get(name)
+        ] or [f"the {part} differ" for part in self.data if self.data[part] != other.data[part]]
+        if changes:
+            raise InputError(
+                f"This search cannot be resumed: {'; '.join(changes)}. "
+                "Give it what it started with, or start a new search."
+            )
+
+
+@contextmanager
+def parent_run(
+    client: MlflowClient, name: str, experiment: str | None, resume: str | None
+) -> Iterator[RunInfo]:
+    """Resume a run, take over that of `mlflow run`, or start one, nested under any active run."""
+    outer = mlflow.active_run()
+    experiment_id: str | None
+    if resume:
+        experiment_id = client.get_run(resume).info.experiment_id
+    elif experiment:
+        experiment_id = _experiment_id(client, experiment)
+    else:
+        experiment_id = outer.info.experiment_id if outer else None
+    with one_at_a_time():  # MLFLOW_EXPERIMENT_NAME may have to be created
+        run = mlflow.start_run(resume, experiment_id, name, nested=outer is not None).info
+    status = "FAILED"
+    try:
+        yield run
+        status = "FINISHED"
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt):
+            status = "KILLED"
+        if not isinstance(error, InputError):
+            error.add_note(f"{RESUME_NOTE}{run.run_id}")
+        raise
+    finally:
+        _end(client, run, status)
+
+
+def _end(client: MlflowClient, run: RunInfo, status: str) -> None:
+    if status == "FINISHED" or is_reachable():
+        close_stale_children(client, run)
+        mlflow.end_run(status)
+    else:
+        with suppress(MlflowException), limited_patience(retries=0):
+            mlflow.end_run(status)
+
+
+def _experiment_id(client: MlflowClient, name: str) -> str:
+    try:
+        return client.create_experiment(name)
+    except MlflowException:
+        if found := client.get_experiment_by_name(name):
+            return found.experiment_id
+        raise
+
+
+def log_settings(client: MlflowClient, run_id: str, settings: Settings, source: str) -> None:
+    """Log what is not there yet: `mlflow run` has logged its parameters, spelled its own way."""
+    params = {
+        f"search/{name}" if name in settings.narrowing else name: value
+        for name, value in settings.flat().items()
+    } | {"data": without_passwords(source)}
+    taken = client.get_run(run_id).data.params
+    client.log_batch(run_id, params=[p for p in as_params(params) if p.key not in taken])
+
+
+def log_winner(client: MlflowClient, run_id: str, params: Mapping[str, Any], trials: int) -> None:
+    """A parameter can never change, so where a name is taken, the winner's go under a prefix."""
+    taken = client.get_run(run_id).data.params
+    if any(taken.get(name, str(value)) != str(value) for name, value in params.items()):
+        params = {f"best_of_{trials}/{name}": value for name, value in params.items()}
+    client.log_batch(run_id, params=as_params(params))

@@ -1,0 +1,132 @@
+"""A search's trials as child runs: writing them, and reading them back."""
+
+import json
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunInfo
+
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tuning.search import Trial
+from mlknn_mlflow.tuning.validation import Scores
+
+_MOST_PENDING = 4
+
+
+def as_metrics(prefix: str, values: Mapping[str, float], step: int = 0) -> list[Metric]:
+    """Undefined values are left out."""
+    now = int(time.time() * 1000)
+    return [
+        Metric(f"{prefix}/{name}", value, now, step)
+        for name, value in values.items()
+        if not math.isnan(value)
+    ]
+
+
+def trial_metrics(trial: Trial, objective: str) -> list[Metric]:
+    spread = {objective: trial.scores.spread[objective]}
+    return as_metrics("cv", trial.scores.mean) + as_metrics("cv_std", spread)
+
+
+def as_params(values: Mapping[str, Any]) -> list[Param]:
+    return [Param(name, str(value)) for name, value in values.items() if value is not None]
+
+
+class TrialLog:
+    """Writes child runs on a thread of its own, while the next trial is computed."""
+
+    def __init__(self, client: MlflowClient, parent: RunInfo, objective: str) -> None:
+        self._client, self._parent, self._objective = client, parent, objective
+        self._writer = ThreadPoolExecutor(1)
+        self._pending: deque[Future[None]] = deque()
+        self._broken = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._writer:
+            self._wait_until(pending=0)
+
+    def add(self, trial: Trial) -> None:
+        """Queue a trial. Raises the error of an earlier one that could not be written."""
+        self._pending.append(self._writer.submit(self._write_in_turn, trial, time.time()))
+        self._wait_until(_MOST_PENDING)
+
+    def _wait_until(self, pending: int) -> None:
+        while len(self._pending) > pending or (self._pending and self._pending[0].done()):
+            self._pending.popleft().result()
+
+    def _write_in_turn(self, trial: Trial, ended: float) -> None:
+        """After a failure write nothing more, so that the stored trials have no gap."""
+        if not self._broken:
+            self._broken = True
+            self._write(trial, ended)
+            self._broken = False
+
+    def _write(self, trial: Trial, ended: float) -> None:
+        tags = {
+            "mlflow.parentRunId": self._parent.run_id,
+            "trial": str(trial.number),
+            "mlknn.point": json.dumps(trial.params),  # MLflow's params lose their types
+        }
+        run_id = self._client.create_run(
+            self._parent.experiment_id,
+            start_time=int((ended - trial.seconds) * 1000),
+            tags=tags | ({"error": trial.error[:5000]} if trial.error else {}),
+            run_name=trial.name,
+        ).info.run_id
+        self._client.log_batch(
+            run_id,
+            trial_metrics(trial, self._objective),
+            as_params({"learner": trial.learner} | trial.params),
+            synchronous=True,
+        )
+        status = "FAILED" if trial.error else "FINISHED"
+        self._client.set_terminated(run_id, status, int(ended * 1000))
+
+
+def _children(client: MlflowClient, parent: RunInfo, condition: str = "") -> Iterator[Run]:
+    query, token = f"tags.mlflow.parentRunId = '{parent.run_id}' {condition}", None
+    while True:
+        page = client.search_runs([parent.experiment_id], query, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def close_stale_children(client: MlflowClient, parent: RunInfo) -> None:
+    """A killed process, or a request that was sent twice, leaves a half-written child."""
+    for run in list(_children(client, parent, "AND status = 'RUNNING'")):
+        client.set_terminated(run.info.run_id, "KILLED")
+
+
+def read_trials(client: MlflowClient, parent: RunInfo) -> list[Trial]:
+    """The trials that were written whole, in order."""
+    trials = [
+        _read_trial(run)
+        for run in _children(client, parent)
+        if run.info.status in ("FINISHED", "FAILED") and "mlknn.point" in run.data.tags
+    ]
+    return sorted(trials, key=lambda trial: trial.number)
+
+
+def _read_trial(run: Run) -> Trial:
+    tags, logged = run.data.tags, run.data.metrics
+    mean, spread = (
+        {name: logged.get(f"{prefix}/{name}", math.nan) for name in METRICS}
+        for prefix in ("cv", "cv_std")
+    )
+    return Trial(
+        number=int(tags["trial"]),
+        learner=run.data.params["learner"],
+        params=json.loads(tags["mlknn.point"]),
+        scores=Scores(mean, spread),
+        seconds=(run.info.end_time - run.info.start_time) / 1000,
+        error=tags.get("error"),
+    )
