@@ -46,6 +46,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     scaling: str
     feature_weights: str
     cut_for: str | None
+    row_ids_: list[str] | None
+    """What to call the training rows in an explanation; without them, their positions."""
 
     @abstractmethod
     def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> np.ndarray | None:
@@ -106,14 +108,17 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
         self._cut = (
             Cut.fit(scores, Y, self.cut_for) if scores is not None and self.cut_for else Cut()
         )
-        self._classes = None
+        self._classes = self.row_ids_ = None
         self.schema_ = schema
         return self
 
     def judge(self, X: Any, memo: Memo | None = None) -> Verdict:
         """Give predictions, decision values and probabilities for the price of one."""
         memo = memo or Memo()
-        scores = self._scores(self._rows(X, memo), memo).round(_DIGITS)
+        return self._verdict(self._scores(self._rows(X, memo), memo))
+
+    def _verdict(self, scores: np.ndarray) -> Verdict:
+        scores = scores.round(_DIGITS)
         decisions, probabilities = self._cut.decide(scores), self._cut.probabilities(scores)
         if not self.schema_.multiclass:
             return Verdict(decisions > 0, decisions, probabilities)
@@ -167,6 +172,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
             "params": self.get_params(deep=False),
             "schema": asdict(self.schema_),
             "classes": None if self._classes is None else self._classes.tolist(),
+            "row_ids": self.row_ids_,
             "fingerprints": self._fingerprints,
             "encoder": self._encoder.state,
             "space": self._space._asdict(),
@@ -179,6 +185,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
         model = cls(**state["params"])
         model.schema_ = Schema.from_dict(state["schema"])
         model._classes = None if state["classes"] is None else np.array(state["classes"])
+        model.row_ids_ = state["row_ids"]
         model._fingerprints = state["fingerprints"]
         model._encoder = Encoder(state["encoder"])
         model._space = Space(**state["space"])

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.base import MultiLabelClassifier, check_choice
+from mlknn_mlflow.estimators.base import MultiLabelClassifier, Verdict, check_choice
 from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.memo import Memo
-from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
+from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS, Fitted
 from mlknn_mlflow.estimators.ridge import RIDGES
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS, count_votes
 from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex
@@ -79,23 +79,53 @@ class MLkNNClassifier(MultiLabelClassifier):
             return self._index.leave_one_out(self.k_)
         return self._index.query(self._rows(X, Memo()), self.k_)
 
+    def explain(self, X: Any) -> list[list[dict[str, Any]]]:
+        """Give the `id`, `distance` and `labels` of each row's k nearest training rows."""
+        distances, indices = self.kneighbors(X)
+        names, ids = np.array(self.schema_.label_names, dtype=object), self.row_ids_
+        starts, labels = self._labels.indptr, self._labels.indices
+        return [
+            [
+                {
+                    "id": ids[row] if ids else str(row),
+                    "distance": distance,
+                    "labels": names[labels[starts[row] : starts[row + 1]]].tolist(),
+                }
+                for row, distance in zip(rows, lengths, strict=True)
+            ]
+            for rows, lengths in zip(indices.tolist(), distances.tolist(), strict=True)
+        ]
+
+    def judge_left_out(self) -> tuple[Verdict, np.ndarray]:
+        """Judge each training row by the other rows' votes; also give the true labels."""
+        check_is_fitted(self)
+        Y = self._labels.toarray()
+        votes = self._left_out_votes(Y, Memo())[0]
+        scores = POSTPROCESSORS[self.postprocessor].score(self._post_fit, votes, self.k_)
+        return self._verdict(scores), Y
+
     def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> np.ndarray | None:
         self._check_parameters()
         self._remember(rows, memo("labels", lambda: sparse.csr_matrix(Y)), memo)
-        self._ridge_fit = ridge_scores = None
+        votes, self._ridge_fit = self._left_out_votes(Y, memo)
+        self._prepare_ridge(memo)
+        postprocessor = POSTPROCESSORS[self.postprocessor]
+        self._post_fit = postprocessor.fit(votes, Y, self.k_)
+        return postprocessor.score(self._post_fit, votes, self.k_) if self.cut_for else None
+
+    def _left_out_votes(self, Y: np.ndarray, memo: Memo) -> tuple[np.ndarray, Fitted | None]:
+        """The training rows' own votes, and the ridge that was fitted to get them."""
+        ridge_fit = ridge_scores = None
         if self.blend:
-            self._ridge_fit, ridge_scores = memo(
-                self._in_space("ridge", self.ridge), lambda: RIDGES[self.ridge].fit(rows, Y)
+            ridge_fit, ridge_scores = memo(
+                self._in_space("ridge", self.ridge),
+                lambda: RIDGES[self.ridge].fit(self._training_rows, Y),
             )
-            self._prepare_ridge(memo)
         graph = memo(
             self._in_space("graph", self.distance),
             lambda: self._index.leave_one_out(self._depth(memo)),
         )
-        votes = self._votes(graph, ridge_scores)
-        postprocessor = POSTPROCESSORS[self.postprocessor]
-        self._post_fit = postprocessor.fit(votes, Y, self.k_)
-        return postprocessor.score(self._post_fit, votes, self.k_) if self.cut_for else None
+        return self._votes(graph, ridge_scores), ridge_fit
 
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
         graph = memo(

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators.inputs import Matrix
+from mlknn_mlflow.estimators.postprocessors import Fitted
 from mlknn_mlflow.estimators.solver import conjugate_gradients
 from mlknn_mlflow.neighbors.pairwise import ManhattanTable
 from mlknn_mlflow.neighbors.threads import run_parallel
@@ -21,8 +22,6 @@ MAX_KERNEL_ROWS = 10_000
 _KERNEL_PENALTY = 0.3
 _LINEAR_PENALTY = 3.0  # times the rows' total variance, so that units do not matter
 _PARTS = 5
-
-Fitted = dict[str, np.ndarray]
 
 
 class Ridge(NamedTuple):
