@@ -111,6 +111,7 @@ def predict(
     output: Annotated[Path | None, _option("The CSV to write. Default: standard output.")] = None,
     top_k: Annotated[int | None, _option("Give each row its best labels, this many.")] = None,
     threshold: Annotated[float | None, _option("Give the labels likelier than this.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the nearest rows.")] = False,
 ) -> None:
     """Label each row of a file."""
     from mlknn_mlflow.data import read_rows, write_csv
@@ -120,11 +121,13 @@ def predict(
         raise InputError(f"--output would replace the input, {file}. Choose another file.")
     model = _load(model_uri)
     X, ids = read_rows(file, model.schema_)
-    answers = answer(model, X, top_k, threshold)
+    answers = answer(model, X, top_k, threshold, explain)
     table = ids.reset_index(drop=True).assign(
         labels=["|".join(names) for names in answers["labels"]],
         scores=["|".join([f"{score:.4f}" for score in scores]) for scores in answers["scores"]],
     )
+    if explain:
+        table["neighbors"] = [json.dumps(rows, ensure_ascii=False) for rows in answers["neighbors"]]
     write_csv(table, output)
 
 
@@ -196,7 +199,8 @@ def main() -> None:
 @contextmanager
 def _resumable(data: str) -> Iterator[None]:
     """Treat SIGTERM like Ctrl-C, and say how to go on with a search that was stopped."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     try:
         yield
     except (KeyboardInterrupt, InputError) as error:

@@ -16,7 +16,7 @@ from rich.table import Table
 
 if TYPE_CHECKING:
     from mlknn_mlflow.tracking.result import TuneResult
-    from mlknn_mlflow.tuning.search import Search
+    from mlknn_mlflow.tuning.search import Search, Trial
 
 _BEST_TRIALS = 5
 _BAR_WIDTH = 24
@@ -87,17 +87,21 @@ def show_result(result: "TuneResult") -> None:
 
 def _trial_table(result: "TuneResult") -> Table:
     table = _table("trial", result.objective, "± sd", "parameters")
-    shown = result.ranked[:_BEST_TRIALS]
-    shown += [trial for trial in result.ranked[_BEST_TRIALS:] if trial.number == 0]
+    ranked = [trial for trial in result.ranked if not trial.error]
+    shown = ranked[:_BEST_TRIALS] + [trial for trial in ranked[_BEST_TRIALS:] if trial.number == 0]
     for trial in shown:
         table.add_row(
             str(trial.number),
             _number(trial.scores.mean[result.objective]),
             _number(trial.scores.spread[result.objective]),
-            trial.description,
+            trial.description + _screened(trial),
             style="bold" if trial is shown[0] else None,
         )
     return table
+
+
+def _screened(trial: "Trial") -> str:
+    return f" (only screened, on {trial.sample:,} rows)" if trial.sample else ""
 
 
 def _learner_table(result: "TuneResult") -> Table:
@@ -105,7 +109,7 @@ def _learner_table(result: "TuneResult") -> Table:
     for learner in dict.fromkeys(trial.learner for trial in result.ranked):
         trials = [trial for trial in result.ranked if trial.learner == learner]
         table.add_row(
-            learner,
+            learner + _screened(trials[0]),
             *(_number(values[result.objective]) for values in trials[0].scores),
             str(len(trials)),
             f"{sum(trial.seconds for trial in trials) / len(trials):.2f}",

@@ -1,10 +1,12 @@
 """Small tables and real processes, for tests all over the package."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -96,3 +98,24 @@ def _is_up(address):
     with suppress(requests.ConnectionError):
         return requests.get(f"{address}/health", timeout=60).ok
     return False
+
+
+@contextmanager
+def postgres():
+    """Run PostgreSQL on loopback, and give the URI of an empty database."""
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def control(*arguments):
+            command = ["pg_ctl", "--silent", "-D", "data", *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder)
+
+        control("initdb", "-o", "-A trust -U mlflow --no-sync")
+        control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
+        try:
+            yield f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
+        finally:
+            control("stop", "-m", "immediate")

@@ -11,7 +11,11 @@ from mlknn_mlflow.estimators import MultiLabelClassifier
 
 
 def answer(
-    model: MultiLabelClassifier, X: Any, top_k: int | None = None, threshold: float | None = None
+    model: MultiLabelClassifier,
+    X: Any,
+    top_k: int | None = None,
+    threshold: float | None = None,
+    explain: bool = False,
 ) -> pd.DataFrame:
     """`top_k` and `threshold` replace the model's own cut; given both, a label must pass both."""
     names = np.array(model.schema_.label_names, dtype=object)
@@ -33,4 +37,11 @@ def answer(
         flat = values.tolist()
         for row, (start, stop) in enumerate(spans):
             cells[row, column] = flat[start:stop][:top_k]
-    return pd.DataFrame(cells, columns=["labels", "scores"], dtype=object)
+    answers = pd.DataFrame(cells, columns=["labels", "scores"], dtype=object)
+    return answers.assign(neighbors=_neighbors(model, X)) if explain else answers
+
+
+def _neighbors(model: MultiLabelClassifier, X: Any) -> pd.Series:
+    if not hasattr(model, "explain"):
+        raise InputError("Only ML-kNN has neighbours to show, and this model is another learner.")
+    return pd.Series(model.explain(X), dtype=object)

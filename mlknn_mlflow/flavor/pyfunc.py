@@ -1,5 +1,6 @@
 """The model behind MLflow's generic interface and its HTTP endpoint."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,42 @@ from scipy import sparse
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.flavor.answers import answer
-from mlknn_mlflow.flavor.storage import read_model
+from mlknn_mlflow.flavor.storage import allows_explain, read_model
 from mlknn_mlflow.schema import Schema
+
+MAX_ROWS = 100_000
 
 
 class ServedModel:
-    def __init__(self, model: MultiLabelClassifier) -> None:
-        self._model = model
+    def __init__(self, model: MultiLabelClassifier, allow_explain: bool) -> None:
+        self._model, self._allow_explain = model, allow_explain
         # A row of gaps compiles the kernels, so that the first caller does not wait for it.
-        self.predict(np.full((1, model.n_features_in_), np.nan))
+        with suppress(ValueError):  # a user's pipeline may refuse gaps
+            answer(model, np.full((1, len(model.schema_.features)), np.nan))
 
     def get_raw_model(self) -> MultiLabelClassifier:
         return self._model
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return answer(self._model, as_table(model_input, self._model.schema_), **(params or {}))
+            return self._answer(as_table(model_input, self._model.schema_), params or {})
         except InputError as error:  # the client sees only the text of MLflow's own errors
             raise MlflowException.invalid_parameter_value(str(error)) from error
 
+    def _answer(self, X: Any, params: dict[str, Any]) -> pd.DataFrame:
+        if X.shape[0] > MAX_ROWS:
+            raise InputError(
+                f"A request holds at most {MAX_ROWS:,} rows, and this one has {X.shape[0]:,}. "
+                "Send it in parts, or use `mlknn predict`."
+            )
+        explain = bool(params.get("explain"))
+        if explain and not self._allow_explain:
+            raise InputError("This model was not logged with allow_explain=True.")
+        return answer(self._model, X, params.get("top_k"), params.get("threshold"), explain)
+
 
 def _load_pyfunc(data_path: str) -> ServedModel:
-    return ServedModel(read_model(Path(data_path)))
+    return ServedModel(read_model(Path(data_path)), allows_explain(Path(data_path)))
 
 
 def as_table(payload: Any, schema: Schema) -> Any:

@@ -28,9 +28,13 @@ def as_metrics(prefix: str, values: Mapping[str, float], step: int = 0) -> list[
     ]
 
 
+def _prefix(sample: int | None) -> str:
+    return "screening" if sample else "cv"
+
+
 def trial_metrics(trial: Trial, objective: str) -> list[Metric]:
     spread = {objective: trial.scores.spread[objective]}
-    return as_metrics("cv", trial.scores.mean) + as_metrics("cv_std", spread)
+    return as_metrics(_prefix(trial.sample), trial.scores.mean) + as_metrics("cv_std", spread)
 
 
 def as_params(values: Mapping[str, Any]) -> list[Param]:
@@ -84,7 +88,7 @@ class TrialLog:
         self._client.log_batch(
             run_id,
             trial_metrics(trial, self._objective),
-            as_params({"learner": trial.learner} | trial.params),
+            as_params({"learner": trial.learner, "screening_rows": trial.sample} | trial.params),
             synchronous=True,
         )
         status = "FAILED" if trial.error else "FINISHED"
@@ -118,9 +122,10 @@ def read_trials(client: MlflowClient, parent: RunInfo) -> list[Trial]:
 
 def _read_trial(run: Run) -> Trial:
     tags, logged = run.data.tags, run.data.metrics
+    sample = int(run.data.params.get("screening_rows", 0)) or None
     mean, spread = (
         {name: logged.get(f"{prefix}/{name}", math.nan) for name in METRICS}
-        for prefix in ("cv", "cv_std")
+        for prefix in (_prefix(sample), "cv_std")
     )
     return Trial(
         number=int(tags["trial"]),
@@ -129,4 +134,5 @@ def _read_trial(run: Run) -> Trial:
         scores=Scores(mean, spread),
         seconds=(run.info.end_time - run.info.start_time) / 1000,
         error=tags.get("error"),
+        sample=sample,
     )

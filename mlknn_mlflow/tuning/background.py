@@ -14,7 +14,7 @@ _LONGEST_WAIT = 0.5  # a signal that another thread received is noticed only bet
 
 
 def run_until(search: Search, deadline: float = math.inf) -> Iterator[Trial]:
-    """Record and yield each trial. Past the deadline (of `time.monotonic`), one score will do.
+    """Record and yield each trial. Past the deadline (of `time.monotonic`), one full score will do.
 
     Trials are computed on another thread, since a compiled kernel cannot be interrupted. One that
     is abandoned runs to its end there, and is never recorded.
@@ -31,7 +31,8 @@ def run_until(search: Search, deadline: float = math.inf) -> Iterator[Trial]:
             results.put(error)
 
     def is_over() -> bool:
-        return time.monotonic() > deadline and any(not trial.error for trial in search.trials)
+        search.out_of_time = time.monotonic() > deadline
+        return search.out_of_time and search.has_winner()
 
     Thread(target=compute, daemon=True).start()
     wanted.put(True)

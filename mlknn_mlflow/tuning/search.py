@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Memo
@@ -20,7 +20,9 @@ from mlknn_mlflow.tuning.mlknn_space import CLASSIC
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.space import Point, SearchSpace
 from mlknn_mlflow.tuning.study import Study
-from mlknn_mlflow.tuning.validation import NO_SCORES, CrossValidation, Scores
+from mlknn_mlflow.tuning.validation import NO_SCORES, CrossValidation, Scores, screening_split
+
+_FINALISTS = 2
 
 
 class Trial(NamedTuple):
@@ -30,6 +32,8 @@ class Trial(NamedTuple):
     scores: Scores
     seconds: float
     error: str | None = None
+    sample: int | None = None
+    """For a screening trial, the training rows of its one split. Such a trial cannot win."""
 
     @property
     def name(self) -> str:
@@ -52,6 +56,8 @@ class Trial(NamedTuple):
 
 
 class Search:
+    """On large data most trials only screen points on a sample; the last ones test the best."""
+
     leader: Trial
     """The best trial so far."""
 
@@ -60,38 +66,51 @@ class Search:
         self.trials: list[Trial] = []
         self.skipped: dict[str, str] = {}
         """Why each learner that was asked for takes no part."""
-        self.validation = CrossValidation(self.data, settings.folds, settings.seed)
-        spaces = self._spaces()
-        ks = [
-            max(axis.values) for space in spaces.values() for axis in space.axes if axis.name == "k"
-        ]
-        self.validation.depth = max(ks, default=0) + 1
+        self.out_of_time = False
+        folds = stratified_folds(self.data.Y, settings.folds, settings.seed, self.data.groups)
+        sample = screening_split(self.data, folds[0], settings.seed)
+        spaces = self._spaces(min(len(train) for train, _ in ([sample] if sample else folds)) - 1)
+        axes = [axis for space in spaces.values() for axis in space.axes]
+        depth = 1 + max((max(axis.values) for axis in axes if axis.name == "k"), default=0)
+        self.validation = CrossValidation(self.data, folds, 0 if sample else depth)
+        self._screening = CrossValidation(self.data, [sample], depth) if sample else None
         self._studies = {name: Study(space, settings.seed) for name, space in spaces.items()}
 
     def run(self) -> Iterator[Trial]:
         """Yield trials until there are enough, or the space is used up. `record` each in turn."""
-        while len(self.trials) < self.settings.trials and (proposal := self._propose()):
-            yield self._evaluate(*proposal)
+        while (left := self.settings.trials - len(self.trials)) > 0:
+            finalist = self._next_finalist()
+            ending = left <= _FINALISTS or self.out_of_time
+            if not (ending and finalist) and (proposal := self._propose()):
+                yield self._evaluate(*proposal, self._screening if left > 1 else None)
+            elif finalist:
+                yield self._evaluate(finalist.learner, finalist.params, None)
+            else:
+                return
 
     def record(self, trial: Trial) -> None:
         """Take note of a trial, be it fresh from `run` or from an earlier process."""
-        if not self.trials or self.gain(trial) > self.gain(self.leader):
+        if not self.trials or self._standing(trial) > self._standing(self.leader):
             self.leader = trial
         self.trials.append(trial)
-        self._studies[trial.learner].record(trial.params, self.gain(trial))
+        if bool(trial.sample) == bool(self._screening):  # TPE compares like with like
+            self._studies[trial.learner].record(trial.params, self.gain(trial))
+
+    def has_winner(self) -> bool:
+        return bool(self.trials) and not (self.leader.error or self.leader.sample)
 
     def gain(self, trial: Trial) -> float:
         objective = self.settings.objective
         return float(METRICS[objective].gain(trial.scores.mean[objective]))
 
     def ranked(self) -> list[Trial]:
-        """Best first; the earlier of equals comes first."""
-        return sorted(self.trials, key=self.gain, reverse=True)
+        """Best first, fully evaluated before screened; the earlier of equals comes first."""
+        return sorted(self.trials, key=self._standing, reverse=True)
 
     def best(self) -> Trial:
         best = self.leader
-        if best.error:
-            raise InputError(f"No trial has a score. The first failed with: {best.error}")
+        if not self.has_winner():
+            raise InputError(f"No trial has a score. The last failed with: {self.trials[-1].error}")
         if self.gain(best) == -math.inf:
             raise InputError(
                 f"{self.settings.objective} is undefined in every fold of these rows. "
@@ -103,6 +122,16 @@ class Search:
         model = LEARNERS[trial.learner].build(**trial.params)
         return model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
 
+    def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
+        return not trial.error, not trial.sample, self.gain(trial)
+
+    def _next_finalist(self) -> Trial | None:
+        if not self._screening:
+            return None
+        done = [(trial.learner, trial.params) for trial in self.trials if not trial.sample]
+        best = [trial for trial in self.ranked() if trial.sample and not trial.error][:_FINALISTS]
+        return next((trial for trial in best if (trial.learner, trial.params) not in done), None)
+
     def _propose(self) -> tuple[str, Point] | None:
         """The learner with the fewest trials goes next, so that all get the same share."""
         counts = Counter(trial.learner for trial in self.trials)
@@ -111,16 +140,17 @@ class Search:
                 return learner, point
         return None
 
-    def _evaluate(self, learner: str, point: Point) -> Trial:
+    def _evaluate(self, learner: str, point: Point, screening: CrossValidation | None) -> Trial:
         started, scores, failure = time.perf_counter(), NO_SCORES, None
         try:
-            scores = self.validation.score(LEARNERS[learner].build, point)
+            scores = (screening or self.validation).score(LEARNERS[learner].build, point)
         except (ValueError, ArithmeticError, MemoryError) as error:
             failure = f"{type(error).__name__}: {error}"
         seconds = time.perf_counter() - started
-        return Trial(len(self.trials), learner, point, scores, seconds, failure)
+        sample = len(screening.folds[0][0]) if screening else None
+        return Trial(len(self.trials), learner, point, scores, seconds, failure, sample)
 
-    def _spaces(self) -> dict[str, SearchSpace]:
+    def _spaces(self, largest_k: int) -> dict[str, SearchSpace]:
         settings, choices = self.settings, self.settings.choices
         spaces = {
             name: LEARNERS[name].space(self.data, settings.objective, settings.space == "wide")
@@ -130,8 +160,7 @@ class Search:
         for name in choices.keys() - axes.keys():
             raise InputError(f"This search has no axis {name!r}. It has: {', '.join(axes)}.")
         return {
-            name: space.narrowed(choices).capped("k", self.validation.largest_k)
-            for name, space in spaces.items()
+            name: space.narrowed(choices).capped("k", largest_k) for name, space in spaces.items()
         }
 
     def _learners(self) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import mlflow
 import numpy as np
 import pytest
 import requests
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.xdist_group("endpoint")
 @pytest.fixture(scope="module")
 def post(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served") / "model"
-    save_model(MODEL, folder)
+    save_model(MODEL, folder, allow_explain=True)
     store = {"MLFLOW_TRACKING_URI": f"sqlite:///{folder.parent}/mlflow.db"}
     with server("models", "serve", "-m", folder, "--env-manager", "local", env=store) as address:
 
@@ -119,6 +120,7 @@ def test_top_k_and_threshold_replace_the_models_cut(post):
         ({"dataframe_records": [ROW | {"vector": [1, 2]}]}, "3 numbers"),
         ({"dataframe_records": [ROW | {"day": "soon"}]}, "'day', row 1"),
         ({"inputs": [[1, 2, 3]]}, "3 features"),
+        ({"inputs": [[0]] * 100_001}, "at most 100,000 rows"),
         ({"inputs": {"price": [1, 2], "note": ["a"]}}, "differ in length"),
         ({"inputs": ROW, "params": {"top_k": 0}}, "top_k must be"),
         ({"inputs": ROW, "params": {"threshold": 1.5}}, "threshold must be"),
@@ -126,3 +128,19 @@ def test_top_k_and_threshold_replace_the_models_cut(post):
 )
 def test_a_bad_request_gets_400_with_its_cause(post, payload, cause):
     assert cause in post(payload, status=400)
+
+
+def test_neighbours_come_only_when_asked_for(post):
+    assert post({"inputs": ROW})[0].keys() == {"labels", "scores"}
+    neighbors = post({"inputs": ROW, "params": {"explain": True}})[0]["neighbors"]
+    distances, indices = MODEL.kneighbors(DATA.X_test[:1])
+    assert [row["distance"] for row in neighbors] == distances[0].tolist()
+    assert [row["id"] for row in neighbors] == [str(index) for index in indices[0]]
+    nearest = np.flatnonzero(DATA.Y[indices[0, 0]])
+    assert neighbors[0]["labels"] == [DATA.label_names[label] for label in nearest]
+
+
+def test_neighbours_stay_hidden_unless_the_owner_allows_them(tmp_path):
+    save_model(MODEL, tmp_path)
+    answers = mlflow.pyfunc.load_model(str(tmp_path)).predict(ROWS, {"explain": True})
+    assert answers.columns.tolist() == ["labels", "scores"]

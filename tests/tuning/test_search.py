@@ -95,3 +95,16 @@ def test_shuffled_labels_score_at_chance():
 def test_wrong_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         Search(DATA, Settings(**settings))
+
+
+def test_on_large_data_points_are_screened_and_only_a_full_trial_wins():
+    data = load_dataset(numeric_table(26_000), labels="tags")
+    search = finished(data, trials=8, space="paper", folds=2)
+    assert [bool(trial.sample) for trial in search.trials] == [True] * 6 + [False] * 2
+    screened = sorted(search.trials[:6], key=search.gain, reverse=True)
+    assert [trial.params for trial in search.trials[6:]] == [trial.params for trial in screened[:2]]
+    assert search.best() in search.trials[6:]
+
+    hurried = Search(data, Settings(space="paper", folds=2))
+    assert len(list(run_until(hurried, deadline=0))) == 2
+    assert hurried.best().sample is None
