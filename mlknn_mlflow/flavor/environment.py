@@ -12,9 +12,11 @@ _SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scip
 _PACKAGE = Path(__file__).parent.parent
 
 
-def write_environment(folder: Path, extra_requirements: Sequence[str]) -> dict[str, str]:
-    """Return the files' names, as `pyfunc.add_to_model` takes them."""
-    requirements = [f"{name}=={version(name)}" for name in _SERVING_PACKAGES]
+def write_environment(
+    folder: Path, packages: Sequence[str], extra_requirements: Sequence[str]
+) -> dict[str, str]:
+    """Pin `packages` beside the usual ones. Return the files' names, for `add_to_model`."""
+    requirements = [f"{name}=={version(name)}" for name in (*_SERVING_PACKAGES, *packages)]
     requirements += extra_requirements
     python = platform.python_version()
     files = {

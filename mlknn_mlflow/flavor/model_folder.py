@@ -15,12 +15,14 @@ import pandas as pd
 from mlflow.models import Model, ModelSignature
 from mlflow.models.model import ModelInfo
 from scipy import sparse
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow import __version__
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.flavor.environment import write_environment
+from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.flavor.signature import signature_for
 from mlknn_mlflow.flavor.storage import FORMAT_VERSION, read_model, write_model
 
@@ -29,12 +31,13 @@ _DATA = "data"
 
 
 def save_model(
-    model: MultiLabelClassifier,
+    model: MultiLabelClassifier | Pipeline,
     path: str | os.PathLike[str],
     *,
     feature_names: Sequence[str] | None = None,
     label_names: Sequence[str] | None = None,
     column_signature: bool = False,
+    allow_explain: bool = False,
     signature: ModelSignature | None = None,
     input_example: Any = None,
     extra_pip_requirements: Sequence[str] = (),
@@ -45,31 +48,34 @@ def save_model(
 
     Parameters
     ----------
+    model : one of our classifiers, or a scikit-learn Pipeline that ends in one
     path : a folder that is empty or does not exist yet
     feature_names, label_names : names for a model that was fitted on bare arrays
     column_signature : list every input column in the signature, for registries that demand it
+    allow_explain : let callers of the served model ask for the training rows nearest to theirs
     signature : your own signature, in place of ours
     input_example : a few rows to store as a sample request
     """
-    if not isinstance(model, MultiLabelClassifier):
-        raise InputError(f"This flavor stores its own classifiers, not a {type(model).__name__}.")
-    check_is_fitted(model)
-    model = _renamed(model, feature_names, label_names)
+    model = _renamed(_storable(model, input_example), feature_names, label_names)
+    if allow_explain and not isinstance(model, MLkNNClassifier):
+        raise InputError("allow_explain needs an MLkNNClassifier, outside a Pipeline.")
     target = Path(path).absolute()
     if target.exists() and (target.is_file() or any(target.iterdir())):
         raise InputError(f"{path} already exists and is not empty. Remove it, or choose another.")
 
     mlflow_model = mlflow_model or Model()
-    mlflow_model.signature = signature or signature_for(model.schema_, column_signature)
+    mlflow_model.signature = signature or signature_for(
+        model.schema_, column_signature, allow_explain
+    )
     mlflow_model.metadata = metadata or mlflow_model.metadata
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as scratch:
         folder = Path(scratch, "model")
         folder.mkdir()
-        write_model(model, folder / _DATA)
+        packages = write_model(model, folder / _DATA, allow_explain)
         if input_example is not None:
             mlflow_model.saved_input_example_info = _write_example(input_example, folder)
-        environment = write_environment(folder, extra_pip_requirements)
+        environment = write_environment(folder, packages, extra_pip_requirements)
         mlflow.pyfunc.add_to_model(mlflow_model, __package__, data=_DATA, **environment)
         mlflow_model.add_flavor(
             FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION, package_version=__version__
@@ -81,7 +87,7 @@ def save_model(
 
 
 def log_model(
-    model: MultiLabelClassifier,
+    model: MultiLabelClassifier | Pipeline,
     name: str = "model",
     *,
     registered_model_name: str | None = None,
@@ -110,9 +116,22 @@ def load_model(model_uri: str | os.PathLike[str]) -> MultiLabelClassifier:
         return read_model(folder / _DATA)
 
 
+def _storable(model: Any, example: Any) -> MultiLabelClassifier | StoredPipeline:
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if not isinstance(last, MultiLabelClassifier):
+        raise InputError(
+            "This flavor stores its own classifiers, and pipelines that end in one, "
+            f"not a {type(last).__name__}."
+        )
+    check_is_fitted(last)
+    return model if last is model else StoredPipeline.of(model, example)
+
+
 def _renamed(
-    model: MultiLabelClassifier, features: Sequence[str] | None, labels: Sequence[str] | None
-) -> MultiLabelClassifier:
+    model: MultiLabelClassifier | StoredPipeline,
+    features: Sequence[str] | None,
+    labels: Sequence[str] | None,
+) -> MultiLabelClassifier | StoredPipeline:
     schema = model.schema_
     for option, names, own in (
         ("feature_names", features, schema.features),

@@ -1,64 +1,128 @@
 """A model's state on disk: one JSON file and one archive of plain arrays, never a pickle."""
 
+import hashlib
 import json
-import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
+from mlknn_mlflow.flavor import sklearn_objects
+from mlknn_mlflow.flavor.pipelines import StoredPipeline
+from mlknn_mlflow.flavor.soundness import check_soundness
 
 FORMAT_VERSION = 1
 _STATE_FILE = "model.json"
 _ARRAYS_FILE = "arrays.npz"
 
 
-def write_model(model: MultiLabelClassifier, folder: Path) -> None:
+def write_model(
+    model: MultiLabelClassifier | StoredPipeline, folder: Path, allow_explain: bool = False
+) -> list[str]:
+    """Return the further packages that reading the model will need."""
     arrays: dict[str, Any] = {}
+    packages = set()
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if sparse.issparse(value):
             return {"$csr": [value.data, value.indices, value.indptr], "shape": value.shape}
-        if not isinstance(value, np.ndarray):
-            raise TypeError(f"A model cannot store a {type(value).__name__}.")
-        arrays[str(len(arrays))] = value
-        return {"$array": str(len(arrays) - 1)}
+        if isinstance(value, np.ndarray):
+            arrays[str(len(arrays))] = value
+            return {"$array": str(len(arrays) - 1)}
+        packages.add("skops")
+        return {"$skops": np.frombuffer(sklearn_objects.to_bytes(value), np.uint8)}
 
-    state = {"format_version": FORMAT_VERSION, "learner": "mlknn", **model.export_state()}
-    text = json.dumps(state, default=set_aside)
+    state = {"format_version": FORMAT_VERSION, "allow_explain": allow_explain, **_export(model)}
+    plain = json.loads(json.dumps(state, default=set_aside))
     folder.mkdir()
-    (folder / _STATE_FILE).write_text(text, encoding="utf-8")
     np.savez(folder / _ARRAYS_FILE, allow_pickle=False, **arrays)
+    plain["sha256"] = checksum(plain, folder)
+    (folder / _STATE_FILE).write_text(json.dumps(plain), encoding="utf-8")
+    return sorted(packages)
 
 
 def read_model(folder: Path) -> MultiLabelClassifier:
+    plain = _read_state(folder)
+    with _blaming(folder):
+        if plain["sha256"] != checksum(plain, folder):
+            raise ValueError("its files differ from those that were saved")
+        with (folder / _ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
+            state = json.loads(json.dumps(plain), object_hook=lambda node: _restore(node, arrays))
+        model = _class_of(state).from_state(state)
+        check_soundness(model, state)
+        if "pipeline" in state:  # it stands in for a classifier wherever one is served or scored
+            return cast(MultiLabelClassifier, StoredPipeline.from_state(state["pipeline"], model))
+    return model
+
+
+def allows_explain(folder: Path) -> bool:
+    """Whether the model's owner lets callers see the training rows nearest to theirs."""
+    return _read_state(folder).get("allow_explain") is True
+
+
+def checksum(plain: dict[str, Any], folder: Path) -> str:
+    """Of the arrays' file and the JSON's content, so that changed line endings do no harm."""
+    with (folder / _ARRAYS_FILE).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps(plain | {"sha256": None}, sort_keys=True).encode())
+    return digest.hexdigest()
+
+
+def _export(model: MultiLabelClassifier | StoredPipeline) -> dict[str, Any]:
+    if isinstance(model, StoredPipeline):
+        return _export(model[-1]) | {"pipeline": model.export_state()}
+    return {"learner": getattr(model, "learner", "mlknn"), **model.export_state()}
+
+
+def _class_of(state: dict[str, Any]) -> type[MultiLabelClassifier]:
+    if state["learner"] == "mlknn":
+        return MLkNNClassifier
+    from mlknn_mlflow.estimators.learners import CalibratedLabelRanking, LearnerClassifier
+
+    return LearnerClassifier if "learner" in state["params"] else CalibratedLabelRanking
+
+
+def _read_state(folder: Path) -> dict[str, Any]:
+    with _blaming(folder):
+        plain = json.loads((folder / _STATE_FILE).read_text(encoding="utf-8"))
+        version = plain["format_version"]
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"The model in {folder} has format {version}, and this release reads format "
+            f"{FORMAT_VERSION}. Upgrade mlknn-mlflow."
+        )
+    return plain
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
     try:
-        text = (folder / _STATE_FILE).read_text(encoding="utf-8")
-        version = json.loads(text)["format_version"]
-        if version == FORMAT_VERSION:
-            with (folder / _ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
-                state = json.loads(text, object_hook=lambda node: _restore(node, arrays))
-            return MLkNNClassifier.from_state(state)
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        yield
+    except (ImportError, MemoryError):  # this machine's fault, not the model's
+        raise
+    except Exception as error:  # wrong content can fail in any way
         raise InputError(
             f"The model in {folder} is damaged ({error}). Copy or log it again."
         ) from error
-    raise InputError(
-        f"The model in {folder} has format {version}, and this release reads format "
-        f"{FORMAT_VERSION}. Upgrade mlknn-mlflow."
-    )
 
 
 def _restore(node: dict[str, Any], arrays: Any) -> Any:
     if "$array" in node:
-        return arrays[node["$array"]]
+        array = arrays[node["$array"]]
+        if np.isnan(array).any():
+            raise ValueError("an array holds NaN")
+        return array
     if "$csr" in node:
         matrix = sparse.csr_matrix(tuple(node["$csr"]), shape=node["shape"])
         matrix.check_format()  # compiled kernels trust these indices
         return matrix
+    if "$skops" in node:
+        return sklearn_objects.from_bytes(node["$skops"].tobytes())
     return node

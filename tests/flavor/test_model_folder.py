@@ -1,5 +1,7 @@
 import json
 import pickle
+from functools import reduce
+from operator import getitem
 
 import mlflow
 import numpy as np
@@ -15,6 +17,7 @@ from mlknn_mlflow import (
     save_model,
 )
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
+from mlknn_mlflow.flavor.storage import allows_explain, checksum
 from tests.support import mixed_table, numeric_table
 
 DATA = load_dataset(numeric_table(), "tags")
@@ -95,3 +98,55 @@ def test_log_model_registers_with_names_an_example_and_a_column_signature(store)
     best = served.predict(served.input_example, {"top_k": 1})["labels"]
     expected = MODEL.predict_proba(served.input_example).argmax(axis=1)
     assert best.tolist() == [[DATA.label_names[label]] for label in expected]
+
+
+def test_explaining_is_off_unless_the_owner_allows_it(folder, tmp_path):
+    save_model(MODEL, tmp_path / "open", allow_explain=True)
+    assert not allows_explain(folder / "data")
+    assert allows_explain(tmp_path / "open/data")
+
+
+def test_skops_is_required_only_where_it_is_used(folder):
+    assert "skops" not in (folder / "requirements.txt").read_text()
+
+
+@pytest.mark.parametrize("name", ["model.json", "arrays.npz"])
+@pytest.mark.parametrize("harm", ["truncate", "empty", "flip", "delete"])
+def test_a_damaged_file_is_refused(folder, name, harm):
+    path = folder / "data" / name
+    content = path.read_bytes()
+    place = content.index(b'"k": 10') + 6 if name == "model.json" else len(content) // 2
+    flipped = content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
+    path.unlink()
+    if harm != "delete":
+        path.write_bytes({"truncate": content[:-40], "empty": b"", "flip": flipped}[harm])
+    with pytest.raises(InputError, match="is damaged"):
+        load_model(folder)
+
+
+@pytest.mark.parametrize(
+    ("place", "change"),
+    [
+        (["space", "measures"], lambda quantiles: quantiles[:2]),
+        (["space", "weights"], lambda weights: weights[:1]),
+        (["scorer", "rows"], lambda rows: rows[:, :3]),
+        (["scorer", "rows"], lambda rows: rows[:-1]),
+        (["scorer", "rows"], lambda rows: rows * np.nan),
+        (["scorer", "labels", "$csr", 1], lambda indices: indices + 4),
+        (["scorer", "labels", "$csr", 2], lambda pointers: pointers[::-1]),
+        (["scorer", "postprocessor", "posterior"], lambda posterior: posterior[:-1]),
+        (["scorer", "ridge", "weights"], lambda weights: weights[:-1]),
+        (["cut", "at"], lambda at: at[:3]),
+    ],
+)
+def test_wrong_shapes_and_indices_are_refused_despite_a_right_checksum(tmp_path, place, change):
+    save_model(MLkNNClassifier(**WIDE).fit(DATA.X, DATA.Y), tmp_path)
+    data = tmp_path / "data"
+    state = json.loads((data / "model.json").read_text())
+    name = reduce(getitem, place, state)["$array"]
+    with np.load(data / "arrays.npz") as stored:
+        arrays = dict(stored)
+    np.savez(data / "arrays.npz", **arrays | {name: change(arrays[name])})
+    (data / "model.json").write_text(json.dumps(state | {"sha256": checksum(state, data)}))
+    with pytest.raises(InputError, match=r"is damaged \((?!its files differ)"):
+        load_model(tmp_path)

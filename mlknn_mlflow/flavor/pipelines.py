@@ -1,0 +1,111 @@
+"""A scikit-learn Pipeline that ends in one of our classifiers, served from its raw columns."""
+
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.pipeline import Pipeline
+
+from mlknn_mlflow.columns import infer_column
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.estimators.base import Verdict
+from mlknn_mlflow.estimators.inputs import has_names
+from mlknn_mlflow.schema import Column, Schema
+
+
+class StoredPipeline(Pipeline):
+    """A Pipeline that also has what serving asks of a classifier."""
+
+    schema_: Schema
+    """The first step's columns, and the last step's labels."""
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, example: Any = None) -> Self:
+        """Columns count as numbers, unless an example of the rows shows otherwise."""
+        stored = cls(list(pipeline.steps))
+        stored.schema_ = getattr(pipeline, "schema_", None) or stored._input_schema(example)
+        return stored
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], classifier: MultiLabelClassifier) -> Self:
+        stored = cls([*map(tuple, state["steps"]), (state["last_step"], classifier)])
+        stored.schema_ = Schema.from_dict(state["schema"])
+        return stored
+
+    def export_state(self) -> dict[str, Any]:
+        """All but the classifier, which is stored as it would be alone."""
+        *steps, (last_step, _) = self.steps
+        return {"steps": steps, "last_step": last_step, "schema": asdict(self.schema_)}
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.features)
+
+    def judge(self, X: Any) -> Verdict:
+        return self[-1].judge(self.prepare(X))
+
+    def was_trained_on(self, X: Any) -> np.ndarray:
+        return self[-1].was_trained_on(self.prepare(X))
+
+    def prepare(self, X: Any) -> Any:
+        """Give the rows as the classifier gets them."""
+        rows = self._as_in_training(X)
+        try:
+            for step in self._transformers():
+                rows = step.transform(rows)
+        except (ValueError, TypeError, AttributeError) as error:
+            if not sparse.issparse(X) and np.all(pd.isna(X)):  # no rows, or nothing to transform
+                return np.full((len(X), self[-1].n_features_in_), np.nan)
+            raise InputError(f"The pipeline refuses these rows: {error}") from error
+        return rows
+
+    def _transformers(self) -> list[Any]:
+        return [step for _, step in self.steps[:-1] if step not in (None, "passthrough")]
+
+    def _first(self) -> Any:
+        first = (*self._transformers(), self[-1])[0]
+        while isinstance(first, Pipeline):
+            first = first[0]
+        return first
+
+    def _reads_texts(self) -> bool:
+        return isinstance(self._first(), CountVectorizer | HashingVectorizer)
+
+    def _input_schema(self, example: Any) -> Schema:
+        first = self._first()
+        named = hasattr(first, "feature_names_in_")
+        if self._reads_texts():
+            columns = [Column("text", "text")]
+        elif named:
+            given = example if has_names(example) else {}
+            columns = [
+                infer_column(name, given[name]) if name in given else Column(name)
+                for name in first.feature_names_in_
+            ]
+        elif hasattr(first, "n_features_in_"):
+            columns = [Column(f"x{place}") for place in range(first.n_features_in_)]
+        else:
+            raise InputError(f"The first step, {first!r}, does not say which columns it takes.")
+        return replace(self[-1].schema_, features=tuple(columns), named=named)
+
+    def _as_in_training(self, X: Any) -> Any:
+        names = self.schema_.feature_names
+        if self.schema_.named and has_names(X):
+            if missing := [name for name in names if name not in X]:
+                raise InputError(f"Missing columns: {', '.join(map(repr, missing))}.")
+            X = X[names]
+        table = X if sparse.issparse(X) else pd.DataFrame(X)
+        if table.shape[1] != len(names):
+            raise InputError(f"The pipeline takes {len(names)} columns, not {table.shape[1]}.")
+        if sparse.issparse(table):
+            return table
+        if self._reads_texts():
+            return table.iloc[:, 0].astype("string").fillna("")
+        table = table.where(table.notna(), np.nan).infer_objects()  # JSON's null comes as None
+        if hasattr(self._first(), "feature_names_in_"):
+            return table.set_axis(self._first().feature_names_in_, axis="columns")
+        return table.to_numpy()
