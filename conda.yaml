@@ -8,7 +8,9 @@ dependencies:
   - pip
   - pip:
       - beautifulsoup4>=4.13
+      - filelock>=3.12
       - liac-arff>=2.5
+      - matplotlib>=3.9
       - mlflow>=3.19,<4
       - numba>=0.61.2
       - numpy>=2.2.5
@@ -21,5 +23,6 @@ dependencies:
       - river>=0.22
       - scikit-learn>=1.7
       - scipy>=1.15
+      - skops>=0.13
       - threadpoolctl>=3.5
       - typer>=0.16

@@ -9,21 +9,28 @@ if TYPE_CHECKING:
     from mlknn_mlflow.data import Dataset, load_dataset
     from mlknn_mlflow.errors import InputError
     from mlknn_mlflow.estimators import MLkNNClassifier
+    from mlknn_mlflow.estimators.learners import CalibratedLabelRanking
     from mlknn_mlflow.flavor import FLAVOR_NAME, load_model, log_model, save_model
     from mlknn_mlflow.metrics import multilabel_metrics
-    from mlknn_mlflow.tracking.search import TuneResult, tune
+    from mlknn_mlflow.metrics.scorers import scorer
+    from mlknn_mlflow.tracking.autologging import autolog
+    from mlknn_mlflow.tracking.result import TuneResult
+    from mlknn_mlflow.tracking.search import tune
 
 __all__ = [
     "FLAVOR_NAME",
+    "CalibratedLabelRanking",
     "Dataset",
     "InputError",
     "MLkNNClassifier",
     "TuneResult",
+    "autolog",
     "load_dataset",
     "load_model",
     "log_model",
     "multilabel_metrics",
     "save_model",
+    "scorer",
     "tune",
 ]
 
@@ -32,9 +39,13 @@ _HOMES = {
     "data": ("Dataset", "load_dataset"),
     "errors": ("InputError",),
     "estimators": ("MLkNNClassifier",),
+    "estimators.learners": ("CalibratedLabelRanking",),
     "flavor": ("FLAVOR_NAME", "load_model", "log_model", "save_model"),
     "metrics": ("multilabel_metrics",),
-    "tracking.search": ("TuneResult", "tune"),
+    "metrics.scorers": ("scorer",),
+    "tracking.autologging": ("autolog",),
+    "tracking.result": ("TuneResult",),
+    "tracking.search": ("tune",),
 }
 
 
