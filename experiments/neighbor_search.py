@@ -60,7 +60,7 @@ def cases(sentences: str | None) -> Iterator[Case]:
         # On unsorted indices, scikit-learn 1.9 finds wrong Manhattan neighbours.
         yield Case("tf-idf", rows.sorted_indices())
     for n_features in [2, 4]:
-        yield Case("few features", normal((100_000, n_features)))
+        yield Case("few features", normal((200_000, n_features)))
 
 
 def ours(case: Case, distance: str) -> np.ndarray:
