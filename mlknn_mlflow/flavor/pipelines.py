@@ -54,12 +54,12 @@ class StoredPipeline(Pipeline):
     def prepare(self, X: Any) -> Any:
         """Give the rows as the classifier gets them."""
         rows = self._as_in_training(X)
+        if not rows.shape[0]:  # scikit-learn's steps demand a row
+            return np.empty((0, self[-1].n_features_in_))
         try:
             for step in self._transformers():
                 rows = step.transform(rows)
         except (ValueError, TypeError, AttributeError) as error:
-            if not sparse.issparse(X) and np.all(pd.isna(X)):  # no rows, or nothing to transform
-                return np.full((len(X), self[-1].n_features_in_), np.nan)
             raise InputError(f"The pipeline refuses these rows: {error}") from error
         return rows
 

@@ -20,8 +20,8 @@ def check_soundness(model: MultiLabelClassifier, state: dict[str, Any]) -> None:
     expected, rows = Space.fit(encoded, np.zeros((2, n_labels)), model.scaling, "none")
     space = Space(**state["space"])
     _require(space.scaling == model.scaling, "scaling")
-    _require(np.shape(space.measures) == np.shape(expected.measures), "scaling")
-    _require(np.shape(space.counts) == np.shape(expected.counts), "scaling")
+    for block in ("measures", "counts"):
+        _require(np.shape(getattr(space, block)) == np.shape(getattr(expected, block)), "scaling")
     _require(space.weights is None or space.weights.shape == rows.shape[1:], "feature weights")
     _require(len(model.classes_) == n_labels, "classes")
     if isinstance(model, MLkNNClassifier):
@@ -33,6 +33,7 @@ def check_soundness(model: MultiLabelClassifier, state: dict[str, Any]) -> None:
 def _check_voters(model: MLkNNClassifier, scorer: dict[str, Any], width: int, labels: int) -> None:
     _require(scorer["rows"].shape[1] == width, "training rows")
     _require(sparse.issparse(scorer["labels"]) and scorer["labels"].shape[1] == labels, "labels")
+    _require(not model.row_ids_ or len(model.row_ids_) == scorer["rows"].shape[0], "row ids")
     most_votes = np.full((1, labels), float(model.k_))
     POSTPROCESSORS[model.postprocessor].score(scorer["postprocessor"], most_votes, model.k_)
 

@@ -54,6 +54,7 @@ def test_a_logged_pipeline_matches_columns_by_name(store):
     served = mlflow.pyfunc.load_model(info.model_uri)
     records = MIXED.iloc[:, ::-1].astype(object).where(MIXED.notna(), None).to_dict("records")
     assert list(map(set, served.predict(records)["labels"])) == label_sets(pipeline.predict(MIXED))
+    assert served.predict([]).empty
     with pytest.raises(MlflowException, match="Missing columns: 'price'"):
         served.predict(MIXED.drop(columns="price"))
     with pytest.raises(MlflowException, match="refuses these rows"):
