@@ -7,6 +7,7 @@ import pandas as pd
 
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.tracking.registry import Registration
+from mlknn_mlflow.tracking.views import trials_page
 from mlknn_mlflow.tuning.search import Trial
 
 
@@ -37,4 +38,4 @@ class TuneResult:
 
     def page(self, server: str) -> str:
         """The address of the trials in the UI of this MLflow server."""
-        return f"{server}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
+        return f"{server}/{trials_page(self.experiment_id, self.run_id)}"

@@ -12,13 +12,18 @@ from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset, load_dataset
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
+from mlknn_mlflow.metrics import multilabel_metrics
 from mlknn_mlflow.tracking.datasets import data_identity, dataset_inputs
+from mlknn_mlflow.tracking.descriptions import describe_run, describe_version
+from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of
 from mlknn_mlflow.tracking.parent import Plan, log_settings, log_winner, parent_run
 from mlknn_mlflow.tracking.registry import claim_name, register
+from mlknn_mlflow.tracking.report.page import Report
+from mlknn_mlflow.tracking.report.search import search_report
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect, limited_patience, one_at_a_time
 from mlknn_mlflow.tracking.trials import TrialLog, as_metrics, read_trials, trial_metrics
+from mlknn_mlflow.tracking.views import ProgressChart, save_view
 from mlknn_mlflow.tuning.background import run_until
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
@@ -76,13 +81,17 @@ def tune(
         with one_at_a_time():  # searches of the same data insert the same dataset
             client.log_inputs(run.run_id, dataset_inputs(data))
         log_settings(client, run.run_id, chosen, data.source)
+        chart = ProgressChart(client, run.run_id, search)
         for trial in read_trials(client, run) if resume else ():
             search.record(trial)
+            chart.add_latest()
         on_progress(search)
         with TrialLog(client, run, chosen.objective) as log:
             for trial in run_until(search, deadline):
                 log.add(trial)
+                chart.add_latest()
                 on_progress(search)
+        chart.write()
         return _conclude(client, run, search, data, model_name)
 
 
@@ -91,11 +100,12 @@ def _conclude(
 ) -> TuneResult:
     best, objective = search.best(), search.settings.objective
     model = search.refit(best)
-    test = score_verdict(judge_by_name(model, data.X_test, data.label_names), data.Y_test)
+    outcome = outcome_of(model, data.X_test, data.Y_test, data.label_names)
+    test = multilabel_metrics(outcome.truth, outcome.chosen, outcome.scores)
     log_winner(client, run.run_id, {"learner": best.learner} | best.params, len(search.trials))
     client.log_batch(run.run_id, trial_metrics(best, objective) + as_metrics("test", test))
     registration = register(client, model_name, run.run_id, best, model, data, objective)
-    return TuneResult(
+    result = TuneResult(
         run_id=run.run_id,
         model_uri=f"models:/{model_name}/{registration.version}",
         best_params=best.params,
@@ -108,6 +118,16 @@ def _conclude(
         ranked=search.ranked(),
         skipped=search.skipped,
     )
+    save_view(client, run, search)
+    _publish(client, result, search_report(search, outcome, test), data)
+    return result
+
+
+def _publish(client: MlflowClient, result: TuneResult, report: Report, data: Dataset) -> None:
+    report.log(client, result.run_id)
+    client.set_tag(result.run_id, "mlflow.note.content", describe_run(result, report.summary))
+    name, version, *_ = result.registration
+    client.update_model_version(name, version, describe_version(result, data))
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,25 @@
+"""Curves over yes-or-no decisions, with few enough points to draw."""
+
+import numpy as np
+
+_POINTS = 100
+_BINS = 10
+
+
+def precision_by_recall(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(recall, precision) as the cut sinks past the scores of true labels; there must be one."""
+    everything, relevant = np.sort(scores, axis=None), np.sort(scores[truth])
+    cuts = np.unique(relevant[np.linspace(0, len(relevant) - 1, _POINTS).astype(int)])[::-1]
+    hits, chosen = (len(part) - np.searchsorted(part, cuts) for part in (relevant, everything))
+    return hits / len(relevant), hits / chosen
+
+
+def calibration(truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, ...]:
+    """(mean probability, share that was true, count) for each tenth that holds any."""
+    bins = np.minimum(probabilities.ravel() * _BINS, _BINS - 1).astype(np.intp)
+    counts = np.bincount(bins)
+    used = counts > 0
+    means = (
+        np.bincount(bins, part.ravel())[used] / counts[used] for part in (probabilities, truth)
+    )
+    return (*means, counts[used])

@@ -1,0 +1,77 @@
+"""One call of `mlflow.models.evaluate`: compute, log, and hand back the result."""
+
+import logging
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow.models import EvaluationArtifact, EvaluationMetric, EvaluationResult
+from mlflow.models.evaluation import EvaluationDataset
+
+from mlknn_mlflow.metrics.intervals import intervals
+from mlknn_mlflow.tracking.evaluation.extras import with_extras
+from mlknn_mlflow.tracking.evaluation.outcomes import read_outcome
+from mlknn_mlflow.tracking.report.outcome import add_outcome
+from mlknn_mlflow.tracking.report.page import Report
+
+_logger = logging.getLogger(__name__)
+
+
+class TextArtifact(EvaluationArtifact):
+    def _save(self, output_artifact_path: str) -> None:
+        Path(output_artifact_path).write_text(self.content, encoding="utf-8")
+
+    def _load_content_from_file(self, local_artifact_path: str) -> str:
+        return Path(local_artifact_path).read_text(encoding="utf-8")
+
+
+class TableArtifact(EvaluationArtifact):
+    def _save(self, output_artifact_path: str) -> None:
+        self.content.to_json(output_artifact_path, orient="split", index=False)
+
+    def _load_content_from_file(self, local_artifact_path: str) -> pd.DataFrame:
+        return pd.read_json(local_artifact_path, orient="split", dtype={"label": str})
+
+
+def evaluate(
+    *,
+    dataset: EvaluationDataset,
+    run_id: str,
+    evaluator_config: Mapping[str, Any],
+    model: Any = None,
+    model_id: str | None = None,
+    predictions: str | None = None,
+    extra_metrics: Sequence[EvaluationMetric] | None = None,
+    custom_artifacts: Any = None,
+    **_: Any,
+) -> EvaluationResult:
+    if custom_artifacts:
+        _logger.warning("The multilabel evaluator does not run custom_artifacts.")
+    outcome = read_outcome(model, dataset, predictions, evaluator_config)
+    X = dataset.features_data
+    columns = dict(X.items()) if isinstance(X, pd.DataFrame) else {}
+    metrics = with_extras(outcome.metrics(), extra_metrics or (), outcome, columns)
+    report = Report("Multi-label evaluation", [])
+    add_outcome(report, outcome, metrics, intervals(outcome, metrics))
+
+    prefix = evaluator_config.get("metric_prefix", "")
+    logged = {prefix + name: value for name, value in metrics.items() if not math.isnan(value)}
+    if model_id is None:  # otherwise MLflow logs them itself, to the run and the model
+        mlflow.log_metrics(logged, run_id=run_id)
+    return EvaluationResult(logged, _log_report(report, run_id, prefix), run_id)
+
+
+def _log_report(report: Report, run_id: str, prefix: str) -> dict[str, EvaluationArtifact]:
+    prefix = re.sub(r"[^\w-]", "_", prefix)  # MLflow looks for a result's files in one folder
+    artifacts: dict[str, EvaluationArtifact] = {
+        Path(name).stem: TextArtifact(mlflow.get_artifact_uri(name), text)
+        for name, text in report.log(mlflow.MlflowClient(), run_id, prefix).items()
+    }
+    for name, table in report.tables.items():
+        uri = mlflow.get_artifact_uri(f"{prefix}{name}.json")
+        artifacts[prefix + name] = TableArtifact(uri, table)
+    return artifacts

@@ -1,0 +1,65 @@
+"""How a search shows in MLflow's UI: a saved view of its trials, and a chart of its progress."""
+
+import json
+import time
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, RunInfo
+
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tracking.trials import as_metrics
+from mlknn_mlflow.tuning.search import Search
+
+MAIN_METRICS = ("micro_f1", "macro_f1", "hamming_loss", "average_precision")
+_SECONDS_BETWEEN_BATCHES = 5
+
+
+def trials_page(experiment_id: str, run_id: str) -> str:
+    query = f"workflowType=machine_learning&viewStateShareKey={run_id}"
+    return f"#/experiments/{experiment_id}/runs?{query}"
+
+
+def save_view(client: MlflowClient, run: RunInfo, search: Search) -> None:
+    """An address cannot choose columns. A view can, stored as the UI's Share button stores it."""
+    objective = search.settings.objective
+    several = len({trial.learner for trial in search.trials}) > 1
+    params = ["learner"] * several + ["k", "distance", "postprocessor"]
+    metrics = [f"cv/{name}" for name in dict.fromkeys([objective, *MAIN_METRICS])]
+    if any(trial.sample for trial in search.trials):
+        metrics.append(f"screening/{objective}")
+    columns = [f"metrics.`{name}`" for name in metrics] + [f"params.`{name}`" for name in params]
+    view = {
+        "searchFilter": f"tags.mlflow.parentRunId = '{run.run_id}'",
+        "orderByKey": columns[0],
+        "orderByAsc": not METRICS[objective].higher_is_better,
+        "selectedColumns": columns,
+    }
+    key = f"mlflow.sharedViewState.{run.run_id}"
+    client.set_experiment_tag(run.experiment_id, key, json.dumps(view))
+
+
+class ProgressChart:
+    """Each trial's objective and the best so far, on the parent run, with the trial as the step."""
+
+    def __init__(self, client: MlflowClient, run_id: str, search: Search) -> None:
+        self._client, self._run_id, self._search = client, run_id, search
+        self._objective = search.settings.objective
+        logged = client.get_metric_history(run_id, f"progress/best_{self._objective}")
+        self._first_step = max((point.step for point in logged), default=-1) + 1
+        self._waiting: list[Metric] = []
+        self._written_at = time.monotonic()
+
+    def add_latest(self) -> None:
+        latest, best = self._search.trials[-1], self._search.leader
+        if latest.number >= self._first_step:
+            values = {
+                prefix + self._objective: trial.scores.mean[self._objective]
+                for prefix, trial in (("", latest), ("best_", best))
+            }
+            self._waiting += as_metrics("progress", values, latest.number)
+        if time.monotonic() - self._written_at > _SECONDS_BETWEEN_BATCHES:
+            self.write()
+
+    def write(self) -> None:
+        self._client.log_batch(self._run_id, self._waiting)
+        self._waiting, self._written_at = [], time.monotonic()
