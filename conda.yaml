@@ -9,7 +9,9 @@ dependencies:
   - pip:
       - beautifulsoup4>=4.13
       - filelock>=3.12
+      - joblib>=1.4
       - liac-arff>=2.5
+      - llvmlite>=0.44
       - matplotlib>=3.9
       - mlflow>=3.19,<4
       - numba>=0.61.2
@@ -18,7 +20,10 @@ dependencies:
       - pandas>=3.0
       - pooch>=1.8
       - psutil>=5.9
+      - pyarrow>=18
       - python-calamine>=0.3
+      - pyyaml>=6
+      - requests>=2.32
       - rich>=13.7
       - river>=0.22
       - scikit-learn>=1.7

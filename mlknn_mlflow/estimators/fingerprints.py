@@ -1,8 +1,8 @@
 """A hash of each row, by which a model recognises the rows that it was trained on."""
 
-import numba
 import numpy as np
 
+from mlknn_mlflow.compiling import kernel, step
 from mlknn_mlflow.estimators.encoding import Encoded
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -19,7 +19,7 @@ def fingerprint_rows(encoded: Encoded) -> np.ndarray:
     return hashes
 
 
-@numba.njit(nogil=True, cache=True)
+@step
 def _hash_cell(column: int, bits: np.uint64) -> np.uint64:
     rounded = ((bits >> (_DROPPED_BITS - np.uint64(1))) + np.uint64(1)) >> np.uint64(1)
     mixed = rounded + np.uint64(column + 1) * _GOLDEN
@@ -28,14 +28,14 @@ def _hash_cell(column: int, bits: np.uint64) -> np.uint64:
     return mixed ^ (mixed >> np.uint64(29))
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _add_dense(hashes: np.ndarray, bits: np.ndarray) -> None:
     for row in range(len(hashes)):
         for column in range(bits.shape[1]):
             hashes[row] += _hash_cell(column, bits[row, column])
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _add_sparse(
     hashes: np.ndarray, starts: np.ndarray, columns: np.ndarray, bits: np.ndarray
 ) -> None:

@@ -7,9 +7,9 @@ lie between 0 and k; they are whole numbers unless they were weighted or blended
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.estimators.logistic import fit_logistic, sigmoid
 
 Fitted = dict[str, np.ndarray]
@@ -58,24 +58,28 @@ def _least_squares(votes: np.ndarray, targets: np.ndarray) -> Fitted:
     return {"weights": weights, "intercept": mean - centre @ weights}
 
 
-@numba.njit(nogil=True, cache=True)
 def _best_cuts(votes: np.ndarray, Y: np.ndarray, k: int) -> np.ndarray:
     """For each row, the middle of the lowest run of cuts that misclassify the fewest labels."""
     cuts = np.empty((len(Y), 1))
-    change = np.empty(k + 1, np.int64)  # in mistakes, as the cut rises past each number of votes
+    _find_cuts(votes, Y, np.empty(k + 1, np.int64), cuts)
+    return cuts
+
+
+@kernel
+def _find_cuts(votes: np.ndarray, Y: np.ndarray, change: np.ndarray, cuts: np.ndarray) -> None:
+    """`change` is room for the change in mistakes as the cut rises past each number of votes."""
     for row in range(len(Y)):
         change[:] = 0
         for label in range(Y.shape[1]):
             change[votes[row, label]] += 1 if Y[row, label] else -1
         mistakes = fewest = first = last = 0
-        for cut in range(1, k + 2):
+        for cut in range(1, len(change) + 1):
             mistakes += change[cut - 1]
             if mistakes < fewest:
                 fewest, first, last = mistakes, cut, cut
             elif mistakes == fewest and last == cut - 1:
                 last = cut
         cuts[row, 0] = (first + last) / 2 - 0.5
-    return cuts
 
 
 POSTPROCESSORS: dict[str, Postprocessor] = {

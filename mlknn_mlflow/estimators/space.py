@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.estimators.encoding import (
     SPARSE_BELOW,
     Encoded,
@@ -34,10 +34,15 @@ def _quantiles(measures: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.sort(measures.T, axis=1)[:, ranks])
 
 
-@numba.njit(nogil=True, cache=True)
 def _to_ranks(measures: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     """Spread each column evenly, around 0 with variance 1. Equal values share their mean rank."""
     ranks = np.empty(measures.shape)
+    _find_ranks(np.ascontiguousarray(measures), quantiles, ranks)
+    return ranks
+
+
+@kernel
+def _find_ranks(measures: np.ndarray, quantiles: np.ndarray, ranks: np.ndarray) -> None:
     steps = quantiles.shape[1] - 1
     for row in range(measures.shape[0]):
         for column in range(measures.shape[1]):
@@ -52,7 +57,6 @@ def _to_ranks(measures: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
             else:
                 rank = below - (marks[below] - value) / (marks[below] - marks[below - 1])
             ranks[row, column] = (rank / steps - 0.5) * 12**0.5
-    return ranks
 
 
 def _largest(counts: sparse.csr_matrix) -> np.ndarray:

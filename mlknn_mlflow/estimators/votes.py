@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.neighbors import Graph
 
 
@@ -31,7 +31,7 @@ def count_votes(graph: Graph, labels: sparse.csr_matrix, k: int, weighting: str)
     return votes
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _add_votes(
     neighbors: np.ndarray,
     weights: np.ndarray,

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from mlknn_mlflow.compiling import kernel, step
 
 
 class Ranking(NamedTuple):
@@ -16,7 +17,7 @@ class Ranking(NamedTuple):
 def rank_labels(truth: np.ndarray, scores: np.ndarray) -> Ranking:
     """Average over the rows that have both a relevant and an irrelevant label."""
     sums = np.zeros(len(Ranking._fields))
-    rows = _sum_row_rankings(truth, scores, sums)
+    rows = _sum_row_rankings(truth, scores, np.empty(truth.shape[1]), sums)
     return Ranking(*(sums / rows if rows else sums * np.nan))
 
 
@@ -26,10 +27,11 @@ def mean_auc(truth: np.ndarray, scores: np.ndarray) -> float:
     return _mean_auc(np.ascontiguousarray(truth), scores, np.sort(scores, axis=1))
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
-def _sum_row_rankings(truth: np.ndarray, scores: np.ndarray, sums: np.ndarray) -> int:
+@kernel
+def _sum_row_rankings(
+    truth: np.ndarray, scores: np.ndarray, relevant_scores: np.ndarray, sums: np.ndarray
+) -> int:
     n_labels = truth.shape[1]
-    relevant_scores = np.empty(n_labels)
     rows = 0
     for row in range(len(truth)):
         n_relevant, top = 0, -np.inf
@@ -55,7 +57,7 @@ def _sum_row_rankings(truth: np.ndarray, scores: np.ndarray, sums: np.ndarray) -
     return rows
 
 
-@numba.njit(nogil=True, cache=True)
+@step
 def _count_at_least(values: np.ndarray, floor: float) -> int:
     count = 0
     for position in range(len(values)):
@@ -63,7 +65,7 @@ def _count_at_least(values: np.ndarray, floor: float) -> int:
     return count
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _mean_auc(truth: np.ndarray, scores: np.ndarray, ascending: np.ndarray) -> float:
     """Mann and Whitney's rank sum, tied scores sharing their mean rank."""
     length = truth.shape[1]
@@ -80,7 +82,7 @@ def _mean_auc(truth: np.ndarray, scores: np.ndarray, ascending: np.ndarray) -> f
     return total / lines if lines else np.nan
 
 
-@numba.njit(nogil=True, cache=True)
+@step
 def _mean_rank(ascending: np.ndarray, value: float) -> float:
     # Two bisections without branches, which a processor could only mispredict.
     first, last, span = 0, 0, len(ascending)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mlknn_mlflow.neighbors.compiling import kernel
+from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.neighbors.distances import MANHATTAN, dense_distance, measure_rows
 from mlknn_mlflow.neighbors.graph import Graph, blank_graph, graph_part, insert_neighbor
 from mlknn_mlflow.neighbors.patch import PANEL

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mlknn_mlflow.neighbors.compiling import kernel, step, summing_step
+from mlknn_mlflow.compiling import kernel, step, summing_step
 
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 DISTANCES = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "cosine": COSINE}

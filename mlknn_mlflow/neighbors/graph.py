@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlknn_mlflow.neighbors.compiling import step
+from mlknn_mlflow.compiling import step
 
 _NO_ROW = np.iinfo(np.int32).max
 

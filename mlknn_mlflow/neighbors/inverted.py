@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mlknn_mlflow.neighbors.compiling import kernel, step
+from mlknn_mlflow.compiling import kernel, step
 from mlknn_mlflow.neighbors.distances import (
     COSINE,
     distance_from_total,

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
+
+from mlknn_mlflow.compiling import kernel
 
 _STRIP = 256  # rows whose running sums stay in the fastest cache
 
@@ -35,7 +36,7 @@ def _parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return matrix.indptr, matrix.indices, matrix.data
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _add_dense(queries: np.ndarray, columns: np.ndarray, distances: np.ndarray) -> None:
     width = len(columns)
     for start in range(0, distances.shape[1], _STRIP):
@@ -55,7 +56,7 @@ def _add_dense(queries: np.ndarray, columns: np.ndarray, distances: np.ndarray) 
                     sums[i] += abs(a[i] - p)
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _subtract_overlaps(
     query_starts: np.ndarray,
     query_columns: np.ndarray,

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mlknn_mlflow.neighbors.compiling import intrinsic
+from mlknn_mlflow.compiling import intrinsic
 
 PANEL = 32  # rows that are stored side by side, feature by feature
 PATCH = 8  # queries that meet a panel at once

@@ -6,7 +6,7 @@ Floats that are not negative order as their bits do. So a code, which has a floa
 
 import numpy as np
 
-from mlknn_mlflow.neighbors.compiling import step
+from mlknn_mlflow.compiling import step
 
 INDEX_MASK = 2**32 - 1
 CODE_PRECISION = 2.0**-20  # the most by which a value is rounded down, relatively

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlknn_mlflow.neighbors.compiling import kernel, step
+from mlknn_mlflow.compiling import kernel, step
 from mlknn_mlflow.neighbors.patch import PANEL, PATCH, bound_patch, lowest_bit
 from mlknn_mlflow.neighbors.selection import encode, move_smallest_first, value_of
 from mlknn_mlflow.neighbors.sketch import Sketch

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlknn_mlflow.neighbors.compiling import kernel, step, summing_step
+from mlknn_mlflow.compiling import kernel, step, summing_step
 from mlknn_mlflow.neighbors.distances import (
     COSINE,
     EUCLIDEAN,

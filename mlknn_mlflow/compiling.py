@@ -1,7 +1,7 @@
-"""How the search's loops are compiled.
+"""How the package's loops are compiled.
 
 Numba's cache notices edits only to a kernel's own file: after changing a step that a kernel
-in another file calls, delete this folder's ``__pycache__``.
+in another file calls, delete the kernel's ``__pycache__``.
 """
 
 import functools
