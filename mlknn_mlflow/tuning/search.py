@@ -9,6 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.errors import InputError
@@ -120,7 +121,8 @@ class Search:
 
     def refit(self, trial: Trial) -> MultiLabelClassifier:
         model = LEARNERS[trial.learner].build(**trial.params)
-        return model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
+        with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
+            return model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
         return not trial.error, not trial.sample, self.gain(trial)
