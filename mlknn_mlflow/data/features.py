@@ -18,7 +18,7 @@ from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
 
-_STACK_ROWS = 8192
+_STACK_ROWS = 4096
 
 
 def read_features(table: Table, schema: Schema, label_columns: Collection[str] = ()) -> Features:
@@ -69,11 +69,13 @@ def _converted(table: Table, column: Column, name: str) -> pd.Series:
 
 def _stacked(columns: list[np.ndarray]) -> np.ndarray:
     """In blocks, since each column is written with a stride."""
-    X = np.empty((len(columns[0]), len(columns)))
+    shape = len(columns[0]), len(columns)
+    # np.empty asks for huge pages, whose first use took six times as long on a virtual machine.
+    X = np.frombuffer(bytearray(8 * shape[0] * shape[1])).reshape(shape)
 
     def fill(start: int) -> None:
         rows = slice(start, start + _STACK_ROWS)
-        X[rows] = np.array([values[rows] for values in columns]).T
+        np.stack([values[rows] for values in columns], axis=1, out=X[rows])
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(fill, range(0, len(X), _STACK_ROWS)))
