@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data.wording import counted
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.wording import counted
 
 Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
 # So many rows of an array stay in cache.
@@ -33,6 +33,8 @@ class Dataset:
     schema: Schema
     groups: np.ndarray | None = None
     """For each training row; rows of one group stay on one side of every split."""
+    ids: pd.Series | None = None
+    """For each training row, its cell in the id column, or else its position in the table."""
     notes: tuple[str, ...] = ()
     """How the columns were understood, what was left out, and how the rows were split."""
 

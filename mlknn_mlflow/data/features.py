@@ -14,9 +14,9 @@ from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.data.leaks import is_named_like_id
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.table import Table
-from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.wording import counted, listed
 
 _STACK_ROWS = 4096
 

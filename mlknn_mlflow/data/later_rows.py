@@ -14,9 +14,9 @@ from mlknn_mlflow.data.labels import labels_like
 from mlknn_mlflow.data.selection import Spec, in_file_order, matching_patterns, select_columns
 from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.table import Table, naming
-from mlknn_mlflow.data.wording import listed
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.wording import listed
 
 Labelled = tuple[Features, np.ndarray, list[str]]
 

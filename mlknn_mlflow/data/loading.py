@@ -21,8 +21,8 @@ from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.splits import hold_out
 from mlknn_mlflow.data.suggestions import missing_labels_error
 from mlknn_mlflow.data.table import Table, naming
-from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.wording import counted, listed
 
 
 def load_dataset(
@@ -80,6 +80,7 @@ def _read_training(source: Source, ignore: Spec, group: str | None) -> Dataset:
         schema, notes = learn_schema(table, labels, ignored, group)
         X = read_features(table, schema, labels.columns)
         groups = _read_groups(table, group) if group else None
+    ids = table.written(schema.id_columns[0]) if schema.id_columns else pd.Series(range(len(table)))
     no_rows = np.arange(0)
     return Dataset(
         name=source.name,
@@ -90,6 +91,7 @@ def _read_training(source: Source, ignore: Spec, group: str | None) -> Dataset:
         Y_test=labels.Y[no_rows],
         schema=schema,
         groups=groups,
+        ids=ids,
         notes=(*table.notes, *notes),
     )
 
@@ -123,7 +125,8 @@ def _with_all_rows(dataset: Dataset, source: Source, group: str | None) -> Datas
     if group and groups is not None:
         groups = np.concatenate([groups, _read_groups(rest, rest.require(group, "for --group"))])
     X, Y = stack_rows(both.X, both.X_test), np.vstack([both.Y, both.Y_test])
-    return replace(dataset, X=X, Y=Y, Y_test=Y[:0], schema=both.schema, groups=groups)
+    ids = pd.Series(range(len(Y)))
+    return replace(dataset, X=X, Y=Y, Y_test=Y[:0], schema=both.schema, groups=groups, ids=ids)
 
 
 def _with_test(dataset: Dataset, test: Source, training_spec: Spec | None) -> Dataset:
@@ -160,6 +163,7 @@ def _with_hold_out(dataset: Dataset, test_size: float, seed: int) -> Dataset:
         X_test=X_test,
         Y_test=Y[test],
         groups=None if groups is None else groups[train],
+        ids=None if dataset.ids is None else dataset.ids.iloc[train],
         notes=(*dataset.notes, note),
     )
 

@@ -9,9 +9,9 @@ from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.data.leaks import LabelCopies, is_row_id, is_unique_code
 from mlknn_mlflow.data.table import Table, is_empty
 from mlknn_mlflow.data.tags import tag_key
-from mlknn_mlflow.data.wording import counted, listed
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.wording import counted, listed
 
 _ID = "row ids (copied to predictions)"
 _COPY = "repeating the labels"

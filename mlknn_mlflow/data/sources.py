@@ -12,8 +12,8 @@ from mlknn_mlflow.data.readers import read_file, unpacked_name
 from mlknn_mlflow.data.readers.memory import array_table, with_labels
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.data.table import Table, naming
-from mlknn_mlflow.data.wording import nearest
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.wording import nearest
 
 
 @dataclass(frozen=True)

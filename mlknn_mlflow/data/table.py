@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data.wording import listed, nearest
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.wording import listed, nearest
 
 NO_ROWS = "There are no rows of data. Give a table with a header and at least one row."
 

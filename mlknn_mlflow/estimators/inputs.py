@@ -14,6 +14,7 @@ from sklearn.utils.validation import column_or_1d
 from mlknn_mlflow.columns import convert, infer_column
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.wording import listed
 
 Matrix: TypeAlias = Any
 """A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
@@ -117,15 +118,14 @@ def _in_schema_order(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         "Unknown": [name for name in counts if name not in known],
         "Repeated": [name for name, count in counts.items() if count > 1],
     }
-    found = [f"{fault} columns: {_listed(names)}." for fault, names in faults.items() if names]
+    found = [f"{fault} columns: {_quoted(names)}." for fault, names in faults.items() if names]
     if found:
-        raise InputError(f"{' '.join(found)} The model takes: {_listed(wanted)}.")
+        raise InputError(f"{' '.join(found)} The model takes: {_quoted(wanted)}.")
     return frame[wanted]
 
 
-def _listed(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
+def _quoted(names: Sequence[str]) -> str:
+    return listed(list(map(repr, names)), 8)
 
 
 def read_target(y: Any, reader: str) -> Target:

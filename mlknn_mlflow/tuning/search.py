@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from mlknn_mlflow.columns.cells import spell
 from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
@@ -21,7 +22,13 @@ from mlknn_mlflow.tuning.mlknn_space import CLASSIC
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.space import Point, SearchSpace
 from mlknn_mlflow.tuning.study import Study
-from mlknn_mlflow.tuning.validation import NO_SCORES, CrossValidation, Scores, screening_split
+from mlknn_mlflow.tuning.validation import (
+    NO_SCORES,
+    CrossValidation,
+    Scores,
+    require_room,
+    screening_split,
+)
 
 _FINALISTS = 2
 
@@ -68,6 +75,7 @@ class Search:
         self.skipped: dict[str, str] = {}
         """Why each learner that was asked for takes no part."""
         self.out_of_time = False
+        require_room(self.data)
         folds = stratified_folds(self.data.Y, settings.folds, settings.seed, self.data.groups)
         sample = screening_split(self.data, folds[0], settings.seed)
         spaces = self._spaces(min(len(train) for train, _ in ([sample] if sample else folds)) - 1)
@@ -122,7 +130,10 @@ class Search:
     def refit(self, trial: Trial) -> MultiLabelClassifier:
         model = LEARNERS[trial.learner].build(**trial.params)
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
-            return model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
+            model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
+        if self.data.ids is not None:
+            model.row_ids_ = list(map(spell, self.data.ids.tolist()))
+        return model
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
         return not trial.error, not trial.sample, self.gain(trial)

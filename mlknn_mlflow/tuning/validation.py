@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.data.limits import memory_bytes
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Cache, Memo
 from mlknn_mlflow.estimators.scoring import score_verdict
@@ -63,6 +66,20 @@ class CrossValidation:
         )
         verdict = model.judge(validation("raw", lambda: take_rows(X, held)), validation)
         return score_verdict(verdict, Y[held])
+
+
+def require_room(data: Dataset) -> None:
+    """Refuse a search that cannot fit in memory, before it allocates."""
+    n_rows, n_labels = data.Y.shape
+    cells = data.X.nnz if sparse.issparse(data.X) else n_rows * data.X.shape[1]
+    # A fit holds about five copies of the features, and eight of the votes and their covariance.
+    needed = 8 * (5 * cells + 8 * (n_rows + n_labels) * n_labels)
+    if needed > memory_bytes():
+        raise InputError(
+            f"Tuning {n_rows:,} rows with {data.X.shape[1]:,} features and {n_labels:,} labels "
+            f"needs about {needed / 1e9:,.0f} GB, and this machine has "
+            f"{memory_bytes() / 1e9:.0f} GB.\nUse fewer rows, or drop the rarest labels."
+        )
 
 
 def screening_split(data: Dataset, fold: Fold, seed: int) -> Fold | None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.tuning.background import run_until
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
-from tests.support import numeric_table
+from tests.support import mixed_table, numeric_table
 
 DATA = load_dataset(numeric_table(), labels="tags")
 
@@ -108,3 +110,20 @@ def test_on_large_data_points_are_screened_and_only_a_full_trial_wins():
     hurried = Search(data, Settings(space="paper", folds=2))
     assert len(list(run_until(hurried, deadline=0))) == 2
     assert hurried.best().sample is None
+
+
+def test_a_search_too_large_for_memory_is_refused_at_once():
+    labels = np.broadcast_to(np.int8(1), (len(DATA.Y), 3_000_000))
+    with pytest.raises(InputError, match="3,000,000 labels needs about"):
+        Search(replace(DATA, Y=labels), Settings())
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_the_winner_names_its_neighbours_as_the_table_does(has_ids):
+    table = mixed_table() if has_ids else mixed_table().drop(columns="id")
+    search = finished(load_dataset(table, "tags"), trials=1)
+    nearest = [rows[0] for rows in search.refit(search.best()).explain(search.data.X)]
+    assert {row["distance"] for row in nearest} == {0}
+    positions = [int(row["id"].removeprefix("r")) for row in nearest]
+    assert nearest[0]["id"].startswith("r") == has_ids
+    assert table["day"][positions].tolist() == search.data.X["day"].tolist()
