@@ -52,7 +52,7 @@ class Outcome:
         )
         pairs = (missed.T @ wrong).tocoo()
         top = np.lexsort((pairs.col, pairs.row, -pairs.data))[:most]
-        names = np.array(self.names, dtype=object)
+        names = np.array(list(self.names), dtype=object)
         columns = (names[pairs.row[top]], names[pairs.col[top]], pairs.data[top])
         return pd.DataFrame(dict(zip(("missed", "given instead", "rows"), columns, strict=True)))
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.data.wording import counted
+from mlknn_mlflow.wording import counted
 from mlknn_mlflow.schema import Column, Schema
 from mlknn_mlflow.tracking.report.markup import number, printable, shortened
 from mlknn_mlflow.tracking.report.page import PAGE
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import without_passwords
-from mlknn_mlflow.tracking.views import MAIN_METRICS
+from mlknn_mlflow.tracking.views import MAIN_METRICS, WORKFLOW
 
 _MOST_LABELS = 8
 _LONGEST_REQUEST = 1_500  # a description holds 5,000 characters
@@ -39,7 +39,7 @@ def describe_version(result: TuneResult, data: Dataset) -> str:
     labels = [_as_text(name, 30, 100) for name in schema.label_names[:_MOST_LABELS]]
     labels += ["…"] * (len(schema.label_names) > _MOST_LABELS)
     scores = [
-        f"| {name} | {number(result.cv[name])} | {number(result.test[name])} |"
+        f"- {name}: {number(result.test[name])} ({number(result.cv[name])})"
         for name in dict.fromkeys([result.objective, *MAIN_METRICS])
     ]
     serve = f"mlflow models serve -m {shlex.quote(result.model_uri)} --env-manager local -p 5001"
@@ -50,7 +50,8 @@ def describe_version(result: TuneResult, data: Dataset) -> str:
             f"{len(data.Y_test):,} test rows, {counted(len(schema.features), 'feature')} "
             f"({', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}), "
             f"{counted(len(schema.label_names), 'label')} ({', '.join(labels)}).",
-            "\n".join(["| metric | cross-validated | test |", "|---|---|---|", *scores]),
+            "**Scores** on the test rows (and cross-validated):",
+            "\n".join(scores),
             "**Call it.** With `MLFLOW_TRACKING_URI` set to this store, start the server. Then "
             "send the request, whose values are made up.",
             # Indented blocks have no closing mark that a name could imitate.
@@ -63,7 +64,7 @@ def describe_version(result: TuneResult, data: Dataset) -> str:
 
 def _report_link(result: TuneResult) -> str:
     run = f"#/experiments/{result.experiment_id}/runs/{result.run_id}"
-    return f"[Read the report]({run}/artifacts/{PAGE})"
+    return f"[Read the report]({run}/artifacts/{PAGE}?{WORKFLOW})"
 
 
 def _as_text(text: str, most: int = _LONGEST_TEXT, most_written: int = 600) -> str:

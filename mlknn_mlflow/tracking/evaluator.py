@@ -13,10 +13,10 @@ from mlknn_mlflow.errors import InputError
 
 class MultiLabelEvaluator(ModelEvaluator):
     @classmethod
-    def can_evaluate(cls, *, model_type: str | None, **_: Any) -> bool:  # type: ignore[override]
+    def can_evaluate(cls, *, model_type: str | None, **_: Any) -> bool:
         return model_type == "multilabel"
 
-    def evaluate(self, **request: Any) -> EvaluationResult:  # type: ignore[override]
+    def evaluate(self, **request: Any) -> EvaluationResult:
         from mlknn_mlflow.tracking.evaluation.run import evaluate
 
         try:

@@ -11,31 +11,42 @@ from mlknn_mlflow.tracking.trials import as_metrics
 from mlknn_mlflow.tuning.search import Search
 
 MAIN_METRICS = ("micro_f1", "macro_f1", "hamming_loss", "average_precision")
+WORKFLOW = "workflowType=machine_learning"  # a fresh browser would get the pages on traces
+_LEADING_COLUMNS = ("attributes.`Run Name`", "attributes.`Created`")
 _SECONDS_BETWEEN_BATCHES = 5
 
 
 def trials_page(experiment_id: str, run_id: str) -> str:
-    query = f"workflowType=machine_learning&viewStateShareKey={run_id}"
-    return f"#/experiments/{experiment_id}/runs?{query}"
+    return f"#/experiments/{experiment_id}/runs?{WORKFLOW}&viewStateShareKey={run_id}"
 
 
 def save_view(client: MlflowClient, run: RunInfo, search: Search) -> None:
-    """An address cannot choose columns. A view can, stored as the UI's Share button stores it."""
-    objective = search.settings.objective
-    several = len({trial.learner for trial in search.trials}) > 1
-    params = ["learner"] * several + ["k", "distance", "postprocessor"]
-    metrics = [f"cv/{name}" for name in dict.fromkeys([objective, *MAIN_METRICS])]
-    if any(trial.sample for trial in search.trials):
-        metrics.append(f"screening/{objective}")
-    columns = [f"metrics.`{name}`" for name in metrics] + [f"params.`{name}`" for name in params]
-    view = {
+    """An address cannot choose columns. A view can, stored as the UI's Views menu stores it."""
+    widths = _column_widths(search)
+    state = {
         "searchFilter": f"tags.mlflow.parentRunId = '{run.run_id}'",
-        "orderByKey": columns[0],
-        "orderByAsc": not METRICS[objective].higher_is_better,
-        "selectedColumns": columns,
+        "orderByKey": next(iter(widths)),
+        "orderByAsc": not METRICS[search.settings.objective].higher_is_better,
+        "selectedColumns": list(widths),
+        "columnOrder": [*_LEADING_COLUMNS, *widths],
+        "columnWidths": widths,
     }
+    name = f"trials of {run.run_name} {run.run_id[:8]}"
+    view = {"name": name, "createdAt": run.start_time, "state": json.dumps(state)}
     key = f"mlflow.sharedViewState.{run.run_id}"
     client.set_experiment_tag(run.experiment_id, key, json.dumps(view))
+
+
+def _column_widths(search: Search) -> dict[str, int]:
+    """The main metrics, the objective first; then the parameters, each learner's in its order."""
+    objective, trials = search.settings.objective, search.ranked()
+    metrics = [f"cv/{name}" for name in (objective, *MAIN_METRICS)]
+    if any(trial.sample for trial in trials):
+        metrics.insert(1, f"screening/{objective}")
+    params = ["learner"] if len({trial.learner for trial in trials}) > 1 else []
+    params += [name for trial in trials for name in trial.params if name != "cut_for"]
+    widths = {f"metrics.`{name}`": 30 + 7 * len(name) for name in metrics}
+    return widths | {f"params.`{name}`": 60 if len(name) == 1 else 115 for name in params}
 
 
 class ProgressChart:

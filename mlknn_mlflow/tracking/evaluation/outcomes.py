@@ -35,12 +35,11 @@ def read_outcome(
         return _own_outcome(raw, dataset, known)
     truth = _read_targets(dataset, known)
     answers = _ask(model, raw, dataset, column, config.get("scores"))
-    parts = {"truth": truth}
-    for role, given in answers.items():
-        if given is not None:
-            parts[role] = read_cells(given, known or truth.names or ())
-            if (rows := len(parts[role].values)) != len(truth.values):
-                raise InputError(f"There are {len(truth.values):,} targets but {rows:,} answers.")
+    parts = {"truth": truth} | {
+        role: _read_answer(given, truth, known)
+        for role, given in answers.items()
+        if given is not None
+    }
     parts = dict(zip(parts, name_columns(list(parts.values()), known), strict=True))
     return _aligned(parts, config.get("threshold"))
 
@@ -56,6 +55,17 @@ def _read_targets(dataset: EvaluationDataset, known: Sequence[str]) -> Cells:
     if not truth.are_indicators:
         raise InputError("The targets must be 0/1 values, or lists of labels.")
     return truth
+
+
+def _read_answer(given: Any, truth: Cells, known: Sequence[str]) -> Cells:
+    if getattr(given, "ndim", 0) == 1 and pd.api.types.is_float_dtype(given) and (given % 1).any():
+        raise InputError("There is one score per row, but each label needs a score of its own.")
+    cells = read_cells(given, known or truth.names or ())
+    if len(cells.values) != len(truth.values):
+        raise InputError(
+            f"There are {len(truth.values):,} targets but {len(cells.values):,} answers."
+        )
+    return cells
 
 
 def _own_outcome(model: Any, dataset: EvaluationDataset, known: list[str]) -> Outcome:

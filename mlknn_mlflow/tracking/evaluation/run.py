@@ -52,6 +52,8 @@ def evaluate(
     if custom_artifacts:
         _logger.warning("The multilabel evaluator does not run custom_artifacts.")
     outcome = read_outcome(model, dataset, predictions, evaluator_config)
+    if outcome.chosen.any() and not outcome.chosen[:, outcome.truth.any(axis=0)].any():
+        _logger.warning("No predicted label occurs among the targets. Are they named alike?")
     X = dataset.features_data
     columns = dict(X.items()) if isinstance(X, pd.DataFrame) else {}
     metrics = with_extras(outcome.metrics(), extra_metrics or (), outcome, columns)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from unicodedata import east_asian_width
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -128,6 +129,8 @@ def _text(text: str, x: float, y: float, **style: Any) -> Element:
 
 
 def _name(name: str, most: int, x: float, y: float, **style: Any) -> Element:
+    if any(east_asian_width(letter) in "WF" for letter in name):
+        most = most * 6 // 10
     return tag("g", tag("title", name), _text(shortened(name, most), x, y, **style))
 
 

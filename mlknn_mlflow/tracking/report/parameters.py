@@ -43,10 +43,14 @@ def importance(choices: pd.DataFrame, scores: pd.Series) -> pd.Series:
 
 
 def _add_k_plots(report: Report, trials: Sequence[Trial], objective: str, caveat: str) -> None:
+    scores = [trial.scores.mean[objective] for trial in trials]
     points = pd.DataFrame(
-        trial.params | {"score": trial.scores.mean[objective], "note": trial.description}
-        for trial in trials
+        trial.params | {"score": score, "note": f"{number(score)}: {trial.description}"}
+        for trial, score in zip(trials, scores, strict=True)
     )
+    points["score"] = _without_outliers(scores)
+    if points["score"].tolist() != scores:
+        caveat += " Trials far worse than the rest are drawn at the edge."
     x, y = Scale.around("k", points["k"], log=True), Scale.around(objective, points["score"])
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(POSTPROCESSORS)}
     plots = {}
@@ -58,6 +62,13 @@ def _add_k_plots(report: Report, trials: Sequence[Trial], objective: str, caveat
         plots[f"objective_by_k_{distance}"] = xy_chart(distance, x, y, series)
     explanation = "One dot per trial, coloured by post-processor. Point at one for its parameters."
     report.add(f"How does {objective} depend on k?", explanation + caveat, **plots)
+
+
+def _without_outliers(scores: Sequence[float]) -> np.ndarray:
+    """One poor trial would squeeze all others into a line. The best comes first."""
+    best = scores[0]
+    reach = 1.5 * np.quantile(np.abs(np.subtract(scores, best)), 0.9) or np.inf
+    return np.clip(scores, best - reach, best + reach)
 
 
 def _choices(trials: Sequence[Trial]) -> pd.DataFrame:

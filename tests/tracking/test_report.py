@@ -1,0 +1,122 @@
+import json
+import re
+import shlex
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from sklearn.model_selection import cross_val_score
+
+from mlknn_mlflow import MLkNNClassifier, load_dataset, multilabel_metrics, scorer, tune
+from mlknn_mlflow.data import stratified_folds
+from mlknn_mlflow.tracking.report.parameters import importance
+from tests.support import mixed_table, numeric_table
+
+DATA = load_dataset(numeric_table(), "tags")
+
+
+def artifacts(run_id):
+    return Path(mlflow.get_run(run_id).info.artifact_uri.removeprefix("file://"))
+
+
+def page_of(run_id):
+    return BeautifulSoup((artifacts(run_id) / "report.html").read_text("utf-8"), "html.parser")
+
+
+def rows_named(page, name):
+    rows = ([cell.text for cell in row("td")] for row in page("tr"))
+    return [row[1:] for row in rows if row[:1] == [name]]
+
+
+def test_the_report_sets_the_winner_beside_its_rivals(store):
+    result = tune(DATA, trials=3, k="3:5", space="paper")  # classic ML-kNN is no trial
+    folds = stratified_folds(DATA.Y, 5, seed=0)
+    classic = cross_val_score(
+        MLkNNClassifier(), DATA.X, DATA.Y, cv=folds, scoring=scorer("micro_f1")
+    )
+    common = []
+    for train, held in folds:
+        counts, chosen = DATA.Y[train].sum(axis=0), np.zeros_like(DATA.Y[held])
+        chosen[:, np.argsort(-counts, kind="stable")[: round(counts.sum() / len(train))]] = 1
+        common.append(multilabel_metrics(DATA.Y[held], chosen)["micro_f1"])
+    compared, (tested, interval) = rows_named(page_of(result.run_id), "micro_f1")
+    assert compared == [
+        f"{v:.4f}" for v in (result.cv["micro_f1"], classic.mean(), np.mean(common))
+    ]
+    low, high = map(float, interval.split(" to "))
+    assert low < float(tested) == round(result.test["micro_f1"], 4) < high
+
+
+def test_an_extended_search_continues_its_chart_and_replaces_its_report(store):
+    result = tune(DATA, trials=5, resume=tune(DATA, trials=3, objective="hamming_loss").run_id)
+    losses = result.trials["hamming_loss"].sort_index()
+    for key, values in (("hamming_loss", losses), ("best_hamming_loss", losses.cummin())):
+        history = store.get_metric_history(result.run_id, f"progress/{key}")
+        assert sorted((point.step, point.value) for point in history) == list(values.items())
+    table = mlflow.load_table("per_label.json", [result.run_id])
+    assert table["label"].tolist() == DATA.label_names
+    assert table["f1"].mean() == pytest.approx(result.test["macro_f1"])
+    assert "Best of 5 trials" in store.get_run(result.run_id).data.tags["mlflow.note.content"]
+
+
+def test_many_labels_stay_text_and_fit_the_plots(store):
+    random = np.random.default_rng(0)
+    names = ["<b>bold</b> & co", "</svg>", "$x^2$", "山" * 300, *(f"t{j}" for j in range(996))]
+    Y = pd.DataFrame(random.random((150, 1000)) < 1 / np.arange(2, 1002), columns=names)
+    result = tune(load_dataset(random.random((150, 3)), Y), trials=1)
+    page = page_of(result.run_id)
+    assert all(rows_named(page, name) for name in names[:4])
+    assert not page.select("script, link, img, [href], [src]")
+    plots = {path.stem: ElementTree.parse(path) for path in artifacts(result.run_id).glob("*.svg")}
+    assert {"precision_recall", "calibration", "f1_by_support"} < plots.keys()
+    texts = [text.text for text in plots["per_label_plot"].findall(".//{*}g/{*}text")]
+    assert len(texts) == 30
+    assert max(map(len, texts)) <= 36
+    assert any(text.startswith(names[0]) for text in texts)
+
+
+def test_importance_finds_the_parameter_that_decides():
+    random = np.random.default_rng(0)
+    choices = pd.DataFrame(random.choice(list("xyz"), (200, 2)), columns=["idle", "decisive"])
+    shares = importance(choices, choices["decisive"].map(ord) + random.random(200))
+    assert shares["decisive"] > 0.8
+    assert shares["idle"] < 0.01
+
+
+@pytest.mark.parametrize("extra_columns", [0, 200])
+def test_a_versions_request_can_be_pasted_and_holds_no_training_row(store, extra_columns):
+    table = mixed_table().rename(columns={"price": "it's `a` $price"})
+    extra = pd.DataFrame(np.random.default_rng(0).random((160, extra_columns))).add_prefix("x")
+    result = tune(load_dataset(table.join(extra), "tags"), trials=1, model_name="my model")
+    text = store.get_model_version("my model", "1").description
+    assert f"{result.test['micro_f1']:.4f}" in text
+    assert not {"waves", "green", "2024"} & set(text.replace('"', " ").replace("-", " ").split())
+    serve, request = (line for line in text.splitlines() if line.startswith("    "))
+    assert shlex.split(serve)[4] == result.model_uri
+    print_body = 'curl() { if [ "$5" = @- ]; then cat; else printf %s "$5"; fi; }\n'
+    body = json.loads(subprocess.check_output(["bash", "-c", print_body + request]))
+    rows = body.get("inputs") or pd.DataFrame(body["dataframe_records"])
+    assert len(mlflow.pyfunc.load_model(result.model_uri).predict(rows)) == 1
+
+
+@pytest.mark.parametrize(
+    ("Y", "Y_test", "learners"),
+    [
+        (DATA.Y, np.zeros_like(DATA.Y_test), "mlknn"),
+        (DATA.Y, DATA.Y_test, "mldt,binary_relevance"),
+        (DATA.Y[:, 0], DATA.Y_test[:, 0], "mlknn,logistic,knn"),
+    ],
+    ids=["no test label", "other learners", "two classes"],
+)
+def test_unusual_searches_get_a_report(store, Y, Y_test, learners):
+    data = load_dataset(DATA.X, Y, (DATA.X_test, Y_test))
+    result = tune(data, trials=6, folds=2, learners=learners)
+    page = page_of(result.run_id)
+    assert rows_named(page, "micro_f1")[0][0] == f"{result.cv['micro_f1']:.4f}"
+    assert bool(rows_named(page, "learner")) == ("," in learners)
+    assert not re.search(r"\bnan\b", str(page))
