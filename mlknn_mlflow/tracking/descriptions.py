@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.wording import counted
 from mlknn_mlflow.schema import Column, Schema
 from mlknn_mlflow.tracking.report.markup import number, printable, shortened
 from mlknn_mlflow.tracking.report.page import PAGE
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import without_passwords
 from mlknn_mlflow.tracking.views import MAIN_METRICS, WORKFLOW
+from mlknn_mlflow.wording import counted
 
 _MOST_LABELS = 8
 _LONGEST_REQUEST = 1_500  # a description holds 5,000 characters
