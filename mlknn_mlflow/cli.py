@@ -77,6 +77,12 @@ def tune(
     ridge: Annotated[str | None, _axis("kernel, linear")] = None,
     model_name: Annotated[str | None, _option("Default: mlknn-<data set>.", "MLflow")] = None,
     experiment: Annotated[str | None, _option("Default: MLflow's current one.", "MLflow")] = None,
+    allow_explain: Annotated[
+        bool,
+        typer.Option(
+            "--allow-explain", help="Let the endpoint show training rows.", rich_help_panel="MLflow"
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Search for the best model, log every trial to MLflow, and register the winner."""
@@ -120,15 +126,11 @@ def predict(
     if output and output.exists() and Path(file).exists() and output.samefile(file):
         raise InputError(f"--output would replace the input, {file}. Choose another file.")
     model = _load(model_uri)
-    X, ids = read_rows(file, model.schema_)
-    answers = answer(model, X, top_k, threshold, explain)
-    table = ids.reset_index(drop=True).assign(
-        labels=["|".join(names) for names in answers["labels"]],
-        scores=["|".join([f"{score:.4f}" for score in scores]) for scores in answers["scores"]],
+    parts = (
+        ids.assign(**answer(model, X, top_k, threshold, explain).as_text())
+        for X, ids in read_rows(file, model.schema_)
     )
-    if explain:
-        table["neighbors"] = [json.dumps(rows, ensure_ascii=False) for rows in answers["neighbors"]]
-    write_csv(table, output)
+    write_csv(parts, output)
 
 
 @app.command()
@@ -141,15 +143,18 @@ def evaluate(
     """Score a model on labelled rows, with all 20 metrics."""
     from mlknn_mlflow import terminal
     from mlknn_mlflow.data import load_labelled
-    from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
+    from mlknn_mlflow.metrics import METRICS
+    from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of
 
     model = _load(model_uri)
     X, Y, label_names = load_labelled(file, model.schema_, labels)
-    metrics = score_verdict(judge_by_name(model, X, label_names), Y)
+    outcome = outcome_of(model, X, Y, label_names)
+    metrics = {name: value for name, value in outcome.metrics().items() if name in METRICS}
     if as_json:
         _print_json(metrics)
     else:
         terminal.show_metrics(f"Metrics on {len(Y):,} rows", metrics)
+        terminal.show_labels(outcome.per_label())
     if seen := int(model.was_trained_on(X).sum()):
         print(
             f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr

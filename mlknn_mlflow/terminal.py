@@ -15,10 +15,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.tuning.search import Search, Trial
 
 _BEST_TRIALS = 5
+_LABELS_SHOWN = 15
 _BAR_WIDTH = 24
 
 
@@ -124,6 +127,17 @@ def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
     half = (len(cells) + 1) // 2
     for left, right in zip_longest(cells[:half], cells[half:], fillvalue=("", "")):
         table.add_row(*left, *right)
+    _console().print(table)
+
+
+def show_labels(labels: "pd.DataFrame") -> None:
+    """The commonest labels' own figures."""
+    figures = ["precision", "recall", "f1", "auc"]
+    table = _table("label", "rows", *figures)
+    for row in labels.nlargest(_LABELS_SHOWN, "support").to_dict("records"):
+        values = (_number(row[name]) for name in figures)
+        table.add_row(_printable(row["label"]), f"{row['support']:,}", *values)
+    _say("", f"The {table.row_count} commonest of {len(labels):,} labels", style="bold")
     _console().print(table)
 
 

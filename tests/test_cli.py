@@ -1,8 +1,10 @@
 import json
 import shlex
 import subprocess
+from io import StringIO
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import pytest
 
@@ -19,7 +21,16 @@ def test_from_a_users_file_to_predictions(store):
     figures = json.loads(mlknn("describe", "shop.csv", "--labels", "tags", "--json").stdout)
     assert (figures["rows"], figures["features"], figures["labels"]) == (160, 6, 4)
 
-    options = ("--labels", "tags", "--test", "later.csv", "--trials", 8, "--json")
+    options = (
+        "--labels",
+        "tags",
+        "--test",
+        "later.csv",
+        "--trials",
+        8,
+        "--allow-explain",
+        "--json",
+    )
     result = json.loads(mlknn("tune", "shop.csv", *options).stdout)
     assert result["test"]["micro_f1"] > 0.85
     assert load_model(result["model_uri"]).k == result["best_params"]["k"]
@@ -33,6 +44,14 @@ def test_from_a_users_file_to_predictions(store):
     assert same.mean() == result["test"]["subset_accuracy"]
     first_lines = Path("out.csv").read_text().splitlines()[:2]
     assert mlknn("predict", uri, "one.csv").stdout.splitlines() == first_lines
+
+    explained = pd.read_csv(StringIO(mlknn("predict", uri, "one.csv", "--explain").stdout))
+    served = mlflow.pyfunc.load_model(uri).predict(pd.read_csv("one.csv"), {"explain": True})
+    nearest = json.loads(explained["neighbors"][0])[0]
+    assert nearest == served["neighbors"][0][0]
+    tags = mixed_table().set_index("id")["tags"][nearest["id"]]
+    assert set(nearest["labels"]) == set(filter(None, tags.split("|")))
+    assert "C++" in mlknn("evaluate", uri, "later.csv").stdout
 
 
 def test_the_summary_ends_with_commands_that_work(store):

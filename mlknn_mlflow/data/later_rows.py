@@ -1,7 +1,9 @@
 """Rows that come after training, to test or to predict, read as the training rows were."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from mlknn_mlflow.columns.cells import spell
 from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.data.features import read_features
 from mlknn_mlflow.data.labels import labels_like
+from mlknn_mlflow.data.readers import read_in_parts
 from mlknn_mlflow.data.selection import Spec, in_file_order, matching_patterns, select_columns
 from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.table import Table, naming
@@ -31,14 +34,19 @@ def load_labelled(
     return read_labelled(open_test(path, labels), schema)
 
 
-def read_rows(path: str | PathLike[str], schema: Schema) -> tuple[Features, pd.DataFrame]:
-    """The features of every row, and the id columns as they were written."""
-    source = open_test(path)
-    with naming(source.origin):
-        # Among nothing but features, a row of gaps is a row; beside ids or labels it is a margin.
-        only_features = len(source.table.names) <= len(schema.features)
-        table = source.table if only_features else source.records()
-        X = read_features(table, schema, _trained_label_columns(table, schema))
+def read_rows(path: str | PathLike[str], schema: Schema) -> Iterator[tuple[Features, pd.DataFrame]]:
+    """The features of every row, and the id columns as they were written, in one or more parts."""
+    tables = read_in_parts(Path(path)) if Path(path).is_file() else [open_test(path).table]
+    with naming(path):
+        for table in tables:
+            yield _features_and_ids(table, schema)
+
+
+def _features_and_ids(table: Table, schema: Schema) -> tuple[Features, pd.DataFrame]:
+    # Among nothing but features, a row of gaps is a row; beside ids or labels it is a margin.
+    only_features = len(table.names) <= len(schema.features)
+    table = table if only_features else table.without_empty_rows()
+    X = read_features(table, schema, _trained_label_columns(table, schema))
     ids = {
         name: table.written(found).astype(object).map(spell, na_action="ignore").astype("str")
         for name in schema.id_columns

@@ -98,8 +98,11 @@ class Table:
             if not empty.any():
                 return self
             empty[empty] = _is_blank(self.frame[name][empty])
-        numbers = {name: values[~empty] for name, values in self.numbers.items()}
-        return replace(self, frame=self.frame[~empty], numbers=numbers) if empty.any() else self
+        return self.with_rows(~empty) if empty.any() else self
+
+    def with_rows(self, kept: np.ndarray) -> Self:
+        numbers = {name: values[kept] for name, values in self.numbers.items()}
+        return replace(self, frame=self.frame[kept], numbers=numbers)
 
 
 def is_empty(values: pd.Series) -> bool:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,17 +15,21 @@ _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
 
 
-def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str] | None) -> None:
-    """Write UTF-8 CSV to a file, or to standard output for None."""
-    header = _defused(frame.columns.to_series()).tolist()
-    text = frame.apply(_defused).to_csv(index=False, header=header, lineterminator="\n")
+def write_csv(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str] | None) -> None:
+    """Write the parts of one table as UTF-8 CSV to a file, or to standard output for None."""
+    texts = (_as_text(frame, with_header=place == 0) for place, frame in enumerate(parts))
     if path is None:
-        sys.stdout.write(text)
+        sys.stdout.writelines(texts)
         return
     try:
-        _replace(Path(path).expanduser(), text.encode())
+        _replace(Path(path).expanduser(), map(str.encode, texts))
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Choose another path.") from None
+
+
+def _as_text(frame: pd.DataFrame, with_header: bool) -> str:
+    header = with_header and _defused(frame.columns.to_series()).tolist()
+    return frame.apply(_defused).to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _defused(values: pd.Series) -> pd.Series:
@@ -35,9 +40,10 @@ def _defused(values: pd.Series) -> pd.Series:
     return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _replace(path: Path, content: Iterable[bytes]) -> None:
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        path.write_bytes(content)
+        with path.open("wb") as file:
+            file.writelines(content)
         return
     path = path.resolve()
     draft = path.with_name(f".{uuid4().hex}.tmp")
@@ -45,7 +51,7 @@ def _replace(path: Path, content: bytes) -> None:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.write(content)
+            file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

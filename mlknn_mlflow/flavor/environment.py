@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-_SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scipy")
+_SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 _PACKAGE = Path(__file__).parent.parent
 
 

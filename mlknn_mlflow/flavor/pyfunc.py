@@ -43,7 +43,8 @@ class ServedModel:
         explain = bool(params.get("explain"))
         if explain and not self._allow_explain:
             raise InputError("This model was not logged with allow_explain=True.")
-        return answer(self._model, X, params.get("top_k"), params.get("threshold"), explain)
+        top_k, threshold = params.get("top_k"), params.get("threshold")
+        return answer(self._model, X, top_k, threshold, explain).as_lists()
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:

@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     """Digests of the data's parts."""
     loading: Mapping[str, Any]
     """How the command line loaded the data."""
+    allow_explain: bool = False
 
     def store(self, client: MlflowClient, run_id: str) -> None:
         fields = {"format": _PLAN_FORMAT, **self._asdict()}

@@ -13,6 +13,7 @@ from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
 from mlknn_mlflow.flavor import load_model, log_model
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tracking.parent import Plan
 from mlknn_mlflow.tracking.store import one_at_a_time
 from mlknn_mlflow.tuning.search import Trial
 
@@ -40,7 +41,7 @@ def claim_name(client: MlflowClient, name: str) -> None:
 
 def register(
     client: MlflowClient,
-    name: str,
+    plan: Plan,
     run_id: str,
     winner: Trial,
     model: MultiLabelClassifier,
@@ -48,12 +49,14 @@ def register(
     objective: str,
 ) -> Registration:
     """Make the winner a version, once however often its search is resumed, and give it an alias."""
+    name = plan.model_name
     earlier = [
         version
         for version in client.search_model_versions(f"run_id = '{run_id}'")
         if version.name == name and version.tags.get("trial") == str(winner.number)
     ]
-    logged = None if earlier else log_model(model)
+    allow_explain = plan.allow_explain and winner.learner == "mlknn"
+    logged = None if earlier else log_model(model, allow_explain=allow_explain)
     with one_at_a_time():
         if logged:
             tags = {"trial": str(winner.number)}

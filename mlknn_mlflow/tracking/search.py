@@ -38,6 +38,7 @@ def tune(
     experiment: str | None = None,
     timeout: float | None = None,
     resume: str | None = None,
+    allow_explain: bool = False,
     on_progress: Callable[[Search], object] = lambda search: None,
     loading: Mapping[str, Any] | None = None,
     **settings: Any,
@@ -52,6 +53,7 @@ def tune(
     experiment : MLflow's current experiment by default
     timeout : seconds after which the best trial so far wins
     resume : the run id of a search to go on with; what is not given again stays as it was
+    allow_explain : let callers of a served ML-kNN model ask for the nearest training rows
     on_progress : called with the search at its start, and after each trial
     loading : the options of `load_dataset` for a name or file, such as `{"labels": "tags"}`
     **settings
@@ -70,7 +72,8 @@ def tune(
     if not isinstance(data, Dataset):
         data = load_dataset(data, **loading, seed=chosen.seed)
     model_name = model_name or earlier.model_name or _default_name(data)
-    plan = Plan(chosen.flat(), model_name, data_identity(data), loading)
+    allow_explain = allow_explain or earlier.allow_explain
+    plan = Plan(chosen.flat(), model_name, data_identity(data), loading, allow_explain)
     if resume:
         earlier.require_same(plan)
     search = Search(data, chosen)
@@ -92,11 +95,11 @@ def tune(
                 chart.add_latest()
                 on_progress(search)
         chart.write()
-        return _conclude(client, run, search, data, model_name)
+        return _conclude(client, run, search, data, plan)
 
 
 def _conclude(
-    client: MlflowClient, run: RunInfo, search: Search, data: Dataset, model_name: str
+    client: MlflowClient, run: RunInfo, search: Search, data: Dataset, plan: Plan
 ) -> TuneResult:
     best, objective = search.best(), search.settings.objective
     model = search.refit(best)
@@ -104,10 +107,10 @@ def _conclude(
     test = multilabel_metrics(outcome.truth, outcome.chosen, outcome.scores)
     log_winner(client, run.run_id, {"learner": best.learner} | best.params, len(search.trials))
     client.log_batch(run.run_id, trial_metrics(best, objective) + as_metrics("test", test))
-    registration = register(client, model_name, run.run_id, best, model, data, objective)
+    registration = register(client, plan, run.run_id, best, model, data, objective)
     result = TuneResult(
         run_id=run.run_id,
-        model_uri=f"models:/{model_name}/{registration.version}",
+        model_uri=f"models:/{plan.model_name}/{registration.version}",
         best_params=best.params,
         cv=best.scores.mean,
         test=test,

@@ -48,6 +48,7 @@ class TrialLog:
         self._client, self._parent, self._objective = client, parent, objective
         self._writer = ThreadPoolExecutor(1)
         self._pending: deque[Future[None]] = deque()
+        self._names: set[str] = set()
         self._broken = False
 
     def __enter__(self) -> Self:
@@ -83,8 +84,9 @@ class TrialLog:
             self._parent.experiment_id,
             start_time=int((ended - trial.seconds) * 1000),
             tags=tags | ({"error": trial.error[:5000]} if trial.error else {}),
-            run_name=trial.name,
+            run_name=f"{trial.name} #{trial.number}" if trial.name in self._names else trial.name,
         ).info.run_id
+        self._names.add(trial.name)
         self._client.log_batch(
             run_id,
             trial_metrics(trial, self._objective),

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.data.limits import memory_bytes
@@ -71,7 +70,7 @@ class CrossValidation:
 def require_room(data: Dataset) -> None:
     """Refuse a search that cannot fit in memory, before it allocates."""
     n_rows, n_labels = data.Y.shape
-    cells = data.X.nnz if sparse.issparse(data.X) else n_rows * data.X.shape[1]
+    cells = data.X.size  # of a sparse matrix, the filled ones
     # A fit holds about five copies of the features, and eight of the votes and their covariance.
     needed = 8 * (5 * cells + 8 * (n_rows + n_labels) * n_labels)
     if needed > memory_bytes():

@@ -108,7 +108,7 @@ def test_meka_files(data_dir):
     folder = data_dir / "formats"
     music = load_whole(folder / "Music.arff")
     assert (music.X.shape, music.Y.shape) == ((592, 71), (592, 6))
-    X, _ = read_rows(folder / "Music_missing_classes.arff", music.schema)
+    [(X, _)] = read_rows(folder / "Music_missing_classes.arff", music.schema)
     np.testing.assert_array_equal(X, music.X)
     assert load_whole(folder / "Enron.arff.bz2").Y.shape == (1702, 53)
     with pytest.raises(InputError, match=r"'c-class'.* is not a label value"):

@@ -40,19 +40,19 @@ def test_arrays_with_a_test_pair():
 
 
 def test_one_row_is_read_with_the_learned_types(write, schema):
-    X, ids = read_rows(write('day,code,size,id\n01/02/2024,007,"1,234",010\n'), schema)
+    [(X, ids)] = read_rows(write('day,code,size,id\n01/02/2024,007,"1,234",010\n'), schema)
     assert X.to_dict("records") == [{"size": 1.234, "code": "007", "day": pd.Timestamp(2024, 2, 1)}]
     assert ids.to_dict("list") == {"id": ["010"]}
 
 
 def test_a_row_of_gaps_is_a_row(write, schema):
-    X, ids = read_rows(write("size,code,day\n1,A1,\n,,\n\n"), schema)
+    [(X, ids)] = read_rows(write("size,code,day\n1,A1,\n,,\n\n"), schema)
     assert (len(X), ids.shape) == (2, (2, 0))
 
 
 def test_a_single_text_column(write):
     schema = Schema((Column("text", "text"),), ("a", "b"))
-    X, _ = read_rows(write('text\n"Hello, you"\n""\nfine; thanks\n'), schema)
+    [(X, _)] = read_rows(write('text\n"Hello, you"\n""\nfine; thanks\n'), schema)
     assert X["text"].fillna("").tolist() == ["Hello, you", "", "fine; thanks"]
 
 
@@ -60,9 +60,9 @@ def test_a_model_of_bare_arrays_matches_by_position(write):
     X, Y, names = load_labelled(write("sea,sun,id,p,q\n1,0,9,5,6\n"), BARE, "first:2")
     assert (X.tolist(), Y.tolist(), names) == ([[5, 6]], [[1, 0]], ["0", "1"])
     assert load_labelled(write("1,0,5.5,6\n"), BARE, "first:2")[0].tolist() == [[5.5, 6]]
-    assert read_rows(write("5.5,6\n"), BARE)[0].tolist() == [[5.5, 6]]
+    assert next(read_rows(write("5.5,6\n"), BARE))[0].tolist() == [[5.5, 6]]
     with pytest.raises(InputError, match="takes 2 features by position, but there are 3"):
-        read_rows(write("p,q,r\n1,2,3\n"), BARE)
+        next(read_rows(write("p,q,r\n1,2,3\n"), BARE))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import lzma
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -13,7 +14,7 @@ from mlknn_mlflow.data.readers.arff import read_arff
 from mlknn_mlflow.data.readers.delimited import read_delimited
 from mlknn_mlflow.data.readers.excel import read_excel
 from mlknn_mlflow.data.readers.jsonl import read_json
-from mlknn_mlflow.data.readers.large_csv import read_large_csv
+from mlknn_mlflow.data.readers.large_csv import large_csv_parts, read_large_csv
 from mlknn_mlflow.data.readers.libsvm import looks_like_libsvm, read_libsvm
 from mlknn_mlflow.data.readers.parquet import read_parquet
 from mlknn_mlflow.data.table import Table
@@ -42,13 +43,36 @@ def read_file(path: Path) -> Table:
         raise InputError(f"Cannot read it ({reason}).\nGive one complete file.") from None
 
 
+def read_in_parts(path: Path) -> Iterator[Table]:
+    """A large, regular CSV file part by part, so that memory stays flat; anything else whole."""
+    next_line = 0
+    if path.is_file() and (head := _large_csv_head(path)):
+        for part in large_csv_parts(path, head):
+            if part is None:
+                break
+            next_line = part.frame.index[-1] + 1
+            yield part
+        else:
+            return
+    whole = read_file(path)
+    if not next_line:
+        yield whole
+    elif (rest := whole.frame.index >= next_line).any():
+        yield whole.with_rows(rest)
+
+
 def _try_large_csv(path: Path) -> Table | None:
+    head = _large_csv_head(path)
+    return read_large_csv(path, head) if head else None
+
+
+def _large_csv_head(path: Path) -> str | None:
     if path.suffix.lower() not in (".csv", ".tsv") or path.stat().st_size < _LARGE_BYTES:
         return None
     with path.open("rb") as file:
         start = file.read(_HEAD_BYTES)
     head, encoding = _decode(start[: start.rfind(b"\n") + 1])
-    return read_large_csv(path, head) if encoding == "utf-8" else None
+    return head if encoding == "utf-8" else None
 
 
 def _read_whole(path: Path) -> Table:

@@ -4,7 +4,10 @@ pandas pads short rows and cannot name a faulty line, so any doubt sends the fil
 """
 
 import re
+import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,9 +22,11 @@ from mlknn_mlflow.data.readers.delimited import (
 )
 from mlknn_mlflow.data.readers.spreadsheet import spreadsheet_table
 from mlknn_mlflow.data.table import Table, numbered
+from mlknn_mlflow.errors import InputError
 
 _GAPS = ["", "?", "NA", "N/A", "NaN", "nan", "null"]
 _EXACT_DIGITS = 15
+_PART_BYTES = 1 << 26
 
 
 def read_large_csv(path: Path, head: str) -> Table | None:
@@ -40,6 +45,24 @@ def read_large_csv(path: Path, head: str) -> Table | None:
         return None
     frame.index = numbered(range(layout.start, layout.start + len(frame)))
     return replace(spreadsheet_table(frame, layout.header), decimal=decimal)
+
+
+def large_csv_parts(path: Path, head: str) -> Iterator[Table | None]:
+    """Stretches of lines, each read under the file's header. None ends them, in case of doubt."""
+    with path.open("rb") as file, tempfile.TemporaryDirectory() as folder:
+        top = b"".join(file.readline() for _ in range(find_layout(head).start - 1))
+        scratch, passed = Path(folder, "part.csv"), 0  # pandas uses all cores only on a file
+        while lines := file.read(_PART_BYTES) + file.readline():
+            scratch.write_bytes(top + lines)
+            part = None
+            with suppress(InputError):  # such as a part of nothing but blank lines
+                part = read_large_csv(scratch, head)
+            count = lines.count(b"\n")
+            if part is None or (len(part) != count and file.peek(1)):
+                yield None
+                return
+            yield replace(part, frame=part.frame.set_axis(numbered(part.frame.index + passed)))
+            passed += count
 
 
 def _number_columns(sample: pd.DataFrame, decimal: str | None) -> list[int]:

@@ -1,0 +1,44 @@
+"""A large CSV file is read in parts for prediction, with the same result as in one piece."""
+
+import pandas as pd
+import pytest
+
+from mlknn_mlflow import InputError
+from mlknn_mlflow.data import read_rows, readers
+from mlknn_mlflow.data.readers import large_csv
+from mlknn_mlflow.schema import Column, Schema
+
+SCHEMA = Schema((Column("x"), Column("note", "text")), ("a",), id_columns=("id",))
+LINES = ["A title", "id,x,note", *(f"{row:04},{row}.5,some words" for row in range(300))]
+
+
+def read(tmp_path, lines):
+    (tmp_path / "t.csv").write_text("\n".join(lines) + "\n")
+    parts = [pd.concat(part, axis=1) for part in read_rows(tmp_path / "t.csv", SCHEMA)]
+    return len(parts), pd.concat(parts, ignore_index=True)
+
+
+def shrink_the_limits(monkeypatch):
+    monkeypatch.setattr(readers, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(readers, "_HEAD_BYTES", 1000)
+    monkeypatch.setattr(large_csv, "_PART_BYTES", 1000)
+
+
+@pytest.mark.parametrize(
+    "late_line", ["9999,,", '9999,1,"two\nlines"', "9999,12%,percent", "", ",,"]
+)
+@pytest.mark.parametrize("place", [200, 302])
+def test_parts_add_up_to_the_whole(tmp_path, monkeypatch, late_line, place):
+    lines = [*LINES[:place], late_line, *LINES[place:]]
+    whole = read(tmp_path, lines)[1]
+    shrink_the_limits(monkeypatch)
+    count, joined = read(tmp_path, lines)
+    assert count > 3
+    pd.testing.assert_frame_equal(joined, whole)
+
+
+@pytest.mark.parametrize("cell", ["oops", "inf"])
+def test_a_late_mistake_is_named_by_its_line_in_the_file(tmp_path, monkeypatch, cell):
+    shrink_the_limits(monkeypatch)
+    with pytest.raises(InputError, match="'x', line 251"):
+        read(tmp_path, [*LINES[:250], f"9999,{cell},words", *LINES[250:]])
