@@ -1,16 +1,13 @@
-"""Time the neighbour search beside scikit-learn, scikit-learn-intelex, faiss and SciPy's tree.
+"""The neighbour search beside scikit-learn, scikit-learn-intelex, faiss and SciPy's tree.
 
-    python experiments/neighbor_search.py [--only TEXT] [--sentences CSV]
-
-All get the same rows and threads (set OMP_NUM_THREADS), and every time includes building the
-index. Each peer is tried in several settings and its fastest counts. Conversions to a peer's
-preferred input (float32, unit rows, dense) are not charged to it.
+Every time includes building the index. Each peer is tried in several settings and its fastest
+counts. Conversions to a peer's preferred input (float32, unit rows, dense) are not charged to it.
 """
 
-import argparse
-import time
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import faiss
@@ -25,12 +22,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import paired_distances
 from sklearn.preprocessing import normalize
 
+from experiments.benchmark.measuring import in_turns, measure, row
 from mlknn_mlflow import load_dataset
 from mlknn_mlflow.neighbors import DISTANCES, NeighborIndex
 from mlknn_mlflow.neighbors.threads import thread_count
 
-REPEATS = 3
-TURNS = 2
+PILOT_QUERIES = 1_000
 CHECKED_ROWS = 200
 MOST_DENSE_CELLS = 10**8
 MOST_TREE_FEATURES = 8
@@ -45,22 +42,23 @@ class Case(NamedTuple):
     queries: Any = None  # None for leave-one-out
 
 
-def cases(sentences: str | None) -> Iterator[Case]:
+def cases() -> Iterator[Case]:
     normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     for shape in [(20_000, 128), (8_000, 384)]:
         yield Case("Gaussian", normal(shape))
         yield Case("Gaussian", normal(shape), queries=normal((2_000, shape[1])))
     yield Case("clusters", make_blobs(10_000, 32, centers=50, random_state=0)[0], k=1)
-    yield Case("wide Gaussian", normal((3_000, 2_000)), k=101)
-    for name in ["yeast", "scene", "enron"]:
-        yield Case(name, load_dataset(name).X, k=101)
+    yield Case("Gaussian", normal((3_000, 2_000)), k=100)
+    for name in ["yeast", "scene"]:
+        yield Case(name, load_dataset(name).X, k=100)
     yield Case("bibtex", load_dataset("bibtex").X)
-    if sentences:
-        rows = TfidfVectorizer().fit_transform(pd.read_csv(sentences).text[:20_000])
+    sentences = Path(os.environ.get("MLKNN_DATA_DIR", ""), "goemotions/train.csv")
+    if sentences.exists():
+        rows = TfidfVectorizer().fit_transform(pd.read_csv(sentences).text[:10_000])
         # On unsorted indices, scikit-learn 1.9 finds wrong Manhattan neighbours.
-        yield Case("tf-idf", rows.sorted_indices())
-    for n_features in [2, 4]:
-        yield Case("few features", normal((200_000, n_features)))
+        yield Case("GoEmotions", rows.sorted_indices())
+    for n_features in [2, 8]:
+        yield Case("clusters", make_blobs(200_000, n_features, centers=200, random_state=0)[0])
 
 
 def ours(case: Case, distance: str) -> np.ndarray:
@@ -118,27 +116,15 @@ def dense_peers(pair: list[np.ndarray], k: int, distance: str) -> Iterator[tuple
         yield "faiss", partial(with_faiss, *single, k, faiss.METRIC_INNER_PRODUCT)
 
 
-def seconds_for(search: Search) -> float:
-    start = time.perf_counter()
-    search()
-    return time.perf_counter() - start
-
-
-def best_time(search: Search, to_beat: float = np.inf) -> float:
-    """Return the best of a few runs, giving up on a setting that is plainly too slow."""
-    time.sleep(0.1)  # lets the idle threads of the previous library stop spinning
-    times = [seconds_for(search)]
-    while len(times) < REPEATS and sum(times) < 1 and min(times) < 2 * to_beat + 0.2:
-        times.append(seconds_for(search))
-    return min(times)
-
-
-def fastest_peer(case: Case, distance: str) -> tuple[float, str, Search]:
-    results: list[tuple[float, str, Search]] = []
-    for name, search in peers(case, distance):
-        to_beat = min((result[0] for result in results), default=np.inf)
-        results.append((best_time(search, to_beat), name, search))
-    return min(results, key=lambda result: result[0])
+def likely_peers(case: Case, distance: str) -> list[tuple[str, Search]]:
+    """The two settings that are fastest on a share of the queries; some take minutes on all."""
+    queries = case.rows if case.queries is None else case.queries
+    pilot = case._replace(queries=queries[: max(PILOT_QUERIES, queries.shape[0] // 20)])
+    if case.rows.shape[1] <= MOST_TREE_FEATURES:  # building a tree must not outweigh its queries
+        pilot = case._replace(rows=case.rows[::5])
+    seconds = [measure(search).seconds for _, search in peers(pilot, distance)]
+    settings = list(peers(case, distance))
+    return [settings[i] for i in np.argsort(seconds)[:2] if seconds[i] < 2 * min(seconds) + 0.05]
 
 
 def last_distances(case: Case, distance: str, indices: np.ndarray) -> np.ndarray:
@@ -149,39 +135,31 @@ def last_distances(case: Case, distance: str, indices: np.ndarray) -> np.ndarray
     return paired_distances(*(matrix.astype(float) for matrix in dense), metric=distance)
 
 
-def compare(case: Case, distance: str) -> list[str]:
-    our_search, our_seconds = partial(ours, case, distance), np.inf
-    seconds, name, search = fastest_peer(case, distance)
-    found = [last_distances(case, distance, each()) for each in (our_search, search)]
-    for _ in range(TURNS):  # taking turns spreads any other load over both
-        our_seconds = min(our_seconds, best_time(our_search))
-        seconds = min(seconds, best_time(search))
-    return [
-        f"{case.name}, {case.rows.shape[0]:,} × {case.rows.shape[1]:,}",
-        "leave-one-out" if case.queries is None else f"{len(case.queries):,} new rows",
-        str(case.k),
-        distance,
-        f"{our_seconds * 1000:,.1f}",
-        f"{seconds * 1000:,.1f} ({name})",
-        f"{seconds / our_seconds:.1f}×",
-        f"{np.isclose(*found, rtol=1e-5, atol=1e-12).mean():.1%}",
-    ]
+def goal(case: Case, distance: str) -> float:
+    if case.rows.shape[1] <= MOST_TREE_FEATURES:
+        return 1
+    goals = (
+        (3, 10) if sparse.issparse(case.rows) else (2, 3) if case.queries is None else (1.2, 1.7)
+    )
+    return goals[distance == "manhattan"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", default="", help="run the cases whose name starts with this")
-    parser.add_argument("--sentences", help="a CSV file with a column named text")
-    arguments = parser.parse_args()
+def compare(case: Case, distance: str) -> str:
+    names, searches = zip(*likely_peers(case, distance), strict=True)
+    own, *others = in_turns(partial(ours, case, distance), *searches)
+    name, peer = min(zip(names, others, strict=True), key=lambda pair: pair[1].seconds)
+    found = [last_distances(case, distance, cost.result) for cost in (own, peer)]
+    agreement = np.isclose(*found, rtol=1e-4, atol=1e-9).mean()
+    work = "graph" if case.queries is None else f"{len(case.queries):,} new rows"
+    shape = f"{case.rows.shape[0]:,} × {case.rows.shape[1]:,}"
+    name += "" if agreement == 1 else f" (agrees on {agreement:.0%})"
+    work = f"{case.name} {shape}, {work}, k = {case.k}, {distance}"
+    return row(work, own, name, peer, goal(case, distance))
+
+
+def rows() -> Iterator[str]:
     faiss.omp_set_num_threads(thread_count())
-    print(f"Threads: {thread_count()}\n")
-    print("| rows | work | k | distance | ours, ms | best peer, ms | speed-up | agree |")
-    print("|---|---|--:|---|--:|--:|--:|--:|")
-    for case in cases(arguments.sentences):
-        if case.name.startswith(arguments.only):
-            for distance in DISTANCES:
-                print("|", " | ".join(compare(case, distance)), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    for case in cases():
+        for distance in DISTANCES:
+            ours(case._replace(rows=case.rows[:200]), distance)  # compiles
+            yield compare(case, distance)

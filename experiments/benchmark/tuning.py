@@ -1,18 +1,13 @@
 """Seconds per tuning trial, logging included, beside the usual glue code.
 
-    python experiments/tuning_speed.py [--trials 200] [--peer-trials 5] [DATA ...]
-
 Both sides use Optuna's TPE over k from 1 to 100, the same five folds, and one nested MLflow run
-per trial in SQLite. Our time is the whole of `tune` over its trials, so it includes every graph,
-the refit and the registration. The peer has only Euclidean distance and the Bayes rule.
+per trial in SQLite. Our time is the whole of `tune` over its 200 trials, so it includes every
+graph, the refit, the report and the registration. The peer has only Euclidean distance and Bayes.
 """
 
-import argparse
-import os
 import statistics
-import tempfile
-import time
 import warnings
+from functools import partial
 
 import mlflow
 import numpy as np
@@ -21,8 +16,11 @@ from scipy import sparse
 from sklearn import metrics
 from skmultilearn.adapt import MLkNN
 
+from experiments.benchmark.measuring import Cost, measure, row
 from mlknn_mlflow import load_dataset, tune
 from mlknn_mlflow.data import stratified_folds
+
+PEER = "Optuna, scikit-multilearn-ng, scikit-learn, MLflow"
 
 
 def scikit_learn_metrics(truth, predicted, scores):
@@ -72,39 +70,23 @@ def peer_search(data, trials):
         study.optimize(objective, n_trials=trials)
 
 
-def seconds_per_trial(search, data, trials):
-    started = time.perf_counter()
-    search(data, trials)
-    return (time.perf_counter() - started) / trials
+def per_trial(search, data, trials):
+    cost = measure(partial(search, data, trials))
+    return cost._replace(seconds=cost.seconds / trials)
 
 
-def our_search(data, trials):
-    tune(data, trials, space="paper")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="*", default=["yeast", "scene", "enron"])
-    parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--peer-trials", type=int, default=5)
-    options = parser.parse_args()
+def rows():
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-
-    ratios = []
-    print("| data | ours, ms per trial | peer, ms per trial | ratio |\n|---|--:|--:|--:|")
-    for name in options.data:
+    costs = []
+    for name in ("yeast", "scene", "enron"):
         data = load_dataset(name)
-        tune(data, 20, space="paper", seed=1, model_name=f"warm-up-{name}")
-        ours = seconds_per_trial(our_search, data, options.trials)
-        peer = seconds_per_trial(peer_search, data, options.peer_trials)
-        ratios.append(peer / ours)
-        print(f"| {name} | {ours * 1e3:.0f} | {peer * 1e3:,.0f} | {ratios[-1]:.0f}× |", flush=True)
-    print(f"| geometric mean | | | {statistics.geometric_mean(ratios):.0f}× |")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
-        main()
+        tune(data, 15, space="paper", seed=1, model_name=f"warm-up-{name}")
+        ours, peer = (
+            per_trial(partial(tune, space="paper"), data, 200),
+            per_trial(peer_search, data, 3),
+        )
+        costs.append((ours.seconds, peer.seconds))
+        yield row(f"a trial, {name}", ours, PEER, peer)
+    ours, peer = (Cost(statistics.geometric_mean(side)) for side in zip(*costs, strict=True))
+    yield row("a trial, geometric mean", ours, PEER, peer, goal=50)

@@ -1,0 +1,97 @@
+"""The endpoint, the command line and `mlflow run`, as users call them."""
+
+import statistics
+import sys
+from functools import partial
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import requests
+from scipy import sparse
+from sklearn.neighbors import KNeighborsClassifier
+
+from experiments.benchmark.measuring import Cost, measure, measure_command, row
+from experiments.endpoint_load import ask, serving
+from mlknn_mlflow import MLkNNClassifier, load_dataset, save_model
+
+PROJECT = Path(__file__).parents[2]
+NOTHING = """import mlflow
+def predict(model_input):
+    return [0]
+mlflow.models.set_model(predict)
+"""
+
+
+def median_request(folder, payloads):
+    with serving(Path(folder).absolute()) as address, requests.Session() as session:
+        answers, times = zip(*(ask(session, address, each) for each in payloads), strict=True)
+    assert None not in answers
+    return Cost(statistics.median(times[20:]) / 1e3)
+
+
+def endpoint_rows():
+    Path("nothing.py").write_text(NOTHING)
+    mlflow.pyfunc.save_model("nothing", python_model="nothing.py", pip_requirements=[])
+    for name in ("yeast", "bibtex"):
+        data = load_dataset(name)
+        X = data.X.toarray() if sparse.issparse(data.X) else data.X
+        table = pd.DataFrame(X, columns=data.feature_names)
+        save_model(MLkNNClassifier().fit(data.X, data.Y, data.schema), name)
+        peer = KNeighborsClassifier(10).fit(table, data.Y)
+        signature = mlflow.models.infer_signature(table[:5], peer.predict(table[:5]))
+        options = {"serialization_format": "cloudpickle", "pip_requirements": []}
+        mlflow.sklearn.save_model(peer, f"{name}-peer", signature=signature, **options)
+
+        payloads = [
+            {"dataframe_split": {"columns": data.feature_names, "data": [values]}}
+            for values in X[:200].tolist()
+        ]
+        ours, work = median_request(name, payloads), f"one row over HTTP, {X.shape[1]:,} features"
+        yield row(
+            work, ours, "a pyfunc that does nothing", median_request("nothing", payloads), 1 / 1.5
+        )
+        yield row(work, ours, "mlflow.sklearn", median_request(f"{name}-peer", payloads[:50]), 3)
+
+
+def predict_rows():
+    data, random = load_dataset("yeast"), np.random.default_rng(0)
+    model = mlflow.pyfunc.load_model("yeast").get_raw_model()
+    for count in (250_000, 1_000_000):
+        X = (random.choice(data.X_test, count) + random.normal(0, 0.01, (count, 103))).round(4)
+        pyarrow.csv.write_csv(pa.table(list(X.T), names=data.feature_names), "rows.csv")
+        ours = measure_command("mlknn", "predict", "yeast", "rows.csv", "--output", "out.csv")
+        estimator = measure(partial(model.predict, X))
+        reading = measure(lambda: len(pd.read_csv("rows.csv")))
+        given = pd.read_csv("out.csv", keep_default_na=False)["labels"].str.count("Class")
+        np.testing.assert_array_equal(given, estimator.result.sum(axis=1))
+        allowed = Cost(1.3 * estimator.seconds + reading.seconds, estimator.megabytes)
+        name = f"1.3 × the estimator's {estimator.seconds:.1f} s + reading"
+        yield row(
+            f"`mlknn predict`, {count:,} rows", ours, name, allowed, 1 if count > 5e5 else None
+        )
+
+
+def start_up_rows():
+    def best(*command):
+        return min((measure_command(*command) for _ in range(3)), key=lambda cost: cost.seconds)
+
+    peer = best(sys.executable, "-c", "import mlflow")
+    yield row("`mlknn --help`", best("mlknn", "--help"), "import mlflow", peer, 3)
+    ours = best(sys.executable, "-c", "import mlknn_mlflow")
+    yield row("`import mlknn_mlflow`", ours, "import mlflow", peer, 3)
+
+    cold = {"NUMBA_CACHE_DIR": str(Path("kernels").absolute())}
+    run = partial(measure_command, "mlflow", "run", PROJECT, "--env-manager", "local", env=cold)
+    first, second = run(), run()
+    name = f"the second run's {second.seconds:.1f} s + 15 s"
+    yield row("first `mlflow run .`", first, name, second._replace(seconds=second.seconds + 15), 1)
+
+
+def rows():
+    yield from endpoint_rows()
+    yield from predict_rows()
+    yield from start_up_rows()
