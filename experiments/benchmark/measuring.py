@@ -1,5 +1,6 @@
 """Time and peak memory of a call or a command, and one row of the table."""
 
+import ctypes
 import os
 import re
 import subprocess
@@ -25,8 +26,10 @@ def _kilobytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(call):
+def measure(call, fresh=True):
     """The memory is what the call adds to this process at its peak."""
+    if fresh:  # freed memory that the process still holds would hide what the call needs
+        ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, started = _kilobytes("VmRSS"), time.perf_counter()
     result = call()
@@ -58,7 +61,7 @@ def in_turns(*calls, turns=5, seconds=3.0):
     ):
         for runs, call in zip(costs, calls, strict=True):
             time.sleep(0.05)  # lets the idle threads of the previous library stop spinning
-            runs.append(measure(call))
+            runs.append(measure(call, fresh=not runs))
     return [
         Cost(min(c.seconds for c in runs), max(c.megabytes for c in runs), runs[0].result)
         for runs in costs

@@ -1,5 +1,6 @@
 """A table's feature columns, read as the schema says."""
 
+import mmap
 import os
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -71,7 +72,9 @@ def _stacked(columns: list[np.ndarray]) -> np.ndarray:
     """In blocks, since each column is written with a stride."""
     shape = len(columns[0]), len(columns)
     # np.empty asks for huge pages, whose first use took six times as long on a virtual machine.
-    X = np.frombuffer(bytearray(8 * shape[0] * shape[1])).reshape(shape)
+    X = np.frombuffer(mmap.mmap(-1, 8 * shape[0] * shape[1], access=mmap.ACCESS_COPY)).reshape(
+        shape
+    )
 
     def fill(start: int) -> None:
         rows = slice(start, start + _STACK_ROWS)

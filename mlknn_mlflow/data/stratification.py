@@ -13,19 +13,20 @@ def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int)
         order = order[np.argsort(-sizes[order], kind="stable")]
     rows, labels = np.divmod(np.flatnonzero(Y != 0), Y.shape[1])
     labels = _ranks_by_content(rows, labels, Y.shape)[labels]
-    counts = sparse.csr_array(
-        (np.ones(len(rows)), (groups[rows], labels)), shape=(len(sizes), Y.shape[1])
-    )[order]
+    # 32-bit indices halve the memory traffic, which is most of the time here.
+    turn_of = np.empty(len(order), np.int32)
+    turn_of[order] = np.arange(len(order), dtype=np.int32)
+    cells = turn_of[groups][rows], labels.astype(np.int32)
+    counts = sparse.csr_array((np.ones(len(rows), np.int32), cells), shape=(len(sizes), Y.shape[1]))
     by_label = counts.tocsc()
-    parts = np.empty_like(order)
-    parts[order] = _deal(
+    parts = _deal(
         (counts.indptr, counts.indices, counts.data),
         (by_label.indptr, by_label.indices),
         sizes[order],
         room.astype(np.int64),
         np.outer(room / room.sum(), counts.sum(axis=0)),
     )
-    return parts[groups]
+    return parts[turn_of][groups]
 
 
 def _ranks_by_content(rows: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -52,7 +53,7 @@ def _deal(
             if left[label] and (rarest < 0 or left[label] < left[rarest]):
                 rarest = label
         if rarest < 0:
-            queue = np.arange(len(sizes))
+            queue = np.arange(len(sizes), dtype=members.dtype)
         else:
             queue = members[label_starts[rarest] : label_starts[rarest + 1]]
         for group in queue:

@@ -37,7 +37,10 @@ def _defused(values: pd.Series) -> pd.Series:
     if values.dtype.kind != "O":
         return values
     text = values.astype("str")
-    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
+    risky = text.str.match(_FORMULA)
+    if not risky.any():
+        return text
+    return text.mask(risky & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
 
 
 def _replace(path: Path, content: Iterable[bytes]) -> None:

@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
 
 def has_names(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+    return isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string"
 
 
 def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
@@ -100,7 +100,7 @@ def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
         if np.isinf(X.data).any():
             raise InputError("X holds infinity. Put finite numbers there, or NaN for gaps.")
         return X
-    values = np.asarray(X)
+    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
     if values.dtype.kind not in "biuf" or np.isinf(values).any():
         return None
     return np.ascontiguousarray(values, dtype=np.float64)

@@ -22,6 +22,7 @@ def shrink_the_limits(monkeypatch):
     monkeypatch.setattr(readers, "_LARGE_BYTES", 0)
     monkeypatch.setattr(readers, "_HEAD_BYTES", 1000)
     monkeypatch.setattr(large_csv, "_PART_BYTES", 1000)
+    monkeypatch.setattr(large_csv, "_PIECES", 2)
 
 
 @pytest.mark.parametrize(

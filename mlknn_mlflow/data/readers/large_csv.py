@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from mlknn_mlflow.errors import InputError
 _GAPS = ["", "?", "NA", "N/A", "NaN", "nan", "null"]
 _EXACT_DIGITS = 15
 _PART_BYTES = 1 << 26
+_PIECES = 256
 
 
 def read_large_csv(path: Path, head: str) -> Table | None:
@@ -52,17 +54,32 @@ def large_csv_parts(path: Path, head: str) -> Iterator[Table | None]:
     with path.open("rb") as file, tempfile.TemporaryDirectory() as folder:
         top = b"".join(file.readline() for _ in range(find_layout(head).start - 1))
         scratch, passed = Path(folder, "part.csv"), 0  # pandas uses all cores only on a file
-        while lines := file.read(_PART_BYTES) + file.readline():
-            scratch.write_bytes(top + lines)
+        while file.peek(1):
+            count = _copy_lines(file, top, scratch)
             part = None
             with suppress(InputError):  # such as a part of nothing but blank lines
                 part = read_large_csv(scratch, head)
-            count = lines.count(b"\n")
             if part is None or (len(part) != count and file.peek(1)):
                 yield None
                 return
             yield replace(part, frame=part.frame.set_axis(numbered(part.frame.index + passed)))
             passed += count
+
+
+def _copy_lines(file: BinaryIO, top: bytes, scratch: Path) -> int:
+    """Write a part's worth of lines under `top`, and count them."""
+    count = 0
+    with scratch.open("wb") as part:
+        part.write(top)
+        for _ in range(_PIECES):  # small enough to stay in the processor's cache
+            lines = file.read(_PART_BYTES // _PIECES) + file.readline()
+            part.write(lines)
+            count += _count(lines, "\n")
+    return count
+
+
+def _count(content: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(character)))
 
 
 def _number_columns(sample: pd.DataFrame, decimal: str | None) -> list[int]:
@@ -119,5 +136,5 @@ def _count_delimiters(path: Path, layout: Layout) -> int:
         for _ in range(layout.start - 1):
             file.readline()
         while chunk := file.read(1 << 18):
-            count += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(layout.delimiter)))
+            count += _count(chunk, layout.delimiter)
     return count
