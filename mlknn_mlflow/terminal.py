@@ -49,6 +49,8 @@ def _number(value: float) -> str:
 
 @contextmanager
 def progress() -> Iterator[Callable[["Search"], None]]:
+    from mlknn_mlflow.tracking.store import active_run_id
+
     columns = (TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bar = Progress(*columns, TextColumn("{task.description}"), console=Console(stderr=True))
 
@@ -57,6 +59,7 @@ def progress() -> Iterator[Callable[["Search"], None]]:
             _say(f"{search.data.name}: {len(search.data.Y):,} training rows", style="bold")
             _say(*(f"  {note}" for note in search.data.notes))
             _say(*(f"  {name} is skipped: {why}" for name, why in search.skipped.items()))
+            _say(f"Run {active_run_id()}")  # for --resume, should the process be killed
             bar.add_task("", total=search.settings.trials)
             bar.start()
         if search.trials:

@@ -96,3 +96,10 @@ def test_a_mistake_exits_with_2_and_a_few_lines(store, arguments, message):
     assert "Traceback" not in done.stderr
     assert len(done.stderr.splitlines()) < 10
     assert store.search_runs(["0"]) == []
+
+
+def test_mlflow_run_refuses_an_experiment_that_it_cannot_honour(store):
+    command = ["mlflow", "run", PROJECT, "--env-manager", "local", "-Pexperiment=other"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "--experiment-name 'other'" in done.stderr
+    assert [run.info.status for run in store.search_runs(["0"])] == ["FAILED"]

@@ -39,7 +39,7 @@ def to_bytes(estimator: BaseEstimator) -> bytes:
 
 def from_bytes(data: bytes) -> BaseEstimator:
     import skops.io
-    from sklearn.svm._base import BaseLibSVM
+    from sklearn.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
     estimator = skops.io.loads(data, trusted=_TRUSTED)
     for part in _parts(estimator):
@@ -47,7 +47,7 @@ def from_bytes(data: bytes) -> BaseEstimator:
             part.check_format()
         elif hasattr(part, "tree_"):
             _check_tree(part.tree_, part.n_features_in_)
-        elif isinstance(part, BaseLibSVM) and hasattr(part, "support_"):
+        elif isinstance(part, SVC | SVR | NuSVC | NuSVR | OneClassSVM) and hasattr(part, "support_"):
             _check_svm(part)
     return estimator
 

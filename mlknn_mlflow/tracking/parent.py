@@ -33,9 +33,8 @@ class Plan(NamedTuple):
     """How the command line loaded the data."""
     allow_explain: bool = False
 
-    def store(self, client: MlflowClient, run_id: str) -> None:
-        fields = {"format": _PLAN_FORMAT, **self._asdict()}
-        client.set_tag(run_id, _PLAN_TAG, json.dumps(fields, default=str))
+    def as_tags(self) -> dict[str, str]:
+        return {_PLAN_TAG: json.dumps({"format": _PLAN_FORMAT, **self._asdict()}, default=str)}
 
     @classmethod
     def of(cls, client: MlflowClient, run_id: str) -> "Plan":
@@ -64,7 +63,7 @@ class Plan(NamedTuple):
 
 @contextmanager
 def parent_run(
-    client: MlflowClient, name: str, experiment: str | None, resume: str | None
+    client: MlflowClient, name: str, plan: Plan, experiment: str | None, resume: str | None
 ) -> Iterator[RunInfo]:
     """Resume a run, take over that of `mlflow run`, or start one, nested under any active run."""
     outer = mlflow.active_run()
@@ -76,9 +75,13 @@ def parent_run(
     else:
         experiment_id = outer.info.experiment_id if outer else None
     with one_at_a_time():  # MLFLOW_EXPERIMENT_NAME may have to be created
-        run = mlflow.start_run(resume, experiment_id, name, nested=outer is not None).info
+        run = mlflow.start_run(
+            resume, experiment_id, name, nested=outer is not None, tags=plan.as_tags()
+        ).info
     status = "FAILED"
     try:
+        if experiment_id not in (None, run.experiment_id):
+            raise InputError(f"With `mlflow run`, give --experiment-name {experiment!r} instead.")
         yield run
         status = "FINISHED"
     except BaseException as error:

@@ -79,8 +79,7 @@ def tune(
     search = Search(data, chosen)
     claim_name(client, model_name)
 
-    with parent_run(client, f"tune {data.name}", experiment, resume) as run:
-        plan.store(client, run.run_id)
+    with parent_run(client, f"tune {data.name}", plan, experiment, resume) as run:
         with one_at_a_time():  # searches of the same data insert the same dataset
             client.log_inputs(run.run_id, dataset_inputs(data))
         log_settings(client, run.run_id, chosen, data.source)

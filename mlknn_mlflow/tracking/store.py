@@ -26,6 +26,11 @@ def shown_tracking_uri() -> str:
     return without_passwords(mlflow.get_tracking_uri())
 
 
+def active_run_id() -> str | None:
+    run = mlflow.active_run()
+    return run.info.run_id if run else None
+
+
 def is_server(uri: str) -> bool:
     return uri.startswith(("http:", "https:"))
 

@@ -1,13 +1,13 @@
 """One reader for each file format, chosen by the file's name."""
 
+import bz2
+import gzip
 import lzma
-import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from zipfile import BadZipFile
-
-from pandas.io.common import get_handle
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 from mlknn_mlflow.data import limits
 from mlknn_mlflow.data.readers.arff import read_arff
@@ -20,7 +20,6 @@ from mlknn_mlflow.data.readers.parquet import read_parquet
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 
-_COMPRESSION = re.compile(r"\.(gz|bz2|xz|zip)$", re.IGNORECASE)
 _BINARY_READERS = {
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_excel),
@@ -30,8 +29,24 @@ _LARGE_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 19
 
 
+def _open_zipped(path: Path, mode: str) -> IO[bytes]:
+    with ZipFile(path) as archive:  # macOS adds a folder of its own to every archive
+        files = [f for f in archive.infolist() if not (f.is_dir() or "__MACOSX" in f.filename)]
+        if len(files) != 1 or files[0].flag_bits & 1:
+            raise InputError("Cannot unpack it: it must hold one file, without a password.")
+        return archive.open(files[0])
+
+
+_UNPACKERS: dict[str, Callable[[Path, str], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zipped,
+}
+
+
 def unpacked_name(path: Path) -> Path:
-    return Path(_COMPRESSION.sub("", path.name))
+    return Path(path.stem if path.suffix.lower() in _UNPACKERS else path.name)
 
 
 def read_file(path: Path) -> Table:
@@ -96,12 +111,8 @@ def _read_whole(path: Path) -> Table:
 
 def _read_bytes(path: Path) -> bytes:
     chunks: list[bytes] = []
-    try:
-        opened = get_handle(path.absolute(), "rb", compression="infer", is_text=False)
-    except (ValueError, ImportError) as error:  # an archive of several files, or an unknown kind
-        raise InputError(f"Cannot unpack it ({error}).\nGive the unpacked file.") from None
-    with opened:
-        while chunk := opened.handle.read(_CHUNK_BYTES):
+    with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
             chunks.append(chunk)
             limits.require_file_size(sum(map(len, chunks)))
     if not chunks:
