@@ -47,7 +47,9 @@ def from_bytes(data: bytes) -> BaseEstimator:
             part.check_format()
         elif hasattr(part, "tree_"):
             _check_tree(part.tree_, part.n_features_in_)
-        elif isinstance(part, SVC | SVR | NuSVC | NuSVR | OneClassSVM) and hasattr(part, "support_"):
+        elif isinstance(part, SVC | SVR | NuSVC | NuSVR | OneClassSVM) and hasattr(
+            part, "support_"
+        ):
             _check_svm(part)
     return estimator
 
