@@ -17,7 +17,7 @@ dependencies:
       - numba>=0.61.2
       - numpy>=2.2.5
       - optuna>=5.1
-      - pandas>=3.0
+      - pandas>=3.1
       - pooch>=1.8
       - psutil>=5.9
       - pyarrow>=18
@@ -26,7 +26,7 @@ dependencies:
       - requests>=2.32
       - rich>=13.7
       - river>=0.22
-      - scikit-learn>=1.7
+      - scikit-learn>=1.9
       - scipy>=1.15
       - skops>=0.13
       - threadpoolctl>=3.5

@@ -171,5 +171,5 @@ def plain_numbers(frame: pd.DataFrame, decimal: str | None) -> dict[Any, np.ndar
             return None
 
     with ThreadPoolExecutor() as pool:
-        columns = pool.map(cast, [pa.array(frame[name]) for name in frame])
+        columns = pool.map(cast, [pa.array(frame[name], pa.large_string()) for name in frame])
     return {name: values for name, values in zip(frame, columns, strict=True) if values is not None}
