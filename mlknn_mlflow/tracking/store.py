@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from getpass import getuser
 from pathlib import Path
+from typing import Any, TypeVar
 
 import mlflow
 import requests
@@ -16,6 +17,8 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.errors import InputError
+
+Result = TypeVar("Result")
 
 
 def without_passwords(text: str) -> str:
@@ -53,6 +56,16 @@ def require_reachable() -> None:
             f"The MLflow server at {shown_tracking_uri()} does not answer. "
             "Start it, or correct MLFLOW_TRACKING_URI."
         )
+
+
+def insist(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+    """Repeat a request whose reply broke off. MLflow retries only those that got no reply."""
+    try:
+        return request(*arguments, **options)
+    except MlflowException as error:
+        if not isinstance(error.__context__, requests.exceptions.ChunkedEncodingError):
+            raise
+    return request(*arguments, **options)
 
 
 def one_at_a_time() -> FileLock:

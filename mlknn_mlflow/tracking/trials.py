@@ -12,6 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunInfo
 
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tracking.store import insist
 from mlknn_mlflow.tuning.search import Trial
 from mlknn_mlflow.tuning.validation import Scores
 
@@ -80,21 +81,23 @@ class TrialLog:
             "trial": str(trial.number),
             "mlknn.point": json.dumps(trial.params),  # MLflow's params lose their types
         }
-        run_id = self._client.create_run(
+        run_id = insist(
+            self._client.create_run,
             self._parent.experiment_id,
             start_time=int((ended - trial.seconds) * 1000),
             tags=tags | ({"error": trial.error[:5000]} if trial.error else {}),
             run_name=f"{trial.name} #{trial.number}" if trial.name in self._names else trial.name,
         ).info.run_id
         self._names.add(trial.name)
-        self._client.log_batch(
+        insist(
+            self._client.log_batch,
             run_id,
             trial_metrics(trial, self._objective),
             as_params({"learner": trial.learner, "screening_rows": trial.sample} | trial.params),
             synchronous=True,
         )
         status = "FAILED" if trial.error else "FINISHED"
-        self._client.set_terminated(run_id, status, int(ended * 1000))
+        insist(self._client.set_terminated, run_id, status, int(ended * 1000))
 
 
 def _children(client: MlflowClient, parent: RunInfo, condition: str = "") -> Iterator[Run]:

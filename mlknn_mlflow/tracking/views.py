@@ -7,6 +7,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, RunInfo
 
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.tracking.store import insist
 from mlknn_mlflow.tracking.trials import as_metrics
 from mlknn_mlflow.tuning.search import Search
 
@@ -72,5 +73,5 @@ class ProgressChart:
             self.write()
 
     def write(self) -> None:
-        self._client.log_batch(self._run_id, self._waiting)
+        insist(self._client.log_batch, self._run_id, self._waiting)
         self._waiting, self._written_at = [], time.monotonic()

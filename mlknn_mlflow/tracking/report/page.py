@@ -1,6 +1,7 @@
 """A report as it is put together, and as it is logged."""
 
 import tempfile
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
@@ -65,4 +66,6 @@ def _log_table(client: MlflowClient, run_id: str, table: pd.DataFrame, name: str
     if any(file.path == name for file in client.list_artifacts(run_id)):
         client.log_text(run_id, table.to_json(orient="split", index=False), name)
     else:
-        client.log_table(run_id, table, name)
+        # MLflow 3.19 calls pandas in a deprecated way, which our users can do nothing about.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            client.log_table(run_id, table, name)
