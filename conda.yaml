@@ -31,3 +31,4 @@ dependencies:
       - skops>=0.13
       - threadpoolctl>=3.5
       - typer>=0.16
+      - urllib3>=2.2

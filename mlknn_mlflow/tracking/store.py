@@ -15,6 +15,7 @@ import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from urllib3.exceptions import ProtocolError
 
 from mlknn_mlflow.errors import InputError
 
@@ -59,11 +60,13 @@ def require_reachable() -> None:
 
 
 def insist(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
-    """Repeat a request whose reply broke off. MLflow retries only those that got no reply."""
+    """Repeat a request whose connection broke, which MLflow does not always do itself."""
     try:
         return request(*arguments, **options)
     except MlflowException as error:
-        if not isinstance(error.__context__, requests.exceptions.ChunkedEncodingError):
+        if not any(
+            isinstance(why, ProtocolError) for why in getattr(error.__context__, "args", ())
+        ):
             raise
     return request(*arguments, **options)
 

@@ -1,4 +1,4 @@
-"""A server that is killed may have sent half a reply, which MLflow's own retries do not cover."""
+"""A server that is killed leaves requests half answered, which MLflow does not always retry."""
 
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,7 +11,7 @@ from tests.support import children, numeric_table, server
 
 
 def cutting_proxy(address, cut):
-    """Passes requests on, but ends the fourth reply on each path in `cut` after its headers."""
+    """Passes requests on, but on each path in `cut` drops one reply, and another's body."""
     calls = Counter()
 
     class Handler(BaseHTTPRequestHandler):
@@ -19,11 +19,13 @@ def cutting_proxy(address, cut):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {"Content-Type": self.headers.get("Content-Type")}
             reply = requests.request(self.command, address + self.path, data=body, headers=headers)
+            calls[self.path] += self.path.endswith(cut)
+            if calls[self.path] == 6:
+                return
             self.send_response(reply.status_code)
             self.send_header("Content-Length", len(reply.content))
             self.end_headers()
-            calls[self.path] += 1
-            if not (self.path.endswith(cut) and calls[self.path] == 4):
+            if calls[self.path] != 4:
                 self.wfile.write(reply.content)
 
         do_GET = do_POST = do_PUT = do_PATCH = forward
@@ -42,4 +44,4 @@ def test_half_a_reply_loses_no_trial(store, monkeypatch):
         result = tune(load_dataset(numeric_table(), "tags"), 6)
         proxy.shutdown()
     statuses = Counter(run.info.status for run in children(store, result.run_id))
-    assert statuses == {"FINISHED": 6, "KILLED": 1}  # the run whose id never arrived
+    assert statuses == {"FINISHED": 6, "KILLED": 2}  # the runs whose ids never arrived
