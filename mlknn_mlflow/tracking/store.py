@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from getpass import getuser
@@ -68,6 +69,7 @@ def insist(request: Callable[..., Result], *arguments: Any, **options: Any) -> R
             isinstance(why, ProtocolError) for why in getattr(error.__context__, "args", ())
         ):
             raise
+    time.sleep(1)  # a dying server may still accept a connection, only to reset it too
     return request(*arguments, **options)
 
 
