@@ -25,7 +25,7 @@ from sklearn.preprocessing import normalize
 from experiments.benchmark.measuring import in_turns, measure, row
 from mlknn_mlflow import load_dataset
 from mlknn_mlflow.neighbors import DISTANCES, NeighborIndex
-from mlknn_mlflow.neighbors.threads import thread_count
+from mlknn_mlflow.threads import thread_count
 
 PILOT_QUERIES = 1_000
 CHECKED_ROWS = 200

@@ -1,9 +1,7 @@
 """A table's feature columns, read as the schema says."""
 
 import mmap
-import os
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +15,7 @@ from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.threads import run_parallel
 from mlknn_mlflow.wording import counted, listed
 
 _STACK_ROWS = 4096
@@ -80,8 +79,7 @@ def _stacked(columns: list[np.ndarray]) -> np.ndarray:
         rows = slice(start, start + _STACK_ROWS)
         np.stack([values[rows] for values in columns], axis=1, out=X[rows])
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(fill, range(0, len(X), _STACK_ROWS)))
+    run_parallel(fill, range(0, len(X), _STACK_ROWS))
     return X
 
 

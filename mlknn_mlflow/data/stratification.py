@@ -1,8 +1,9 @@
 """Iterative stratification (Sechidis, Tsoumakas and Vlahavas, 2011), over groups of rows."""
 
-import numba
 import numpy as np
 from scipy import sparse
+
+from mlknn_mlflow.compiling import kernel, step
 
 
 def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int) -> np.ndarray:
@@ -19,12 +20,16 @@ def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int)
     cells = turn_of[groups][rows], labels.astype(np.int32)
     counts = sparse.csr_array((np.ones(len(rows), np.int32), cells), shape=(len(sizes), Y.shape[1]))
     by_label = counts.tocsc()
-    parts = _deal(
+    # The last list holds all groups, so that those without a label are dealt too.
+    members = np.append(by_label.indices, np.arange(len(sizes), dtype=np.int32))
+    parts = np.full(len(sizes), -1)
+    _deal(
         (counts.indptr, counts.indices, counts.data),
-        (by_label.indptr, by_label.indices),
+        (np.append(by_label.indptr, len(members)), members, np.diff(by_label.indptr)),
+        (room.astype(np.int64), np.zeros(len(room), np.int64)),
         sizes[order],
-        room.astype(np.int64),
         np.outer(room / room.sum(), counts.sum(axis=0)),
+        parts,
     )
     return parts[turn_of][groups]
 
@@ -35,28 +40,28 @@ def _ranks_by_content(rows: np.ndarray, labels: np.ndarray, shape: tuple[int, ..
     return np.bincount(labels, weights[rows], minlength=shape[1]).argsort().argsort()
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _deal(
-    by_group: tuple, by_label: tuple, sizes: np.ndarray, room: np.ndarray, wanted: np.ndarray
-) -> np.ndarray:
+    by_group: tuple,
+    by_label: tuple,
+    by_part: tuple,
+    sizes: np.ndarray,
+    wanted: np.ndarray,
+    parts: np.ndarray,
+) -> None:
     """Deal out the groups of the label with the fewest left, then the next, then the rest."""
     starts, labels, counts = by_group
-    label_starts, members = by_label
+    label_starts, members, left = by_label
+    room, taken = by_part
     n_labels = wanted.shape[1]
-    parts = np.full(len(sizes), -1)
-    taken = np.zeros(len(room), np.int64)
-    left = label_starts[1:] - label_starts[:-1]
     undealt = len(sizes)
     while undealt:
         rarest = -1
         for label in range(n_labels):
             if left[label] and (rarest < 0 or left[label] < left[rarest]):
                 rarest = label
-        if rarest < 0:
-            queue = np.arange(len(sizes), dtype=members.dtype)
-        else:
-            queue = members[label_starts[rarest] : label_starts[rarest + 1]]
-        for group in queue:
+        queue = rarest if rarest >= 0 else n_labels
+        for group in members[label_starts[queue] : label_starts[queue + 1]]:
             if parts[group] >= 0:
                 continue
             part = _neediest_part(wanted, rarest, room, taken, undealt)
@@ -66,10 +71,9 @@ def _deal(
             for entry in range(starts[group], starts[group + 1]):
                 wanted[part, labels[entry]] -= counts[entry]
                 left[labels[entry]] -= 1
-    return parts
 
 
-@numba.njit(cache=True, nogil=True)
+@step
 def _neediest_part(
     wanted: np.ndarray, label: int, room: np.ndarray, taken: np.ndarray, undealt: int
 ) -> int:

@@ -16,7 +16,7 @@ from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.postprocessors import Fitted
 from mlknn_mlflow.estimators.solver import conjugate_gradients
 from mlknn_mlflow.neighbors.pairwise import ManhattanTable
-from mlknn_mlflow.neighbors.threads import run_parallel
+from mlknn_mlflow.threads import run_parallel
 
 MAX_KERNEL_ROWS = 10_000
 _KERNEL_PENALTY = 0.3

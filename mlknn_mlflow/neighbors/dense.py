@@ -14,7 +14,7 @@ from mlknn_mlflow.neighbors.patch import PANEL
 from mlknn_mlflow.neighbors.selection import INDEX_MASK, value_of
 from mlknn_mlflow.neighbors.shortlist import Shortlists, empty_shortlists, screen, sort_shortlists
 from mlknn_mlflow.neighbors.sketch import Frame, Sketch, choose_frame, highest_bound, make_sketch
-from mlknn_mlflow.neighbors.threads import run_in_blocks, run_parallel, threads_worth_using
+from mlknn_mlflow.threads import run_in_blocks, run_parallel, threads_worth_using
 
 _RESCAN_PANELS = 16
 _MOST_PANELS_PER_TASK = 256  # keeps Ctrl-C prompt

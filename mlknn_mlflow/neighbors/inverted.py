@@ -27,7 +27,7 @@ from mlknn_mlflow.neighbors.selection import (
     move_smallest_first,
     value_of,
 )
-from mlknn_mlflow.neighbors.threads import run_in_blocks
+from mlknn_mlflow.threads import run_in_blocks
 
 _DENSE_COLUMN_FILL = 0.5
 _CANCELLATION = 1 / 64  # a total this far below the rows' sizes is summed again, term by term

@@ -11,7 +11,7 @@ from mlknn_mlflow.neighbors.graph import Graph, blank_graph
 from mlknn_mlflow.neighbors.selection import encode_all
 from mlknn_mlflow.neighbors.shortlist import Shortlists
 from mlknn_mlflow.neighbors.sketch import row_weights
-from mlknn_mlflow.neighbors.threads import run_in_blocks
+from mlknn_mlflow.threads import run_in_blocks
 
 _BREAK_EVEN_ROWS = 1000  # measured; it triples with each feature
 _CLIP = 1e150  # the tree names no row for a distance that overflows

@@ -14,7 +14,7 @@ from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Cache, Memo
 from mlknn_mlflow.estimators.scoring import score_verdict
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.neighbors.threads import run_parallel
+from mlknn_mlflow.threads import run_parallel
 
 _CACHE_BYTES = 1_500_000_000
 _LARGE_ROWS = 20_000

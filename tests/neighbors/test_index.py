@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
+from mlknn_mlflow import threads
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex, threads
+from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex
 from mlknn_mlflow.neighbors.dense import DenseSearch
 from mlknn_mlflow.neighbors.tree import TreeSearch, tree_pays
 from tests.neighbors.brute_force import all_distances, assert_is_nearest

@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -23,6 +22,7 @@ from mlknn_mlflow.data.readers.spreadsheet import (
 )
 from mlknn_mlflow.data.table import NO_ROWS, Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.threads import run_parallel
 
 _DELIMITERS = "\t;,|"
 _BATCH_CELLS = 1_000_000
@@ -170,6 +170,5 @@ def plain_numbers(frame: pd.DataFrame, decimal: str | None) -> dict[Any, np.ndar
         except pa.ArrowInvalid:
             return None
 
-    with ThreadPoolExecutor() as pool:
-        columns = pool.map(cast, [pa.array(frame[name], pa.large_string()) for name in frame])
+    columns = run_parallel(cast, [pa.array(frame[name], pa.large_string()) for name in frame])
     return {name: values for name, values in zip(frame, columns, strict=True) if values is not None}

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from mlknn_mlflow.neighbors import threads
-from mlknn_mlflow.neighbors.threads import run_parallel, thread_count
+from mlknn_mlflow import threads
+from mlknn_mlflow.threads import run_parallel, thread_count
 
 
 @pytest.fixture(autouse=True)
