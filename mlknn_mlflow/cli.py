@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mlknn_mlflow.errors import RESUME_NOTE, InputError
+from mlknn_mlflow.errors import RESUME_NOTE, ClusterError, InputError
 
 app = typer.Typer(
     help="Multi-label classification for MLflow: tune ML-kNN, register the winner, serve it.",
@@ -67,6 +67,10 @@ def tune(
     seed: Annotated[int | None, _search("Decides the splits and the search: 0.")] = None,
     timeout: Annotated[float | None, _search("Seconds after which the best so far wins.")] = None,
     resume: Annotated[str | None, _option("Go on with this search.", "Search", "RUN_ID")] = None,
+    search: Annotated[str | None, _option("exact, or approximate.", "Very large data")] = None,
+    scheduler: Annotated[
+        str | None, _option("Compute on this Dask cluster.", "Very large data", "ADDRESS")
+    ] = None,
     k: Annotated[str | None, _axis("Such as 10 or 5,10,20 or 5:30.")] = None,
     distance: Annotated[str | None, _axis("euclidean, manhattan, cosine")] = None,
     postprocessor: Annotated[str | None, _axis("half, bayes, logistic, threshold, linear")] = None,
@@ -87,19 +91,21 @@ def tune(
 ) -> None:
     """Search for the best model, log every trial to MLflow, and register the winner."""
     from mlknn_mlflow import terminal
-    from mlknn_mlflow.tracking import search, store
+    from mlknn_mlflow.tracking import search as searching
+    from mlknn_mlflow.tracking import store
 
     options = {name: value for name, value in context.params.items() if name != "as_json"}
+    options["client"] = options.pop("scheduler")
     loading = {
         name: options.pop(name) for name in ("labels", "test", "test_size", "ignore", "group")
     }
     with (
-        _resumable(data),
+        _resumable(data, scheduler),
         redirect_stdout(sys.stderr),
         store.plain_errors(),
         terminal.progress() as show_progress,
     ):
-        result = search.tune(**options, loading=loading, on_progress=show_progress)
+        result = searching.tune(**options, loading=loading, on_progress=show_progress)
     if as_json:
         fields = ("run_id", "model_uri", "best_params", "cv", "test")
         registration = {"alias": result.registration.alias, "reason": result.registration.reason}
@@ -202,17 +208,18 @@ def main() -> None:
 
 
 @contextmanager
-def _resumable(data: str) -> Iterator[None]:
+def _resumable(data: str, scheduler: str | None) -> Iterator[None]:
     """Treat SIGTERM like Ctrl-C, and say how to go on with a search that was stopped."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
         yield
-    except (KeyboardInterrupt, InputError) as error:
+    except (KeyboardInterrupt, InputError, ClusterError) as error:
         stopped = isinstance(error, KeyboardInterrupt)
         print("Stopped." if stopped else f"Error: {error}", file=sys.stderr)
         for note in getattr(error, "__notes__", ()):
             command = f"mlknn tune {shlex.quote(data)} --resume {note.removeprefix(RESUME_NOTE)}"
+            command += f" --scheduler {shlex.quote(scheduler)}" if scheduler else ""
             print(f"The finished trials are kept. To go on:\n  {command}", file=sys.stderr)
         _exit_now(130 if stopped else 2)
 

@@ -1,4 +1,8 @@
-"""The one error that users can mend themselves."""
+"""The errors that users can mend themselves."""
+
+from collections.abc import Collection
+from importlib import import_module
+from typing import Any
 
 RESUME_NOTE = "The finished trials are kept. To go on, resume run "
 """With the run's id, a note on whatever error stopped a search."""
@@ -9,3 +13,23 @@ class InputError(ValueError):
 
     The command line turns it into exit status 2, and the endpoint into HTTP 400.
     """
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional library is not installed."""
+
+
+class ClusterError(ConnectionError):
+    """A Dask cluster failed during a search, which can be resumed."""
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"There is no {name} {value!r}. Choose one of: {', '.join(choices)}.")
+
+
+def import_extra(module: str, purpose: str, package: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise MissingExtraError(f"{purpose} needs {module}: pip install {package}") from None

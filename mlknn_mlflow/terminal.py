@@ -85,6 +85,9 @@ def show_result(result: "TuneResult") -> None:
         _console().print(_learner_table(result))
     _say("")
     show_metrics("The winner on the test rows", result.test)
+    if result.best_params.get("search") == "approximate":
+        recall = result.model.neighbor_recall_
+        _say("", f"Its search finds {recall:.1%} of a row's ten nearest neighbours.")
     name, version, alias, reason = result.registration
     _say("", f"Registered {name} version {version} as @{alias}.", style="bold")
     _say(reason)

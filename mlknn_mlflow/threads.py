@@ -4,8 +4,9 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import joblib
@@ -14,18 +15,34 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LEAST_SECONDS_PER_THREAD = 1e-3  # less is not worth starting a thread for
-_MOST_ROWS_PER_BLOCK = 512
 
-_this_thread = threading.local()
+
+class _ThisThread(threading.local):
+    allowance: int | None = None
+
+
+_this_thread = _ThisThread()
 _usable_cores = functools.cache(joblib.cpu_count)  # each call reads control-group files
 
 
 def thread_count() -> int:
-    """Return the number of usable cores, or OMP_NUM_THREADS if that is lower."""
+    """Return this thread's allowance, or else the usable cores, at most OMP_NUM_THREADS."""
+    if _this_thread.allowance:
+        return _this_thread.allowance
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if requested.isdecimal() and int(requested) > 0:
         return min(int(requested), _usable_cores())
     return _usable_cores()
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Give the calling thread's work this many threads."""
+    before, _this_thread.allowance = _this_thread.allowance, count
+    try:
+        yield
+    finally:
+        _this_thread.allowance = before
 
 
 def run_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -35,31 +52,23 @@ def run_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """
     items = list(items)
     workers = min(len(items), thread_count())
-    if workers <= 1 or _is_worker():
+    if workers <= 1:
         return [function(item) for item in items]
     # A pool per call, because a shared one would not survive a fork.
-    with ThreadPoolExecutor(workers, initializer=_mark_as_worker) as pool:
-        return list(pool.map(function, items))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(using_threads(1)(function), items))
 
 
 def threads_worth_using(seconds: float) -> int:
     """Return how many threads to use for work that would take one about this long."""
-    if _is_worker():
-        return 1
     return max(1, min(thread_count(), int(seconds / _LEAST_SECONDS_PER_THREAD)))
 
 
-def run_in_blocks(function: Callable[[slice], None], n_rows: int, seconds_per_row: float) -> None:
+def run_in_blocks(
+    function: Callable[[slice], None], n_rows: int, seconds_per_row: float, most_rows: int = 512
+) -> None:
     """Call ``function`` on slices that cover the rows, on threads if that pays."""
     threads = threads_worth_using(n_rows * seconds_per_row)
-    count = min(n_rows, threads * math.ceil(n_rows / (threads * _MOST_ROWS_PER_BLOCK)))
+    count = min(n_rows, threads * math.ceil(n_rows / (threads * most_rows)))
     blocks = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
     run_parallel(function, blocks)
-
-
-def _is_worker() -> bool:
-    return getattr(_this_thread, "is_worker", False)
-
-
-def _mark_as_worker() -> None:
-    _this_thread.is_worker = True

@@ -1,7 +1,7 @@
 """What every classifier here does around its own scoring: prepare features, then decide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Hashable
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.estimators.cut import Cut
 from mlknn_mlflow.estimators.encoding import Encoded, Encoder
 from mlknn_mlflow.estimators.fingerprints import fingerprint_rows
@@ -31,9 +31,11 @@ class Verdict(NamedTuple):
     probabilities: np.ndarray
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"There is no {name} {value!r}. Choose one of: {', '.join(choices)}.")
+class LeftOut(NamedTuple):
+    """Training rows' out-of-sample scores, and their true labels."""
+
+    scores: np.ndarray
+    Y: np.ndarray
 
 
 class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -50,8 +52,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     """What to call the training rows in an explanation; without them, their positions."""
 
     @abstractmethod
-    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> np.ndarray | None:
-        """Learn to score. Return the rows' out-of-sample scores, if `cut_for` needs them."""
+    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> LeftOut | None:
+        """Learn to score. Return what the cut learns from, if `cut_for` is set."""
 
     @abstractmethod
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
@@ -92,10 +94,21 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit_checked(self, X: Any, Y: np.ndarray, schema: Schema, memo: Memo) -> Self:
         """Fit on a `Dataset`'s rows, sharing stages with other fits through `memo`."""
-        check_choice("scaling", self.scaling, SCALINGS)
-        check_choice("feature_weights", self.feature_weights, FEATURE_WEIGHTS)
         if self.cut_for is not None:
             metric_named(self.cut_for)
+        left_out = self._fit_scores(self._fit_space(X, Y, schema, memo), Y, memo)
+        self._cut = Cut.fit(*left_out, self.cut_for) if left_out and self.cut_for else Cut()
+        self._classes = self.row_ids_ = None
+        self.schema_ = schema
+        return self
+
+    def costly_stages(self) -> list[Hashable]:
+        """What a fit leaves in a memo that is worth going back there for."""
+        return []
+
+    def _fit_space(self, X: Any, Y: np.ndarray, schema: Schema, memo: Memo) -> Matrix:
+        check_choice("scaling", self.scaling, SCALINGS)
+        check_choice("feature_weights", self.feature_weights, FEATURE_WEIGHTS)
         self._encoder, encoded = memo(
             "encoded", lambda: Encoder.fit(self._table(X, schema), schema)
         )
@@ -104,13 +117,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
             self._in_space("rows"),
             lambda: Space.fit(encoded, Y, self.scaling, self.feature_weights),
         )
-        scores = self._fit_scores(rows, Y, memo)
-        self._cut = (
-            Cut.fit(scores, Y, self.cut_for) if scores is not None and self.cut_for else Cut()
-        )
-        self._classes = self.row_ids_ = None
-        self.schema_ = schema
-        return self
+        return rows
 
     def judge(self, X: Any, memo: Memo | None = None) -> Verdict:
         """Give predictions, decision values and probabilities for the price of one."""

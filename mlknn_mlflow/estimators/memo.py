@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from mlknn_mlflow.neighbors import Graph
+
 Value = TypeVar("Value")
 
 
@@ -15,11 +17,25 @@ class Cache:
     """Keeps the most recently used values that fit in `max_bytes`. Safe across threads."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._room = max_bytes
+        self._max_bytes = self._room = max_bytes
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
+        self._turns: dict[Hashable, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts empty."""
+        return Cache, (self._max_bytes,)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._room = self._max_bytes
 
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._turns.setdefault(key, threading.Lock()):  # a second caller waits for the first
+            return self._get(key, compute)
+
+    def _get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         with self._lock:
             if key in self._entries:
                 self._entries.move_to_end(key)
@@ -27,9 +43,8 @@ class Cache:
         value = compute()
         size = _bytes_held(value)
         with self._lock:
-            if key not in self._entries:
-                self._entries[key] = (value, size)
-                self._room -= size
+            self._entries[key] = (value, size)
+            self._room -= size
             while self._room < 0:
                 self._room += self._entries.popitem(last=False)[1][1]
         return value
@@ -51,11 +66,17 @@ class Memo:
     """One set of rows' view of a cache. Without a cache, every stage is simply computed.
 
     `depth` is how many neighbours to find when fewer are asked for: a graph at the largest k
-    serves every smaller one.
+    serves every smaller one. `graph` is these rows' neighbours, if they were found elsewhere.
     """
 
-    def __init__(self, cache: Cache | None = None, rows: Hashable = None, depth: int = 0) -> None:
-        self._cache, self._rows, self.depth = cache, rows, depth
+    def __init__(
+        self,
+        cache: Cache | None = None,
+        rows: Hashable = None,
+        depth: int = 0,
+        graph: Graph | None = None,
+    ) -> None:
+        self._cache, self._rows, self.depth, self.graph = cache, rows, depth, graph
 
     def __call__(self, stage: Hashable, compute: Callable[[], Value]) -> Value:
         """`stage` must name every parameter that the result depends on."""

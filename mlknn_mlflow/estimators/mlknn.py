@@ -1,5 +1,6 @@
 """ML-kNN: multi-label classification by the votes of the nearest training rows."""
 
+from collections.abc import Callable, Hashable
 from numbers import Integral, Real
 from typing import Any
 
@@ -7,18 +8,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.base import MultiLabelClassifier, Verdict, check_choice
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.estimators.base import LeftOut, MultiLabelClassifier, Verdict
 from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.memo import Memo
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS, Fitted
 from mlknn_mlflow.estimators.ridge import RIDGES
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS, count_votes
-from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex
+from mlknn_mlflow.neighbors import DISTANCES, SEARCHES, Graph, NeighborIndex
+from mlknn_mlflow.schema import Schema
+
+MOST_TEACHING_ROWS = 100_000
 
 
 class MLkNNClassifier(MultiLabelClassifier):
-    """ML-kNN with exact neighbours. The defaults are Zhang and Zhou's (2007) classic method.
+    """ML-kNN. The defaults are Zhang and Zhou's (2007) classic method, with exact neighbours.
 
     Parameters
     ----------
@@ -37,6 +41,9 @@ class MLkNNClassifier(MultiLabelClassifier):
         That regression. The kernel is more accurate, and takes up to 10,000 rows.
     cut_for : a metric's name, optional
         Tune the decision threshold for this metric, and calibrate the probabilities.
+    search : "exact" or "approximate"
+        For very many dense rows. It needs faiss, finds about 97% of the neighbours
+        (`neighbor_recall_`), and fits the post-processor and the cut on 100,000 rows at most.
 
     Examples
     --------
@@ -58,6 +65,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         blend: float = 0.0,
         ridge: str = "kernel",
         cut_for: str | None = None,
+        search: str = "exact",
     ) -> None:
         self.k = k
         self.distance = distance
@@ -68,6 +76,12 @@ class MLkNNClassifier(MultiLabelClassifier):
         self.blend = blend
         self.ridge = ridge
         self.cut_for = cut_for
+        self.search = search
+
+    @property
+    def neighbor_recall_(self) -> float:
+        """The share of their ten nearest neighbours that a sample of the training rows gets."""
+        return self._index.recall
 
     def kneighbors(self, X: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Give (distances, indices) of each row's k nearest training rows, nearest first.
@@ -97,46 +111,77 @@ class MLkNNClassifier(MultiLabelClassifier):
         ]
 
     def judge_left_out(self) -> tuple[Verdict, np.ndarray]:
-        """Judge each training row by the other rows' votes; also give the true labels."""
+        """Judge training rows by the other rows' votes; also give their true labels."""
         check_is_fitted(self)
-        Y = self._labels.toarray()
-        votes = self._left_out_votes(Y, Memo())[0]
+        votes, Y, _ = self._left_out_votes(self._labels.toarray(), Memo())
         scores = POSTPROCESSORS[self.postprocessor].score(self._post_fit, votes, self.k_)
         return self._verdict(scores), Y
 
-    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> np.ndarray | None:
-        self._check_parameters()
+    def costly_stages(self) -> list[Hashable]:
+        return [self._graph_stage(), *([self._ridge_stage()] if self.blend else [])]
+
+    def find_share(
+        self, X: Any, Y: np.ndarray, schema: Schema, X_new: Any, share: int, shares: int
+    ) -> tuple[Graph, Graph]:
+        """One share of the graphs that a fit on X and a verdict on X_new would compute.
+
+        All shares, end to end, can be handed to those two as `Memo(graph=...)`.
+        """
+        memo, self.schema_ = Memo(), schema
+        self._remember(self._fit_space(X, Y, schema, memo), sparse.csr_matrix(Y), memo)
+        own, depth = self._teaching_rows(), self._depth(memo)
+        if shares > 1:
+            own = np.array_split(np.arange(len(Y)) if own is None else own, shares)[share]
+        new = np.array_split(np.arange(X_new.shape[0]), shares)[share]
+        queries = self._rows(X_new, memo)[new]
+        return self._index.leave_one_out(depth, own), self._index.query(queries, depth)
+
+    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> LeftOut | None:
         self._remember(rows, memo("labels", lambda: sparse.csr_matrix(Y)), memo)
-        votes, self._ridge_fit = self._left_out_votes(Y, memo)
+        votes, Y, self._ridge_fit = self._left_out_votes(Y, memo)
         self._prepare_ridge(memo)
         postprocessor = POSTPROCESSORS[self.postprocessor]
         self._post_fit = postprocessor.fit(votes, Y, self.k_)
-        return postprocessor.score(self._post_fit, votes, self.k_) if self.cut_for else None
+        if not self.cut_for:
+            return None
+        return LeftOut(postprocessor.score(self._post_fit, votes, self.k_), Y)
 
-    def _left_out_votes(self, Y: np.ndarray, memo: Memo) -> tuple[np.ndarray, Fitted | None]:
-        """The training rows' own votes, and the ridge that was fitted to get them."""
+    def _teaching_rows(self) -> np.ndarray | None:
+        """The rows whose own votes teach the post-processor and the cut; None for all."""
+        n_rows = self._labels.shape[0]
+        if self.search == "exact" or n_rows <= MOST_TEACHING_ROWS:
+            return None
+        return np.sort(np.random.default_rng(0).permutation(n_rows)[:MOST_TEACHING_ROWS])
+
+    def _left_out_votes(
+        self, Y: np.ndarray, memo: Memo
+    ) -> tuple[np.ndarray, np.ndarray, Fitted | None]:
+        """The teaching rows' own votes and labels, and the ridge that was fitted to get them."""
+        own = self._teaching_rows()
+        kept = slice(None) if own is None else own
         ridge_fit = ridge_scores = None
         if self.blend:
             ridge_fit, ridge_scores = memo(
-                self._in_space("ridge", self.ridge),
-                lambda: RIDGES[self.ridge].fit(self._training_rows, Y),
+                self._ridge_stage(), lambda: RIDGES[self.ridge].fit(self._training_rows, Y)
             )
-        graph = memo(
-            self._in_space("graph", self.distance),
-            lambda: self._index.leave_one_out(self._depth(memo)),
-        )
-        return self._votes(graph, ridge_scores), ridge_fit
+            ridge_scores = ridge_scores[kept]
+        graph = self._graph(memo, lambda depth: self._index.leave_one_out(depth, own))
+        return self._votes(graph, ridge_scores), Y[kept], ridge_fit
 
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
-        graph = memo(
-            self._in_space("graph", self.distance),
-            lambda: self._index.query(rows, self._depth(memo)),
-        )
-        ridge_scores = None
-        if self.blend:
-            ridge_scores = memo(self._in_space("ridge", self.ridge), lambda: self._ridge(rows))
+        graph = self._graph(memo, lambda depth: self._index.query(rows, depth))
+        ridge_scores = memo(self._ridge_stage(), lambda: self._ridge(rows)) if self.blend else None
         votes = self._votes(graph, ridge_scores)
         return POSTPROCESSORS[self.postprocessor].score(self._post_fit, votes, self.k_)
+
+    def _graph(self, memo: Memo, find: Callable[[int], Graph]) -> Graph:
+        return memo.graph or memo(self._graph_stage(), lambda: find(self._depth(memo)))
+
+    def _graph_stage(self) -> Hashable:
+        return self._in_space("graph", self.distance, self.search)
+
+    def _ridge_stage(self) -> Hashable:
+        return self._in_space("ridge", self.ridge)
 
     def _votes(self, graph: Graph, ridge_scores: np.ndarray | None) -> np.ndarray:
         votes = count_votes(graph, self._labels, self.k_, self.vote_weights)
@@ -149,10 +194,15 @@ class MLkNNClassifier(MultiLabelClassifier):
         needed = self.k_ + (self.vote_weights != "uniform")
         return min(max(needed, memo.depth), self._labels.shape[0] - 1)
 
-    def _remember(self, rows: Matrix, labels: sparse.csr_matrix, memo: Memo) -> None:
+    def _remember(
+        self, rows: Matrix, labels: sparse.csr_matrix, memo: Memo, stored: dict | None = None
+    ) -> None:
+        """A `stored` index is restored as it was, even if it had found exact search better."""
+        self._check_parameters()
         self._training_rows, self._labels = rows, labels
         self._index = memo(
-            self._in_space("index", self.distance), lambda: NeighborIndex(rows, self.distance)
+            self._in_space("index", self.distance, self.search),
+            lambda: NeighborIndex(rows, self.distance, **(stored or {"search": self.search})),
         )
         self.k_ = min(int(self.k), labels.shape[0] - 1)
 
@@ -173,6 +223,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         check_choice("postprocessor", self.postprocessor, POSTPROCESSORS)
         check_choice("vote_weights", self.vote_weights, VOTE_WEIGHTS)
         check_choice("ridge", self.ridge, RIDGES)
+        check_choice("search", self.search, SEARCHES)
 
     def _export_scorer(self) -> dict[str, Any]:
         return {
@@ -180,12 +231,12 @@ class MLkNNClassifier(MultiLabelClassifier):
             "labels": self._labels,
             "postprocessor": self._post_fit,
             "ridge": self._ridge_fit,
+            "index": {"approximation": self._index.approximation},
         }
 
     def _restore_scorer(self, state: dict[str, Any]) -> None:
-        self._check_parameters()
         if state["rows"].shape[0] != state["labels"].shape[0]:
             raise ValueError("its rows and labels differ in number")
-        self._remember(state["rows"], state["labels"], Memo())
+        self._remember(state["rows"], state["labels"], Memo(), state["index"])
         self._post_fit, self._ridge_fit = state["postprocessor"], state["ridge"]
         self._prepare_ridge(Memo())

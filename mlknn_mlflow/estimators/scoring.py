@@ -10,8 +10,11 @@ from mlknn_mlflow.metrics import multilabel_metrics
 
 
 def judge_by_name(model: MultiLabelClassifier, X: Any, label_names: Sequence[str]) -> Verdict:
+    return by_name(model, model.judge(X), label_names)
+
+
+def by_name(model: MultiLabelClassifier, verdict: Verdict, label_names: Sequence[str]) -> Verdict:
     """Give one column per name. A label unknown to the model ranks last, and is never chosen."""
-    verdict = model.judge(X)
     column_of = {name: column for column, name in enumerate(model.schema_.label_names)}
     columns = [column_of.get(name, -1) for name in label_names]
     unknown = (False, verdict.decisions.min(initial=0) - 1, 0.0)

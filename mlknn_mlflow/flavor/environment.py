@@ -12,12 +12,13 @@ _SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-le
 _PACKAGE = Path(__file__).parent.parent
 
 
-def write_environment(
-    folder: Path, packages: Sequence[str], extra_requirements: Sequence[str]
-) -> dict[str, str]:
-    """Pin `packages` beside the usual ones. Return the files' names, for `add_to_model`."""
-    requirements = [f"{name}=={version(name)}" for name in (*_SERVING_PACKAGES, *packages)]
-    requirements += extra_requirements
+def pinned(package: str) -> str:
+    return f"{package}=={version(package)}"
+
+
+def write_environment(folder: Path, further_requirements: Sequence[str]) -> dict[str, str]:
+    """Return the files' names, for `add_to_model`."""
+    requirements = [*map(pinned, _SERVING_PACKAGES), *further_requirements]
     python = platform.python_version()
     files = {
         "requirements.txt": "\n".join(requirements) + "\n",

@@ -72,10 +72,10 @@ def save_model(
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as scratch:
         folder = Path(scratch, "model")
         folder.mkdir()
-        packages = write_model(model, folder / _DATA, allow_explain)
+        requirements = write_model(model, folder / _DATA, allow_explain)
         if input_example is not None:
             mlflow_model.saved_input_example_info = _write_example(input_example, folder)
-        environment = write_environment(folder, packages, extra_pip_requirements)
+        environment = write_environment(folder, [*requirements, *extra_pip_requirements])
         mlflow.pyfunc.add_to_model(mlflow_model, __package__, data=_DATA, **environment)
         mlflow_model.add_flavor(
             FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION, package_version=__version__

@@ -13,10 +13,12 @@ from scipy import sparse
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.flavor import sklearn_objects
+from mlknn_mlflow.flavor.environment import pinned
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.flavor.soundness import check_soundness
+from mlknn_mlflow.neighbors.approximate import import_faiss
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STATE_FILE = "model.json"
 _ARRAYS_FILE = "arrays.npz"
 
@@ -24,9 +26,9 @@ _ARRAYS_FILE = "arrays.npz"
 def write_model(
     model: MultiLabelClassifier | StoredPipeline, folder: Path, allow_explain: bool = False
 ) -> list[str]:
-    """Return the further packages that reading the model will need."""
+    """Return the further requirements that reading the model has."""
     arrays: dict[str, Any] = {}
-    packages = set()
+    requirements = set()
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -36,7 +38,7 @@ def write_model(
         if isinstance(value, np.ndarray):
             arrays[str(len(arrays))] = value
             return {"$array": str(len(arrays) - 1)}
-        packages.add("skops")
+        requirements.add(pinned("skops"))
         return {"$skops": np.frombuffer(sklearn_objects.to_bytes(value), np.uint8)}
 
     state = {"format_version": FORMAT_VERSION, "allow_explain": allow_explain, **_export(model)}
@@ -45,7 +47,10 @@ def write_model(
     np.savez(folder / _ARRAYS_FILE, allow_pickle=False, **arrays)
     plain["sha256"] = checksum(plain, folder)
     (folder / _STATE_FILE).write_text(json.dumps(plain), encoding="utf-8")
-    return sorted(packages)
+    if state["scorer"].get("index", {}).get("approximation"):
+        # By PyPI's name, whichever package brought it here.
+        requirements.add(f"faiss-cpu=={import_faiss().__version__}")
+    return sorted(requirements)
 
 
 def read_model(folder: Path) -> MultiLabelClassifier:
@@ -55,6 +60,7 @@ def read_model(folder: Path) -> MultiLabelClassifier:
             raise ValueError("its files differ from those that were saved")
         with (folder / _ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
             state = json.loads(json.dumps(plain), object_hook=lambda node: _restore(node, arrays))
+        _migrate(state)
         model = _class_of(state).from_state(state)
         check_soundness(model, state)
         if "pipeline" in state:  # it stands in for a classifier wherever one is served or scored
@@ -81,6 +87,11 @@ def _export(model: MultiLabelClassifier | StoredPipeline) -> dict[str, Any]:
     return {"learner": getattr(model, "learner", "mlknn"), **model.export_state()}
 
 
+def _migrate(state: dict[str, Any]) -> None:
+    if state["format_version"] == 1 and state["learner"] == "mlknn":
+        state["scorer"]["index"] = {"approximation": None}
+
+
 def _class_of(state: dict[str, Any]) -> type[MultiLabelClassifier]:
     if state["learner"] == "mlknn":
         return MLkNNClassifier
@@ -93,9 +104,9 @@ def _read_state(folder: Path) -> dict[str, Any]:
     with _blaming(folder):
         plain = json.loads((folder / _STATE_FILE).read_text(encoding="utf-8"))
         version = plain["format_version"]
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"The model in {folder} has format {version}, and this release reads format "
+            f"The model in {folder} has format {version}, and this release reads up to format "
             f"{FORMAT_VERSION}. Upgrade mlknn-mlflow."
         )
     return plain

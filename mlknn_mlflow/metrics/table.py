@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.metrics.counts import Tally, mean_over_labels, mean_over_rows
 from mlknn_mlflow.metrics.ranks import Ranking, mean_auc, rank_labels
 
@@ -71,8 +71,7 @@ METRICS: dict[str, Metric] = {
 
 
 def metric_named(name: str) -> Metric:
-    if name not in METRICS:
-        raise InputError(f"There is no metric {name!r}. Choose one of: {', '.join(METRICS)}.")
+    check_choice("metric", name, METRICS)
     return METRICS[name]
 
 

@@ -1,7 +1,7 @@
-"""Exact nearest-neighbour search on dense and sparse rows."""
+"""Nearest-neighbour search on dense and sparse rows."""
 
 from mlknn_mlflow.neighbors.distances import DISTANCES
 from mlknn_mlflow.neighbors.graph import Graph
-from mlknn_mlflow.neighbors.index import NeighborIndex
+from mlknn_mlflow.neighbors.index import SEARCHES, NeighborIndex
 
-__all__ = ["DISTANCES", "Graph", "NeighborIndex"]
+__all__ = ["DISTANCES", "SEARCHES", "Graph", "NeighborIndex"]

@@ -26,6 +26,14 @@ def graph_part(graph: Graph, queries: slice) -> Graph:
     return Graph(graph.distances[queries], graph.indices[queries])
 
 
+def without_own(graph: Graph, own: np.ndarray) -> Graph:
+    """Drop from each list the row that asked; or the last, where its duplicates crowd it out."""
+    dropped = graph.indices == own[:, None]
+    dropped[:, -1] |= ~dropped.any(axis=1)
+    shape = len(own), graph.indices.shape[1] - 1
+    return Graph(*(part[~dropped].reshape(shape) for part in graph))
+
+
 @step
 def outranks(distance: float, row: int, other_distance: float, other_row: int) -> bool:
     return distance < other_distance or (distance == other_distance and row < other_row)

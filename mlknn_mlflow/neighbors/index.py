@@ -5,36 +5,60 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.neighbors.dense import DenseSearch
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Cells, learn_approximation
+from mlknn_mlflow.neighbors.dense import DenseSearch, as_dense_rows
 from mlknn_mlflow.neighbors.distances import DISTANCES
-from mlknn_mlflow.neighbors.graph import Graph
+from mlknn_mlflow.neighbors.graph import Graph, without_own
 from mlknn_mlflow.neighbors.inverted import InvertedSearch
-from mlknn_mlflow.neighbors.tree import TreeSearch, tree_pays
+from mlknn_mlflow.neighbors.tree import TreeSearch, with_tree_if_faster
 
+SEARCHES = ("exact", "approximate")
+ALWAYS_EXACT_ROWS = 20_000  # learning an index for so few takes longer than their exact graph
 _DENSE_FILL = 0.1  # from this share of non-zero cells, visiting all cells is faster
+
+Method = DenseSearch | TreeSearch | InvertedSearch | ApproximateSearch
 
 
 class NeighborIndex:
-    """Exact nearest neighbours among fixed rows.
+    """Nearest neighbours among fixed rows: exact, or with `search="approximate"` nearly so.
 
     Rows and queries are finite, and either may be dense or sparse: the method depends on the
     rows' content, not on their container. The index keeps its own copy of them, and may be
-    queried from several threads at once.
+    queried from several threads at once. Given another's `approximation`, it answers as that does.
 
     >>> NeighborIndex([[0], [1], [10]], "euclidean").leave_one_out(1).indices.ravel().tolist()
     [1, 0, 1]
     """
 
-    def __init__(self, rows: Any, distance: str) -> None:
-        if distance not in DISTANCES:
-            raise InputError(f"Unknown distance {distance!r}: use one of {', '.join(DISTANCES)}.")
-        rows = _as_matrix(rows)
+    def __init__(
+        self,
+        rows: Any,
+        distance: str,
+        search: str = "exact",
+        approximation: dict[str, Any] | None = None,
+    ) -> None:
+        check_choice("distance", distance, DISTANCES)
+        check_choice("search", search, SEARCHES)
+        rows, kind = _as_matrix(rows), DISTANCES[distance]
         self._n_rows, self._n_features = rows.shape
         if 0 in rows.shape:
             raise InputError(f"The search needs a row and a feature, but got shape {rows.shape}.")
-        kind = DISTANCES[distance]
-        self._search = _fastest_method(rows, kind)(rows, kind)
+        self._method: Method = (
+            ApproximateSearch(as_dense_rows(rows, kind), kind, Cells(**approximation))
+            if approximation
+            else _fastest_method(rows, kind, search)
+        )
+
+    @property
+    def approximation(self) -> dict[str, Any] | None:
+        """What the approximate search learned, as plain data; None if this one is exact."""
+        return self._method.cells._asdict() if isinstance(self._method, ApproximateSearch) else None
+
+    @property
+    def recall(self) -> float:
+        """The share of their ten nearest neighbours that a sample of the rows gets."""
+        return self.approximation["recall"] if self.approximation else 1.0
 
     def query(self, queries: Any, k: int) -> Graph:
         """Return the k nearest rows of each query."""
@@ -44,20 +68,27 @@ class NeighborIndex:
                 f"The queries have {queries.shape[1]} features, the rows {self._n_features}."
             )
         _check_k(k, self._n_rows)
-        return self._search.query(queries, int(k))
+        return self._method.query(queries, int(k))
 
-    def leave_one_out(self, k: int) -> Graph:
-        """Return the k nearest other rows of each row. Its duplicates count as others."""
+    def leave_one_out(self, k: int, of: np.ndarray | None = None) -> Graph:
+        """Return the k nearest other rows of each row, or of those at the positions `of`.
+
+        A row's duplicates count as others.
+        """
         _check_k(k, self._n_rows - 1)
-        return self._search.leave_one_out(int(k))
+        if of is None:
+            return self._method.leave_one_out(int(k))
+        return without_own(self._method.query(self._method.own_rows(of), int(k) + 1), of)
 
 
-def _fastest_method(rows: Any, kind: int) -> type[DenseSearch | InvertedSearch]:
+def _fastest_method(rows: Any, kind: int, search: str) -> Method:
     n_rows, n_features = rows.shape
     filled = np.count_nonzero((rows.data if sparse.issparse(rows) else rows) != 0)
     if filled < _DENSE_FILL * n_rows * n_features:
-        return InvertedSearch
-    return TreeSearch if tree_pays(rows, kind) else DenseSearch
+        return InvertedSearch(rows, kind)
+    exact = DenseSearch(rows, kind)
+    may_approximate = search == "approximate" and n_rows > ALWAYS_EXACT_ROWS
+    return (learn_approximation(exact) if may_approximate else None) or with_tree_if_faster(exact)
 
 
 def _as_matrix(matrix: Any) -> Any:

@@ -78,6 +78,9 @@ class InvertedSearch:
     def leave_one_out(self, k: int) -> Graph:
         return self._search(self._rows, k, skip_own=True)
 
+    def own_rows(self, which: np.ndarray) -> sparse.csr_array:
+        return _as_csr(self._rows.lines, len(self._is_dense))[which]
+
     def _measure(self, lines: _Lines) -> _Rows:
         values = lines.values
         if self._kind != COSINE:
@@ -111,9 +114,13 @@ def _as_lines(matrix: Any) -> _Lines:
     return _Lines(starts.astype(np.int64), positions.astype(np.uint32), values.astype(np.float64))
 
 
+def _as_csr(lines: _Lines, n_features: int) -> sparse.csr_array:
+    shape = len(lines.starts) - 1, n_features
+    return sparse.csr_array((lines.values, lines.positions, lines.starts), shape)
+
+
 def _transpose(lines: _Lines, is_dense: np.ndarray) -> _Columns:
-    shape = len(lines.starts) - 1, len(is_dense)
-    columns = sparse.csr_array((lines.values, lines.positions, lines.starts), shape).tocsc()
+    columns = _as_csr(lines, len(is_dense)).tocsc()
     dense_features = np.flatnonzero(is_dense)
     dense_values = np.ascontiguousarray(columns[:, dense_features].toarray().T)
     columns.data[np.repeat(is_dense, np.diff(columns.indptr))] = 0.0

@@ -53,13 +53,20 @@ def choose_frame(kind: int, rows: np.ndarray, sizes: np.ndarray) -> Frame:
 
 def make_sketch(frame: Frame, rows: np.ndarray, sizes: np.ndarray) -> Sketch:
     n_panels, n_features = math.ceil(len(rows) / PANEL), rows.shape[1]
-    panels = _aligned_zeros(n_panels * n_features * PANEL).reshape(n_panels, n_features, PANEL)
+    panels = aligned_zeros((n_panels, n_features, PANEL), np.float32)
     sketch = Sketch(panels, np.full(n_panels * PANEL, np.inf, np.float32))
     # A sum of d terms errs by at most (1 + 2⁻²⁴)ᵈ − 1 of the two sizes, and counts twice. The 16
     # more cover the rounding of the inputs, the biases, their sum and the float64 distance.
     error = 2.0 * math.expm1((n_features + 16) * 2.0**-24)
     _fill(frame, rows, row_weights(frame.kind, sizes), error, sketch)
     return sketch
+
+
+def in_frame(frame: Frame, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the rows as float32, one after another."""
+    points = np.empty(rows.shape, np.float32)
+    _place_all(frame, rows, row_weights(frame.kind, sizes), points)
+    return points
 
 
 @step
@@ -79,10 +86,24 @@ def row_weights(kind: int, sizes: np.ndarray) -> np.ndarray:
     return inverse_lengths(sizes) if kind == COSINE else np.ones(len(sizes))
 
 
-def _aligned_zeros(size: int) -> np.ndarray:
-    buffer = np.zeros(size + _CACHE_LINE, np.float32)
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Vector loads are quicker where they do not straddle two cache lines."""
+    size = math.prod(shape)
+    buffer: np.ndarray = np.zeros(size + _CACHE_LINE, dtype)
     start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
-    return buffer[start : start + size]
+    return buffer[start : start + size].reshape(shape)
+
+
+@step
+def _place(frame: Frame, value: float, feature: int) -> float:
+    return min(max((value - frame.centre[feature]) * frame.scale, -_CLIP), _CLIP)
+
+
+@kernel
+def _place_all(frame: Frame, rows: np.ndarray, weights: np.ndarray, points: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            points[i, feature] = _place(frame, rows[i, feature] * weights[i], feature)
 
 
 @kernel
@@ -90,8 +111,7 @@ def _fill(frame: Frame, rows: np.ndarray, weights: np.ndarray, error: float, out
     for i in range(len(rows)):
         panel, lane = out.panels[i // PANEL], i % PANEL
         for feature in range(rows.shape[1]):
-            value = (rows[i, feature] * weights[i] - frame.centre[feature]) * frame.scale
-            panel[feature, lane] = min(max(value, -_CLIP), _CLIP)
+            panel[feature, lane] = _place(frame, rows[i, feature] * weights[i], feature)
         out.biases[i] = _bias(frame.kind, panel, lane, error)
         if weights[i] == 0.0:
             # A zero row is 1 from every unit row, where a cosine distance of 1 needs 2.

@@ -1,47 +1,63 @@
 """Search many rows of few features: the dense search, with shortlists from a k-d tree."""
 
+import timeit
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from mlknn_mlflow.neighbors.dense import DenseRows, DenseSearch, as_dense_rows
+from mlknn_mlflow.neighbors.dense import DenseRows, DenseSearch
 from mlknn_mlflow.neighbors.distances import MANHATTAN
 from mlknn_mlflow.neighbors.graph import Graph, blank_graph
 from mlknn_mlflow.neighbors.selection import encode_all
 from mlknn_mlflow.neighbors.shortlist import Shortlists
 from mlknn_mlflow.neighbors.sketch import row_weights
-from mlknn_mlflow.threads import run_in_blocks
+from mlknn_mlflow.threads import run_in_blocks, using_threads
 
-_BREAK_EVEN_ROWS = 1000  # measured; it triples with each feature
+_MOST_FEATURES = 12
+_FEWEST_ROWS_PER_FEATURE = 10_000
+_TRIAL_QUERIES = 128
+_BLOCK_ROWS = 4096  # a query takes microseconds, so Python's share of a small block would show
 _CLIP = 1e150  # the tree names no row for a distance that overflows
 _BELOW_ROUNDING = 1 - 1e-5
 
 
-def tree_pays(rows: Any, kind: int) -> bool:
-    """Tell whether the rows are many, narrow and distinct: a tree cannot split equal ones."""
-    n_rows, n_features = rows.shape
-    if n_rows < _BREAK_EVEN_ROWS * 3**n_features:
-        return False
-    sample = _points(kind, as_dense_rows(rows[:: n_rows // _BREAK_EVEN_ROWS], kind))
-    return len(np.unique(sample, axis=0)) > 0.9 * len(sample)
+def with_tree_if_faster(plain: DenseSearch) -> "DenseSearch | TreeSearch":
+    """Try both on a few rows: it depends on how the rows lie, and the results are the same."""
+    n_rows, n_features = plain.rows.values.shape
+    if n_features > _MOST_FEATURES or n_rows < _FEWEST_ROWS_PER_FEATURE * n_features:
+        return plain
+    tree, queries = TreeSearch(plain), plain.rows.values[:: n_rows // _TRIAL_QUERIES]
+
+    def seconds(search: DenseSearch | TreeSearch) -> float:
+        return min(timeit.repeat(lambda: search.query(queries, 10), number=1, repeat=2))
+
+    with using_threads(1):
+        return tree if seconds(tree) < seconds(plain) / 2 else plain  # it meets each pair once
 
 
-class TreeSearch(DenseSearch):
-    def __init__(self, rows: Any, kind: int) -> None:
-        super().__init__(rows, kind)
-        self._tree = KDTree(_points(kind, self._rows), balanced_tree=False)
+class TreeSearch:
+    def __init__(self, plain: DenseSearch) -> None:
+        self._plain, self._frame = plain, plain.frame
+        leaf_rows = 8 * plain.rows.values.shape[1]
+        self._tree = KDTree(_points(self._frame.kind, plain.rows), leaf_rows, balanced_tree=False)
+
+    def query(self, queries: Any, k: int) -> Graph:
+        return self._plain.query(queries, k, self._shortlist)
+
+    def own_rows(self, which: np.ndarray) -> np.ndarray:
+        return self._plain.own_rows(which)
 
     def leave_one_out(self, k: int) -> Graph:
         graph = blank_graph(self._tree.n, k)
 
         def search(block: slice) -> None:
             own = self._tree.indices[block]  # in the tree's order, queries share their leaves
-            queries, part = self._rows.take(own), blank_graph(len(own), k)
-            self._decide(queries, own, self._shortlist(queries, k + 1), part)
+            queries, part = self._plain.rows.take(own), blank_graph(len(own), k)
+            self._plain.decide(queries, own, self._shortlist(queries, k + 1), part)
             graph.distances[own], graph.indices[own] = part
 
-        run_in_blocks(search, self._tree.n, self._seconds_per_query(k))
+        run_in_blocks(search, self._tree.n, self._plain.seconds_per_query(k), _BLOCK_ROWS)
         return graph
 
     def _shortlist(self, queries: DenseRows, k: int) -> Shortlists:

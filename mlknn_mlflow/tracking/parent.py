@@ -44,7 +44,8 @@ class Plan(NamedTuple):
         fields = json.loads(stored)
         if fields.pop("format") != _PLAN_FORMAT:
             raise InputError(f"A newer release started run {run_id}. Upgrade mlknn-mlflow.")
-        return cls(**fields)
+        # A setting that is newer than the search has its default.
+        return cls(**fields | {"settings": Settings.from_flat(fields["settings"]).flat()})
 
     def require_same(self, other: "Plan") -> None:
         """Only the number of trials may change."""

@@ -1,10 +1,12 @@
 """`tune`: search, test the winner once, and register it, all under one MLflow run."""
 
+import logging
 import math
 import os
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from mlflow import MlflowClient
@@ -12,10 +14,11 @@ from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset, load_dataset
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators.scoring import by_name
 from mlknn_mlflow.metrics import multilabel_metrics
+from mlknn_mlflow.metrics.outcome import Outcome
 from mlknn_mlflow.tracking.datasets import data_identity, dataset_inputs
 from mlknn_mlflow.tracking.descriptions import describe_run, describe_version
-from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of
 from mlknn_mlflow.tracking.parent import Plan, log_settings, log_winner, parent_run
 from mlknn_mlflow.tracking.registry import claim_name, register
 from mlknn_mlflow.tracking.report.page import Report
@@ -25,8 +28,11 @@ from mlknn_mlflow.tracking.store import connect, limited_patience, one_at_a_time
 from mlknn_mlflow.tracking.trials import TrialLog, as_metrics, read_trials, trial_metrics
 from mlknn_mlflow.tracking.views import ProgressChart, save_view
 from mlknn_mlflow.tuning.background import run_until
-from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.cluster import connected
+from mlknn_mlflow.tuning.search import Search, Trial
 from mlknn_mlflow.tuning.settings import Settings
+
+_logger = logging.getLogger(__name__)
 
 
 @limited_patience()
@@ -39,6 +45,7 @@ def tune(
     timeout: float | None = None,
     resume: str | None = None,
     allow_explain: bool = False,
+    client: Any = None,
     on_progress: Callable[[Search], object] = lambda search: None,
     loading: Mapping[str, Any] | None = None,
     **settings: Any,
@@ -54,58 +61,80 @@ def tune(
     timeout : seconds after which the best trial so far wins
     resume : the run id of a search to go on with; what is not given again stays as it was
     allow_explain : let callers of a served ML-kNN model ask for the nearest training rows
+    client : a `dask.distributed.Client`, or its scheduler's address, to compute the trials on
     on_progress : called with the search at its start, and after each trial
     loading : the options of `load_dataset` for a name or file, such as `{"labels": "tags"}`
     **settings
-        `folds=5`, `objective="micro_f1"`, `space="wide"`, `learners="mlknn"`, `seed=0`, and the
-        values to search on any axis, as in `k=range(5, 31), distance="cosine"`.
+        `folds=5`, `objective="micro_f1"`, `space="wide"`, `learners="mlknn"`, `seed=0`,
+        `search="exact"`, and the values to search on any axis, as in `k=range(5, 31)`.
     """
     if timeout is not None and not timeout > 0:
         raise InputError(f"timeout must be more than 0 seconds, not {timeout}.")
     deadline = time.monotonic() + (timeout or math.inf)
     given = _given(settings | {"trials": trials})
     Settings.from_flat(given)  # a typing mistake should not wait for the store
-    client = connect()
-    earlier = Plan.of(client, resume) if resume else Plan({}, "", {}, {})
+    store = connect()
+    earlier = Plan.of(store, resume) if resume else Plan({}, "", {}, {})
     chosen = Settings.from_flat(earlier.settings | given)
     loading = {**earlier.loading, **_given(loading or {})}
-    if not isinstance(data, Dataset):
-        data = load_dataset(data, **loading, seed=chosen.seed)
-    model_name = model_name or earlier.model_name or _default_name(data)
-    allow_explain = allow_explain or earlier.allow_explain
-    plan = Plan(chosen.flat(), model_name, data_identity(data), loading, allow_explain)
-    if resume:
-        earlier.require_same(plan)
-    search = Search(data, chosen)
-    claim_name(client, model_name)
+    with ExitStack() as stack:
+        client = stack.enter_context(connected(client))  # before data that may take long to read
+        if not isinstance(data, Dataset):
+            data = load_dataset(data, **loading, seed=chosen.seed)
+        model_name = model_name or earlier.model_name or _default_name(data)
+        allow_explain = allow_explain or earlier.allow_explain
+        plan = Plan(chosen.flat(), model_name, data_identity(data), loading, allow_explain)
+        if resume:
+            earlier.require_same(plan)
+        search = Search(data, chosen)
+        stack.enter_context(search.on_cluster(client))
+        claim_name(store, model_name)
+        if warning := search.warning():
+            _logger.warning(warning)
 
-    with parent_run(client, f"tune {data.name}", plan, experiment, resume) as run:
+        run = stack.enter_context(parent_run(store, f"tune {data.name}", plan, experiment, resume))
         with one_at_a_time():  # searches of the same data insert the same dataset
-            client.log_inputs(run.run_id, dataset_inputs(data))
-        log_settings(client, run.run_id, chosen, data.source)
-        chart = ProgressChart(client, run.run_id, search)
-        for trial in read_trials(client, run) if resume else ():
-            search.record(trial)
+            store.log_inputs(run.run_id, dataset_inputs(data))
+        log_settings(store, run.run_id, chosen, data.source)
+        finished = read_trials(store, run) if resume else []
+        _run_trials(store, run, search, finished, deadline, on_progress)
+        return _conclude(store, run, search, data, plan)
+
+
+def _run_trials(
+    client: MlflowClient,
+    run: RunInfo,
+    search: Search,
+    finished: list[Trial],
+    deadline: float,
+    on_progress: Callable[[Search], object],
+) -> None:
+    chart = ProgressChart(client, run.run_id, search)
+    for trial in finished:
+        search.record(trial)
+        chart.add_latest()
+    on_progress(search)
+    with TrialLog(client, run, search.settings.objective) as log:
+        for trial in run_until(search, deadline):
+            log.add(trial)
             chart.add_latest()
-        on_progress(search)
-        with TrialLog(client, run, chosen.objective) as log:
-            for trial in run_until(search, deadline):
-                log.add(trial)
-                chart.add_latest()
-                on_progress(search)
-        chart.write()
-        return _conclude(client, run, search, data, plan)
+            on_progress(search)
+    chart.write()
 
 
 def _conclude(
     client: MlflowClient, run: RunInfo, search: Search, data: Dataset, plan: Plan
 ) -> TuneResult:
     best, objective = search.best(), search.settings.objective
-    model = search.refit(best)
-    outcome = outcome_of(model, data.X_test, data.Y_test, data.label_names)
+    model, verdict = search.refit(best)
+    names = data.label_names
+    outcome = Outcome(names, data.Y_test == 1, *by_name(model, verdict, names))
     test = multilabel_metrics(outcome.truth, outcome.chosen, outcome.scores)
     log_winner(client, run.run_id, {"learner": best.learner} | best.params, len(search.trials))
-    client.log_batch(run.run_id, trial_metrics(best, objective) + as_metrics("test", test))
+    metrics = trial_metrics(best, objective) + as_metrics("test", test)
+    if best.params.get("search") == "approximate":
+        metrics += as_metrics("neighbors", {"recall_at_10": model.neighbor_recall_})
+    client.log_batch(run.run_id, metrics)
     registration = register(client, plan, run.run_id, best, model, data, objective)
     result = TuneResult(
         run_id=run.run_id,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS
-from mlknn_mlflow.tuning.mlknn_space import encode_all, useful_scalings
+from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.space import Axis, Point, SearchSpace
 
 _MOST_PAIRS = 2_000
@@ -60,14 +60,14 @@ def reduction_axes(*own: Axis) -> OwnAxes:
 
 
 def learner_space(
-    learner: str, own_axes: OwnAxes, data: Dataset, objective: str, wide: bool
+    learner: str, own_axes: OwnAxes, profile: Profile, objective: str, wide: bool
 ) -> SearchSpace:
     """A wide space adds the feature preparation and the cut, as it does for ML-kNN."""
-    axes, starts = own_axes(data)
+    axes, starts = own_axes(profile.data)
     if not wide:
         return SearchSpace(axes, starts, fixed={"learner": learner})
     preparation = [
-        Axis("scaling", useful_scalings(encode_all(data))),
+        Axis("scaling", profile.scalings),
         Axis("feature_weights", tuple(FEATURE_WEIGHTS)),
     ]
     fixed = {"learner": learner, "cut_for": objective}

@@ -9,6 +9,7 @@ from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.estimators.learners import LearnerClassifier
 from mlknn_mlflow.tuning import learner_spaces as spaces
 from mlknn_mlflow.tuning.mlknn_space import mlknn_space
+from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.space import Axis, Point, SearchSpace
 
 Target = Literal["multi-label", "multi-class", "binary"]
@@ -17,8 +18,8 @@ Target = Literal["multi-label", "multi-class", "binary"]
 class Learner(NamedTuple):
     build: Callable[..., MultiLabelClassifier]
     """Takes a point of the space as keyword arguments."""
-    space: Callable[[Dataset, str, bool], SearchSpace]
-    """(data, objective, whether the space is wide) → the points to search."""
+    space: Callable[[Profile, str, bool], SearchSpace]
+    """(profile, objective, whether the space is wide) → the points to search."""
     targets: Collection[Target]
     title: Callable[[Point], str]
     """A short name that tells this learner's trials apart."""

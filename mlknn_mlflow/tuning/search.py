@@ -1,12 +1,12 @@
 """One search: which learner and point come next, what they score, and which is best."""
 
 import math
-import time
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,22 +15,18 @@ from mlknn_mlflow.columns.cells import spell
 from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
-from mlknn_mlflow.estimators.memo import Memo
+from mlknn_mlflow.estimators.base import Verdict
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.neighbors.approximate import import_faiss
 from mlknn_mlflow.tuning.learners import LEARNERS, target_of
 from mlknn_mlflow.tuning.mlknn_space import CLASSIC
+from mlknn_mlflow.tuning.needs import require_room, slowness_warning
+from mlknn_mlflow.tuning.profile import Profile
+from mlknn_mlflow.tuning.runners import FINALISTS, LocalRunner, Result, Runner, runner_on
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.space import Point, SearchSpace
 from mlknn_mlflow.tuning.study import Study
-from mlknn_mlflow.tuning.validation import (
-    NO_SCORES,
-    CrossValidation,
-    Scores,
-    require_room,
-    screening_split,
-)
-
-_FINALISTS = 2
+from mlknn_mlflow.tuning.validation import REFIT, Scores, Validation, screening_split
 
 
 class Trial(NamedTuple):
@@ -63,6 +59,13 @@ class Trial(NamedTuple):
         return " ".join([self.name, *extras])
 
 
+class _Started(NamedTuple):
+    learner: str
+    params: Point
+    sample: int | None
+    wait: Callable[[], Result]
+
+
 class Search:
     """On large data most trials only screen points on a sample; the last ones test the best."""
 
@@ -75,34 +78,48 @@ class Search:
         self.skipped: dict[str, str] = {}
         """Why each learner that was asked for takes no part."""
         self.out_of_time = False
-        require_room(self.data)
+        require_room(self.data, settings)
+        if settings.search == "approximate":
+            import_faiss()  # its absence should not show only at the last trials
         folds = stratified_folds(self.data.Y, settings.folds, settings.seed, self.data.groups)
         sample = screening_split(self.data, folds[0], settings.seed)
         spaces = self._spaces(min(len(train) for train, _ in ([sample] if sample else folds)) - 1)
         axes = [axis for space in spaces.values() for axis in space.axes]
         depth = 1 + max((max(axis.values) for axis in axes if axis.name == "k"), default=0)
-        self.validation = CrossValidation(self.data, folds, 0 if sample else depth)
-        self._screening = CrossValidation(self.data, [sample], depth) if sample else None
+        self.validation = Validation(self.data, folds, sample, depth)
         self._studies = {name: Study(space, settings.seed) for name, space in spaces.items()}
+        self._runner: Runner = LocalRunner(self.validation)
+        self._started: deque[_Started] = deque()
+
+    @contextmanager
+    def on_cluster(self, client: Any) -> Iterator[None]:
+        """Within this, the work goes to the workers of a Dask client, unless that is None."""
+        modules = ["faiss"] if self.settings.search == "approximate" else []
+        with runner_on(client, self.validation, modules) as self._runner:
+            yield
+
+    def warning(self) -> str | None:
+        """What to tell a user whose search will take very long."""
+        if "mlknn" not in self._studies:
+            return None
+        return slowness_warning(self.data, self.settings, self._runner.threads)
 
     def run(self) -> Iterator[Trial]:
         """Yield trials until there are enough, or the space is used up. `record` each in turn."""
-        while (left := self.settings.trials - len(self.trials)) > 0:
-            finalist = self._next_finalist()
-            ending = left <= _FINALISTS or self.out_of_time
-            if not (ending and finalist) and (proposal := self._propose()):
-                yield self._evaluate(*proposal, self._screening if left > 1 else None)
-            elif finalist:
-                yield self._evaluate(finalist.learner, finalist.params, None)
-            else:
+        while True:
+            while len(self._started) < self._runner.trials_at_once and self._start_next():
+                pass
+            if not self._started:
                 return
+            learner, params, sample, wait = self._started.popleft()
+            yield Trial(len(self.trials), learner, params, *wait(), sample)
 
     def record(self, trial: Trial) -> None:
         """Take note of a trial, be it fresh from `run` or from an earlier process."""
         if not self.trials or self._standing(trial) > self._standing(self.leader):
             self.leader = trial
         self.trials.append(trial)
-        if bool(trial.sample) == bool(self._screening):  # TPE compares like with like
+        if bool(trial.sample) == bool(self.validation.sample):  # TPE compares like with like
             self._studies[trial.learner].record(trial.params, self.gain(trial))
 
     def has_winner(self) -> bool:
@@ -127,48 +144,64 @@ class Search:
             )
         return best
 
-    def refit(self, trial: Trial) -> MultiLabelClassifier:
+    def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Verdict]:
+        """Fit on all training rows, and judge the test rows."""
         model = LEARNERS[trial.learner].build(**trial.params)
+        training, test = self.validation.memos(REFIT, self._runner.refit_shares(model))
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
-            model.fit_checked(self.data.X, self.data.Y, self.data.schema, Memo())
+            model.fit_checked(self.data.X, self.data.Y, self.data.schema, training)
         if self.data.ids is not None:
             model.row_ids_ = list(map(spell, self.data.ids.tolist()))
-        return model
+        return model, model.judge(self.data.X_test, test)
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
         return not trial.error, not trial.sample, self.gain(trial)
 
+    def _start_next(self) -> bool:
+        """Return whether there was a trial that could start now."""
+        left = self.settings.trials - len(self.trials) - len(self._started)
+        sample, finalist = self.validation.sample, self._next_finalist()
+        screening = any(started.sample for started in self._started)
+        ending = (left <= FINALISTS or self.out_of_time) and (finalist or screening)
+        if left > 0 and not ending and (proposal := self._propose()):
+            self._start(*proposal, len(sample[0]) if sample and left > 1 else None)
+        elif left > 0 and finalist and not screening:  # only then is it known to be one
+            self._start(finalist.learner, finalist.params, None)
+        else:
+            return False
+        return True
+
+    def _start(self, learner: str, point: Point, sample: int | None) -> None:
+        wait = self._runner.start(LEARNERS[learner].build(**point), screening=bool(sample))
+        self._started.append(_Started(learner, point, sample, wait))
+
     def _next_finalist(self) -> Trial | None:
-        if not self._screening:
+        if not self.validation.sample:
             return None
-        done = [(trial.learner, trial.params) for trial in self.trials if not trial.sample]
-        best = [trial for trial in self.ranked() if trial.sample and not trial.error][:_FINALISTS]
+        done = [(trial.learner, trial.params) for trial in self._so_far() if not trial.sample]
+        best = [trial for trial in self.ranked() if trial.sample and not trial.error][:FINALISTS]
         return next((trial for trial in best if (trial.learner, trial.params) not in done), None)
+
+    def _so_far(self) -> list[Trial | _Started]:
+        return [*self.trials, *self._started]
 
     def _propose(self) -> tuple[str, Point] | None:
         """The learner with the fewest trials goes next, so that all get the same share."""
-        counts = Counter(trial.learner for trial in self.trials)
+        counts = Counter(trial.learner for trial in self._so_far())
         for learner in sorted(self._studies, key=lambda learner: counts[learner]):
             if point := self._studies[learner].propose():
                 return learner, point
         return None
 
-    def _evaluate(self, learner: str, point: Point, screening: CrossValidation | None) -> Trial:
-        started, scores, failure = time.perf_counter(), NO_SCORES, None
-        try:
-            scores = (screening or self.validation).score(LEARNERS[learner].build, point)
-        except (ValueError, ArithmeticError, MemoryError) as error:
-            failure = f"{type(error).__name__}: {error}"
-        seconds = time.perf_counter() - started
-        sample = len(screening.folds[0][0]) if screening else None
-        return Trial(len(self.trials), learner, point, scores, seconds, failure, sample)
-
     def _spaces(self, largest_k: int) -> dict[str, SearchSpace]:
-        settings, choices = self.settings, self.settings.choices
+        settings, choices, profile = self.settings, self.settings.choices, Profile(self.data)
+        wide = settings.space == "wide"
         spaces = {
-            name: LEARNERS[name].space(self.data, settings.objective, settings.space == "wide")
+            name: LEARNERS[name].space(profile, settings.objective, wide)
             for name in self._learners()
         }
+        if "mlknn" in spaces and settings.search != "exact":
+            spaces["mlknn"] = spaces["mlknn"].with_fixed(search=settings.search)
         axes = dict.fromkeys(axis.name for space in spaces.values() for axis in space.axes)
         for name in choices.keys() - axes.keys():
             raise InputError(f"This search has no axis {name!r}. It has: {', '.join(axes)}.")

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.base import check_choice
+from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
 from mlknn_mlflow.estimators.ridge import RIDGES
 from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS
 from mlknn_mlflow.metrics import metric_named
-from mlknn_mlflow.neighbors import DISTANCES
+from mlknn_mlflow.neighbors import DISTANCES, SEARCHES
 from mlknn_mlflow.tuning.learners import LEARNERS
 
 _CHOICES: dict[str, Collection[str]] = {
@@ -37,11 +36,13 @@ class Settings:
     space: str = "wide"
     seed: int = 0
     learners: str = "mlknn"
+    search: str = "exact"
     narrowing: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         metric_named(self.objective)
         check_choice("space", self.space, ("wide", "paper"))
+        check_choice("search", self.search, SEARCHES)
         for name, least in (("trials", 1), ("folds", 2), ("seed", 0)):
             if getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")

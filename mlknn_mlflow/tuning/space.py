@@ -61,6 +61,9 @@ class SearchSpace:
 
         return map(self.closest, extend(0))
 
+    def with_fixed(self, **values: Any) -> "SearchSpace":
+        return replace(self, fixed=self.fixed | values, baseline=self.baseline | values)
+
     def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> "SearchSpace":
         """Keep only the given values on the named axes."""
         axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]

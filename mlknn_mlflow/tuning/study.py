@@ -25,7 +25,7 @@ def _suggest(trial: optuna.Trial, axis: Axis) -> Any:
 
 
 class Study:
-    """Each proposal depends only on the seed and on what was recorded before it."""
+    """Each proposal depends only on the seed and on what was proposed and recorded before it."""
 
     def __init__(self, space: SearchSpace, seed: int) -> None:
         self._space, self._seed = space, seed
@@ -36,7 +36,12 @@ class Study:
         optuna.logging.set_verbosity(verbosity)
 
     def propose(self) -> Point | None:
-        """Give a new point, or None once the whole space has been tried."""
+        """Give a new point, or None once the whole space has been given out."""
+        if point := self._next():
+            self._tried.add(frozenset(point.items()))
+        return point
+
+    def _next(self) -> Point | None:
         if self._space.baseline and not self._tried:
             return self._space.baseline
         starts = map(self._space.closest, self._space.starts)

@@ -1,27 +1,34 @@
 """Cross-validation on fixed folds, whose expensive stages are computed once for all trials."""
 
+import copy
 import math
 import statistics
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.data.limits import memory_bytes
-from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.data.splits import Split
+from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Cache, Memo
 from mlknn_mlflow.estimators.scoring import score_verdict
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.neighbors import Graph
+from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
 from mlknn_mlflow.threads import run_parallel
 
-_CACHE_BYTES = 1_500_000_000
-_LARGE_ROWS = 20_000
+CACHE_BYTES = 1_500_000_000
+# Only an exact graph at the largest k is also the graph at every smaller one.
+_LARGE_ROWS = ALWAYS_EXACT_ROWS
 _LARGE_CELLS = 2_000_000  # rows × labels
 _FEWEST_SCREENING_ROWS = 1_000
 
-Fold = tuple[np.ndarray, np.ndarray]
+SAMPLE, REFIT = -1, -2
+"""Beside the folds' numbers: the screening split, and all training rows with the test rows."""
+
+Graphs = tuple[Graph, Graph]
+"""The neighbours of a split's training rows, and of its held rows."""
 
 
 class Scores(NamedTuple):
@@ -29,59 +36,84 @@ class Scores(NamedTuple):
     spread: dict[str, float]
     """Standard deviations over the folds. Both skip folds in which a metric is undefined."""
 
-
-NO_SCORES = Scores(dict.fromkeys(METRICS, np.nan), dict.fromkeys(METRICS, np.nan))
-
-
-class CrossValidation:
-    """`depth` is how many neighbours each kept graph holds; with 0, nothing is kept."""
-
-    def __init__(self, data: Dataset, folds: Sequence[Fold], depth: int) -> None:
-        self.folds = folds
-        self._data, self._depth = data, depth
-        self._cache = Cache(_CACHE_BYTES) if depth else None
-
-    def score(self, learner: Callable[..., MultiLabelClassifier], params: dict[str, Any]) -> Scores:
-        # Kept stages mean moderate folds, which run side by side. A large one needs the memory.
-        run = run_parallel if self._cache else map
-        folds = list(
-            run(lambda fold: self._score_fold(learner(**params), fold), range(len(self.folds)))
-        )
+    @classmethod
+    def of(cls, folds: Sequence[dict[str, float]]) -> "Scores":
         mean, spread = {}, {}
         for name in folds[0]:
             values = [fold[name] for fold in folds if not math.isnan(fold[name])]
             mean[name] = statistics.fmean(values) if values else math.nan
             squares = sum((value - mean[name]) ** 2 for value in values)
             spread[name] = math.sqrt(squares / (len(values) - 1)) if len(values) > 1 else math.nan
-        return Scores(mean, spread)
+        return cls(mean, spread)
 
-    def _score_fold(self, model: MultiLabelClassifier, fold: int) -> dict[str, float]:
-        X, Y = self._data.X, self._data.Y
-        train, held = self.folds[fold]
-        training = Memo(self._cache, (fold, "training"), self._depth)
-        validation = Memo(self._cache, (fold, "validation"), self._depth)
+
+NO_SCORES = Scores(dict.fromkeys(METRICS, np.nan), dict.fromkeys(METRICS, np.nan))
+
+
+class Validation:
+    """Stages are kept for the `sample` if there is one, and else for the folds.
+
+    `depth` is how many neighbours each kept graph holds.
+    """
+
+    def __init__(
+        self, data: Dataset, folds: Sequence[Split], sample: Split | None = None, depth: int = 0
+    ) -> None:
+        self.data, self.folds, self.sample = data, folds, sample
+        self._depth, self._cache = depth, Cache(CACHE_BYTES)
+
+    def with_cache(self, max_bytes: int) -> Self:
+        other = copy.copy(self)
+        other._cache = Cache(max_bytes)
+        return other
+
+    def splits(self, screening: bool) -> Sequence[int]:
+        return [SAMPLE] if screening else range(len(self.folds))
+
+    def is_large(self, split: int) -> bool:
+        return self.sample is not None and split != SAMPLE
+
+    def score(self, model: MultiLabelClassifier, screening: bool = False) -> Scores:
+        splits = self.splits(screening)
+        run = map if self.is_large(splits[0]) else run_parallel  # a large fold needs the memory
+        return Scores.of(list(run(lambda split: self.score_split(model, split), splits)))
+
+    def score_split(
+        self, model: MultiLabelClassifier, split: int, *shares: Graphs
+    ) -> dict[str, float]:
+        """`shares` are all those of `find_share`, or none."""
+        X, Y, model = self.data.X, self.data.Y, copy.copy(model)
+        train, held = self._rows(split)
+        training, validation = self.memos(split, shares)
         model.fit_checked(
-            training("raw", lambda: take_rows(X, train)), Y[train], self._data.schema, training
+            training("raw", lambda: take_rows(X, train)), Y[train], self.data.schema, training
         )
         verdict = model.judge(validation("raw", lambda: take_rows(X, held)), validation)
         return score_verdict(verdict, Y[held])
 
+    def find_share(self, model: MLkNNClassifier, split: int, share: int, shares: int) -> Graphs:
+        self._cache.clear()
+        X, Y, X_held = self.data.X, self.data.Y, self.data.X_test
+        if split != REFIT:
+            train, held = self._rows(split)
+            X, Y, X_held = take_rows(X, train), Y[train], take_rows(X, held)
+        return copy.copy(model).find_share(X, Y, self.data.schema, X_held, share, shares)
 
-def require_room(data: Dataset) -> None:
-    """Refuse a search that cannot fit in memory, before it allocates."""
-    n_rows, n_labels = data.Y.shape
-    cells = data.X.size  # of a sparse matrix, the filled ones
-    # A fit holds about five copies of the features, and eight of the votes and their covariance.
-    needed = 8 * (5 * cells + 8 * (n_rows + n_labels) * n_labels)
-    if needed > memory_bytes():
-        raise InputError(
-            f"Tuning {n_rows:,} rows with {data.X.shape[1]:,} features and {n_labels:,} labels "
-            f"needs about {needed / 1e9:,.0f} GB, and this machine has "
-            f"{memory_bytes() / 1e9:.0f} GB.\nUse fewer rows, or drop the rarest labels."
-        )
+    def memos(self, split: int, shares: Sequence[Graphs]) -> list[Memo]:
+        """For a split's training rows, and for its held rows."""
+        if shares:
+            sides = zip(*shares, strict=True)
+            return [Memo(graph=Graph(*map(np.vstack, zip(*side, strict=True)))) for side in sides]
+        if split == REFIT or self.is_large(split):
+            self._cache.clear()  # the trials that it served are over
+            return [Memo(), Memo()]
+        return [Memo(self._cache, (split, side), self._depth) for side in ("training", "held")]
+
+    def _rows(self, split: int) -> Split:
+        return self.sample if self.sample and split == SAMPLE else self.folds[split]
 
 
-def screening_split(data: Dataset, fold: Fold, seed: int) -> Fold | None:
+def screening_split(data: Dataset, fold: Split, seed: int) -> Split | None:
     """A sample of one fold, on which to compare points if the data is large; else None."""
     n_rows, n_labels = data.Y.shape
     if n_rows <= _LARGE_ROWS and n_rows * n_labels <= _LARGE_CELLS:

@@ -79,8 +79,8 @@ def test_a_failed_save_leaves_nothing(tmp_path):
 
 def test_a_newer_format_is_refused(folder):
     path = folder / "data/model.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         load_model(folder)
 
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from mlknn_mlflow import threads
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex
+from mlknn_mlflow.neighbors import DISTANCES, Graph, NeighborIndex, dense
 from mlknn_mlflow.neighbors.dense import DenseSearch
-from mlknn_mlflow.neighbors.tree import TreeSearch, tree_pays
+from mlknn_mlflow.neighbors.tree import TreeSearch
 from tests.neighbors.brute_force import all_distances, assert_is_nearest
 
 each_distance = pytest.mark.parametrize("distance", list(DISTANCES))
@@ -86,6 +86,23 @@ def test_matches_brute_force(name, distance):
 
 
 @each_distance
+@pytest.mark.parametrize("name", DATA)
+def test_some_rows_neighbours_are_those_of_the_whole_graph(name, distance):
+    index, some = NeighborIndex(make(name, 300), distance), np.array([299, 0, 17, 18])
+    whole = index.leave_one_out(9)
+    assert_same(index.leave_one_out(9, some), Graph(*(part[some] for part in whole)))
+
+
+@each_distance
+@pytest.mark.parametrize("name", ["gaussian", "duplicates", "timestamps"])
+def test_measuring_rows_in_stretches_changes_nothing(name, distance, monkeypatch):
+    index = NeighborIndex(make(name, 400), distance)
+    whole = index.leave_one_out(60)
+    monkeypatch.setattr(dense, "_BYTES_IN_CACHE", 5_000)
+    assert_same(index.leave_one_out(60), whole)
+
+
+@each_distance
 @given(data=st.data())
 def test_matches_brute_force_on_degenerate_data(distance, data):
     values = st.sampled_from([0, 1, -1, 2, 0.1, 1e-30, 1e30, -1e30, 1e9, 1e9 + 1])
@@ -104,17 +121,17 @@ def test_matches_brute_force_on_degenerate_data(distance, data):
 @pytest.mark.parametrize("name", DATA)
 def test_tree_gives_the_same_graph_as_screening(name, distance):
     queries, rows = np.split(make(name, 330)[:, :4], [30])
-    tree, screening = (method(rows, DISTANCES[distance]) for method in (TreeSearch, DenseSearch))
+    screening = DenseSearch(rows, DISTANCES[distance])
+    tree = TreeSearch(screening)
     assert_same(tree.leave_one_out(5), screening.leave_one_out(5))
     assert_same(tree.query(queries, 300), screening.query(queries, 300))
     assert_same(tree.query(queries * 1e250, 2), screening.query(queries * 1e250, 2))
 
 
 @each_distance
-def test_many_distinct_narrow_rows_get_a_tree(distance):
-    rows = make("gaussian", 10_000)[:, :2]
-    assert tree_pays(rows, DISTANCES[distance])
-    assert not tree_pays(rows.round(), DISTANCES[distance])
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_many_narrow_rows_are_searched_exactly_whichever_method_wins(distance, decimals):
+    rows = make("gaussian", 30_000)[:, :2].round(decimals)
     index = pickle.loads(pickle.dumps(NeighborIndex(sparse.csr_array(rows), distance)))
     assert_is_nearest(index.query(rows[:20], 10), rows[:20], rows, distance)
 
@@ -244,7 +261,7 @@ def test_memory_stays_far_below_a_full_matrix(name, monkeypatch):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: NeighborIndex(np.eye(3), "hamming"), "Unknown distance 'hamming'"),
+        (lambda: NeighborIndex(np.eye(3), "hamming"), "no distance 'hamming'"),
         (lambda: NeighborIndex(np.ones(3), "cosine"), "rows × features"),
         (lambda: NeighborIndex(np.ones((0, 3)), "cosine"), "needs a row"),
         (lambda: NeighborIndex(np.eye(3), "cosine").leave_one_out(3), "from 1 to 2"),

@@ -65,7 +65,7 @@ def test_test_rows_steer_nothing():
         for test in (numeric_table(30, seed=1), other)
     )
     assert [trial.scores.mean for trial in one.trials] == [t.scores.mean for t in two.trials]
-    assert "only in test" not in two.refit(two.best()).schema_.label_names
+    assert "only in test" not in two.refit(two.best())[0].schema_.label_names
 
 
 def test_shuffled_labels_score_at_chance():
@@ -122,7 +122,7 @@ def test_a_search_too_large_for_memory_is_refused_at_once():
 def test_the_winner_names_its_neighbours_as_the_table_does(has_ids):
     table = mixed_table() if has_ids else mixed_table().drop(columns="id")
     search = finished(load_dataset(table, "tags"), trials=1)
-    nearest = [rows[0] for rows in search.refit(search.best()).explain(search.data.X)]
+    nearest = [rows[0] for rows in search.refit(search.best())[0].explain(search.data.X)]
     assert {row["distance"] for row in nearest} == {0}
     positions = [int(row["id"].removeprefix("r")) for row in nearest]
     assert nearest[0]["id"].startswith("r") == has_ids

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.base import MultiLabelClassifier, check_choice
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.estimators.base import LeftOut, MultiLabelClassifier
 from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.learners.binary import BASES, KERNELS
 from mlknn_mlflow.estimators.learners.methods import METHODS
@@ -62,7 +62,7 @@ class LearnerClassifier(MultiLabelClassifier):
         self.feature_weights = feature_weights
         self.cut_for = cut_for
 
-    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> np.ndarray | None:
+    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> LeftOut | None:
         self._check_parameters()
         if METHODS[self.learner].one_class_per_row and (Y.sum(axis=1) != 1).any():
             raise InputError(f"{self.learner} needs exactly one class in every row.")
@@ -71,7 +71,7 @@ class LearnerClassifier(MultiLabelClassifier):
                 f"{self.learner} takes two classes, not {Y.shape[1]}. Use one_vs_rest."
             )
         self._fitted = self._fit_rows(rows, Y)
-        return self._cross_fit(rows, Y) if self.cut_for else None
+        return LeftOut(self._cross_fit(rows, Y), Y) if self.cut_for else None
 
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
         return self._score_rows(self._fitted, rows)

@@ -9,7 +9,7 @@ from mlknn_mlflow.estimators import MLkNNClassifier
 from mlknn_mlflow.metrics import multilabel_metrics
 from mlknn_mlflow.tuning.mlknn_space import CLASSIC
 from mlknn_mlflow.tuning.search import Search
-from mlknn_mlflow.tuning.validation import CrossValidation
+from mlknn_mlflow.tuning.validation import Validation
 
 CLASSIC_NAME, COMMON_NAME = "classic ML-kNN", "the common labels"
 # Beyond these sizes, a rival would keep the user waiting.
@@ -31,9 +31,7 @@ def _classic(search: Search) -> dict[str, float] | None:
     if terms > _MOST_DISTANCE_TERMS or len(data.Y) > 5_000 or data.Y.size > _MOST_CELLS / 4:
         return None
     try:  # the search's own graphs may hold too few neighbours
-        return (
-            CrossValidation(data, search.validation.folds, 0).score(MLkNNClassifier, CLASSIC).mean
-        )
+        return Validation(data, search.validation.folds).score(MLkNNClassifier(**CLASSIC)).mean
     except ValueError:
         return None
 
