@@ -1,7 +1,7 @@
 """The default search beside classic ML-kNN, a random forest and kernel ridge, on standard splits.
 
-    python experiments/accuracy.py [DATA ...]    test micro-F1, Brier score and seconds
-    python experiments/accuracy.py --objectives  what choosing another objective gains
+    python -m experiments.accuracy [DATA ...]    test micro-F1, Brier score and seconds
+    python -m experiments.accuracy --objectives  what choosing another objective gains
 
 Everything is chosen on the training rows: the forest's threshold out of bag, kernel ridge's
 width, penalty and threshold by 5-fold cross-validation. Ours and the forest are means over the
@@ -9,12 +9,9 @@ seeds. Our time is all of `tune`; the forest's is one 5-fold cross-validation on
 """
 
 import argparse
-import os
-import tempfile
 import time
 from itertools import product
 
-import mlflow
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -24,6 +21,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
+from experiments.scratch import scratch_store
 from mlknn_mlflow import MLkNNClassifier, load_dataset, tune
 from mlknn_mlflow.data import stratified_folds
 
@@ -134,9 +132,7 @@ def main():
     parser.add_argument("--objectives", action="store_true")
     options = parser.parse_args()
     sets = [load_dataset(name) for name in options.data]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
+    with scratch_store():
         if options.objectives:
             return print_markdown(compare_objectives(sets, options.seeds))
         for data in sets:  # start-up: imports, the store's tables and compilation

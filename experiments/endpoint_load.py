@@ -1,6 +1,6 @@
 """Sixteen clients for a minute against `mlflow models serve`, from a read-only model folder.
 
-    python experiments/endpoint_load.py [--seconds 60] [--clients 16]
+    python -m experiments.endpoint_load [--seconds 60] [--clients 16]
 
 Every answer is compared with what a single client got for the same row.
 """

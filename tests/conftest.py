@@ -11,6 +11,8 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
 for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME"):
     os.environ.pop(name, None)  # never write into a developer's own store
+os.environ |= {"HF_HUB_OFFLINE": "1", "SPARK_LOCAL_IP": "127.0.0.1"}
+os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 import mlflow  # noqa: E402  (telemetry is decided on import)

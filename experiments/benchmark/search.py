@@ -5,7 +5,7 @@ counts. Conversions to a peer's preferred input (float32, unit rows, dense) are 
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,10 +55,12 @@ def cases() -> Iterator[Case]:
     sentences = Path(os.environ.get("MLKNN_DATA_DIR", ""), "goemotions/train.csv")
     if sentences.exists():
         rows = TfidfVectorizer().fit_transform(pd.read_csv(sentences).text[:10_000])
+        # An empty row has no unit length, which would mislead the peers' short cut for cosine.
         # On unsorted indices, scikit-learn 1.9 finds wrong Manhattan neighbours.
-        yield Case("GoEmotions", rows.sorted_indices())
+        yield Case("GoEmotions", rows[rows.getnnz(axis=1) > 0].sorted_indices())
     for n_features in [2, 8]:
         yield Case("clusters", make_blobs(200_000, n_features, centers=200, random_state=0)[0])
+    yield Case("Gaussian", normal((200_000, 5)))
 
 
 def ours(case: Case, distance: str) -> np.ndarray:
@@ -79,8 +81,8 @@ def with_faiss(rows: np.ndarray, queries: np.ndarray, k: int, metric: int) -> np
     return index.search(queries, k)[1]
 
 
-def with_scipy(rows: np.ndarray, queries: np.ndarray, k: int, p: int) -> np.ndarray:
-    return KDTree(rows, balanced_tree=False).query(queries, k, p=p, workers=thread_count())[1]
+def with_scipy(rows: np.ndarray, queries: np.ndarray, k: int, p: int, leaf: int) -> np.ndarray:
+    return KDTree(rows, leaf, balanced_tree=False).query(queries, k, p=p, workers=thread_count())[1]
 
 
 def peers(case: Case, distance: str) -> Iterator[tuple[str, Search]]:
@@ -109,21 +111,22 @@ def dense_peers(pair: list[np.ndarray], k: int, distance: str) -> Iterator[tuple
         for inputs in [single, double]:
             yield name, partial(with_scikit, module, *inputs, k, **settings)
     if use_trees:
-        yield "SciPy", partial(with_scipy, *double, k, p)
+        for leaf in (16, 32, 64):
+            yield "SciPy", partial(with_scipy, *double, k, p, leaf)
         return
     yield "faiss", partial(with_faiss, *single, k, faiss.METRIC_L1 if p == 1 else faiss.METRIC_L2)
     if distance == "cosine":
         yield "faiss", partial(with_faiss, *single, k, faiss.METRIC_INNER_PRODUCT)
 
 
-def likely_peers(case: Case, distance: str) -> list[tuple[str, Search]]:
+def likely_peers(case: Case, distance: str, names: Collection[str]) -> list[tuple[str, Search]]:
     """The two settings that are fastest on a share of the queries; some take minutes on all."""
     queries = case.rows if case.queries is None else case.queries
     pilot = case._replace(queries=queries[: max(PILOT_QUERIES, queries.shape[0] // 20)])
     if case.rows.shape[1] <= MOST_TREE_FEATURES:  # building a tree must not outweigh its queries
         pilot = case._replace(rows=case.rows[::5])
-    seconds = [measure(search).seconds for _, search in peers(pilot, distance)]
-    settings = list(peers(case, distance))
+    seconds = [measure(search).seconds for name, search in peers(pilot, distance) if name in names]
+    settings = [peer for peer in peers(case, distance) if peer[0] in names]
     return [settings[i] for i in np.argsort(seconds)[:2] if seconds[i] < 2 * min(seconds) + 0.05]
 
 
@@ -136,16 +139,14 @@ def last_distances(case: Case, distance: str, indices: np.ndarray) -> np.ndarray
 
 
 def goal(case: Case, distance: str) -> float:
-    if case.rows.shape[1] <= MOST_TREE_FEATURES:
-        return 1
     goals = (
         (3, 10) if sparse.issparse(case.rows) else (2, 3) if case.queries is None else (1.2, 1.7)
     )
     return goals[distance == "manhattan"]
 
 
-def compare(case: Case, distance: str) -> str:
-    names, searches = zip(*likely_peers(case, distance), strict=True)
+def compare(case: Case, distance: str, among: Collection[str], goal: float | None) -> str:
+    names, searches = zip(*likely_peers(case, distance, among), strict=True)
     own, *others = in_turns(partial(ours, case, distance), *searches)
     name, peer = min(zip(names, others, strict=True), key=lambda pair: pair[1].seconds)
     found = [last_distances(case, distance, cost.result) for cost in (own, peer)]
@@ -154,7 +155,7 @@ def compare(case: Case, distance: str) -> str:
     shape = f"{case.rows.shape[0]:,} × {case.rows.shape[1]:,}"
     name += "" if agreement == 1 else f" (agrees on {agreement:.0%})"
     work = f"{case.name} {shape}, {work}, k = {case.k}, {distance}"
-    return row(work, own, name, peer, goal(case, distance))
+    return row(work, own, name, peer, goal)
 
 
 def rows() -> Iterator[str]:
@@ -162,4 +163,10 @@ def rows() -> Iterator[str]:
     for case in cases():
         for distance in DISTANCES:
             ours(case._replace(rows=case.rows[:200]), distance)  # compiles
-            yield compare(case, distance)
+            if case.rows.shape[1] > MOST_TREE_FEATURES:
+                among = ("scikit-learn", "intelex", "faiss")
+                yield compare(case, distance, among, goal(case, distance))
+                continue
+            yield compare(case, distance, ("scikit-learn", "SciPy"), goal=1)
+            if distance != "manhattan":  # for which it has no tree of its own
+                yield compare(case, distance, ("intelex",), goal=None)

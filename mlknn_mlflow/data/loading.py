@@ -37,19 +37,20 @@ def load_dataset(
 ) -> Dataset:
     """Read labelled rows, and split them into a training and a test part.
 
-    Args:
-        data: A named set, a path, a DataFrame, an array or a sparse matrix.
-        labels: A tags or class column, several 0/1 columns, a pattern, `first:N`, `last:N` or an
-            XML file; or the labels themselves. Not needed where the file says.
-        test: The test rows, as a path, a DataFrame or an (X, Y) pair. Without them a named set
-            keeps its standard split, and other data has `test_size` of its rows held out.
-        ignore: Columns that are no features.
-        group: A column whose equal values keep rows on one side of every split.
-        test_size: The share of rows to hold out.
-        seed: Seeds the hold-out.
+    Parameters
+    ----------
+    data : a named set, a path, a DataFrame, an array or a sparse matrix
+    labels : the label columns, or the labels themselves; not needed where the file says
+        A tags or class column, several 0/1 columns, a pattern, `first:N`, `last:N` or an XML file.
+    test : the test rows, as a path, a DataFrame or an (X, Y) pair
+        Without them a named set keeps its standard split, and other data has some rows held out.
+    ignore : columns that are no features
+    group : a column whose equal values keep rows on one side of every split
+    test_size, seed : the share of rows to hold out, and what decides which
 
-    Raises:
-        InputError: With the file, the row or column, and the remedy.
+    Raises
+    ------
+    InputError : with the file, the row or column, and the remedy
     """
     source = open_source(data, labels)
     dataset = _read_training(source, ignore, group)

@@ -81,12 +81,14 @@ def _fit_linear(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
 
 
 def _solve_linear(rows: Matrix, Y: np.ndarray) -> Fitted:
+    """Dense rows are centred in place."""
     centre = np.asarray(rows.mean(axis=0)).ravel()
     if sparse.issparse(rows):  # centred only in effect, to stay sparse
         offset = centre
         squares = np.bincount(rows.indices, rows.data**2, len(centre)) - len(Y) * centre**2
     else:
-        rows, offset = rows - centre, np.zeros_like(centre)
+        rows -= centre
+        offset = np.zeros_like(centre)
         squares = np.einsum("ij,ij->j", rows, rows)
     squares = squares.clip(0)
     penalty = _LINEAR_PENALTY * squares.sum() / len(Y) or 1.0

@@ -9,11 +9,12 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from scipy import sparse
 
+from mlknn_mlflow.columns import convert
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.flavor.storage import allows_explain, read_model
-from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema import Column, Schema
 
 MAX_ROWS = 100_000
 
@@ -59,7 +60,9 @@ def as_table(payload: Any, schema: Schema) -> Any:
         payload = _from_columns(payload, schema)
     elif isinstance(payload, list) and all(isinstance(row, dict) for row in payload):
         payload = pd.DataFrame([{name: _plain(row[name]) for name in row} for row in payload])
-    elif not isinstance(payload, pd.DataFrame):
+    elif isinstance(payload, pd.DataFrame):
+        payload = _from_frame(payload, schema)
+    else:
         payload = _from_positions(payload, schema)
     return payload if len(payload) else np.empty((0, len(schema.features)))
 
@@ -69,6 +72,19 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | pd.Series):
         value = value.tolist()
     return [_plain(cell) for cell in value] if isinstance(value, list) else value
+
+
+def _from_frame(frame: pd.DataFrame, schema: Schema) -> Any:
+    """Spark calls a UDF's arguments "0", "1", …, and may hold a whole row in one array."""
+    names = frame.columns.tolist()
+    if frame.empty or names[0] != "0" or "0" in schema.feature_names:
+        return frame
+    if len(names) == 1 < len(schema.features) and isinstance(frame.iloc[0, 0], np.ndarray):
+        vectors = Column("0", "vector", size=len(schema.features))
+        gaps = np.full(len(schema.features), np.nan)
+        return np.array([gaps if row is None else row for row in convert(vectors, frame["0"])])
+    is_numbered = names == [str(place) for place in range(len(names))]
+    return frame.set_axis(range(len(names)), axis=1) if is_numbered else frame
 
 
 def _from_columns(payload: dict[str, Any], schema: Schema) -> pd.DataFrame:

@@ -3,18 +3,11 @@
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
-from mlflow.types.schema import Array, Object, Property
+from mlflow.types.schema import Array
 
 from mlknn_mlflow.schema import Column, Schema
 
 _TYPES = {"number": DataType.double, "boolean": DataType.double, "vector": Array(DataType.double)}
-_NEIGHBOR = Object(
-    [
-        Property("id", DataType.string),
-        Property("distance", DataType.double),
-        Property("labels", Array(DataType.string)),
-    ]
-)
 
 
 def signature_for(
@@ -23,8 +16,7 @@ def signature_for(
     """Inputs are left out by default: MLflow checks wide ones ten times slower than we do."""
     outputs = [ColSpec(Array(DataType.string), "labels"), ColSpec(Array(DataType.double), "scores")]
     params = [ParamSpec("top_k", "long", None), ParamSpec("threshold", "double", None)]
-    if allow_explain:
-        outputs.append(ColSpec(Array(_NEIGHBOR), "neighbors", required=False))
+    if allow_explain:  # no output is declared for it: Spark would demand it in every answer
         params.append(ParamSpec("explain", "boolean", False))
     return ModelSignature(
         inputs=MlflowSchema(list(map(_column_spec, schema.features))) if with_columns else None,

@@ -22,6 +22,13 @@ class Tally(NamedTuple):
     size: int
     """How many decisions each count is out of."""
 
+    @classmethod
+    def of(cls, truth: np.ndarray, chosen: np.ndarray, axis: int) -> "Tally":
+        """Count boolean (rows, labels) arrays along an axis: 0 by label, 1 by row."""
+        cells = (truth & chosen, chosen, truth)
+        hits, predicted, relevant = (np.count_nonzero(part, axis=axis) for part in cells)
+        return cls(hits, predicted, relevant, truth.shape[axis])
+
     def pooled(self) -> "Tally":
         hits, predicted, relevant = (counts.sum(axis=-1) for counts in self[:3])
         return Tally(hits, predicted, relevant, self.size * self.relevant.shape[-1])

@@ -38,7 +38,7 @@ def intervals(outcome: Outcome, values: Mapping[str, float]) -> dict[str, tuple[
 def resample_metrics(outcome: Outcome, draws: np.ndarray) -> dict[str, np.ndarray]:
     """Each metric for each line of row numbers. The AUCs are right to first order."""
     weights = np.array([np.bincount(rows, minlength=len(rows)) for rows in draws], dtype=float)
-    by_row = outcome.tally(axis=1)
+    by_row = Tally.of(outcome.truth, outcome.chosen, axis=1)
     rows = Tally(by_row.hits[draws], by_row.predicted[draws], by_row.relevant[draws], by_row.size)
     cells = (outcome.truth & outcome.chosen, outcome.chosen, outcome.truth)
     hits, chosen, relevant = (weights @ sparse.csr_array(part) for part in cells)

@@ -29,13 +29,8 @@ class Outcome:
         found = multilabel_metrics(self.truth, self.chosen, self.scores)
         return found if self.scores is None else found | top_metrics(self.truth, self.scores)
 
-    def tally(self, axis: int) -> Tally:
-        cells = (self.truth & self.chosen, self.chosen, self.truth)
-        hits, chosen, relevant = (np.count_nonzero(part, axis=axis) for part in cells)
-        return Tally(hits, chosen, relevant, self.truth.shape[axis])
-
     def per_label(self) -> pd.DataFrame:
-        tally = self.tally(axis=0)
+        tally = Tally.of(self.truth, self.chosen, axis=0)
         table = pd.DataFrame({"label": list(self.names), "support": tally.relevant})
         table = table.assign(predicted=tally.predicted, precision=tally.precision())
         table = table.assign(recall=tally.recall(), f1=tally.f1())

@@ -95,11 +95,10 @@ def multilabel_metrics(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> dict[st
     """
     truth = _indicators("Y_true", Y_true, None)
     predicted = _indicators("Y_pred", Y_pred, truth.shape)
-    counted = (truth & predicted, predicted, truth)
-    evidence: dict[str, Tally | Scored] = {}
-    for reads, axis in (("rows", 1), ("labels", 0)):
-        hits, chosen, relevant = (np.count_nonzero(cells, axis=axis) for cells in counted)
-        evidence[reads] = Tally(hits, chosen, relevant, truth.shape[axis])
+    evidence: dict[str, Tally | Scored] = {
+        "rows": Tally.of(truth, predicted, axis=1),
+        "labels": Tally.of(truth, predicted, axis=0),
+    }
     if Y_score is not None:
         scores = np.ascontiguousarray(_matrix("Y_score", Y_score, truth.shape), dtype=np.float64)
         if np.isnan(scores).any():

@@ -10,6 +10,7 @@ from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.estimators.base import Verdict
 from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
 from mlknn_mlflow.flavor import load_model, log_model
 from mlknn_mlflow.metrics import METRICS
@@ -28,6 +29,15 @@ class Registration(NamedTuple):
     reason: str
 
 
+class Winner(NamedTuple):
+    trial: Trial
+    model: MultiLabelClassifier
+    data: Dataset
+    verdict: Verdict
+    """On the test rows, with a column for each of the data's labels."""
+    objective: str
+
+
 def claim_name(client: MlflowClient, name: str) -> None:
     """Create the registered model if it is new, so that a bad name fails before any work."""
     try:
@@ -39,43 +49,28 @@ def claim_name(client: MlflowClient, name: str) -> None:
             raise
 
 
-def register(
-    client: MlflowClient,
-    plan: Plan,
-    run_id: str,
-    winner: Trial,
-    model: MultiLabelClassifier,
-    data: Dataset,
-    objective: str,
-) -> Registration:
+def register(client: MlflowClient, plan: Plan, run_id: str, winner: Winner) -> Registration:
     """Make the winner a version, once however often its search is resumed, and give it an alias."""
-    name = plan.model_name
+    name, number = plan.model_name, str(winner.trial.number)
     earlier = [
         version
         for version in client.search_model_versions(f"run_id = '{run_id}'")
-        if version.name == name and version.tags.get("trial") == str(winner.number)
+        if version.name == name and version.tags.get("trial") == number
     ]
-    allow_explain = plan.allow_explain and winner.learner == "mlknn"
-    logged = None if earlier else log_model(model, allow_explain=allow_explain)
+    allow_explain = plan.allow_explain and winner.trial.learner == "mlknn"
+    logged = None if earlier else log_model(winner.model, allow_explain=allow_explain)
     with one_at_a_time():
         if logged:
-            tags = {"trial": str(winner.number)}
+            tags = {"trial": number}
             earlier = [
                 client.create_model_version(
                     name, logged.model_uri, run_id, tags, model_id=logged.model_id
                 )
             ]
-        return _assign_alias(client, name, str(earlier[0].version), model, data, objective)
+        return _assign_alias(client, name, str(earlier[0].version), winner)
 
 
-def _assign_alias(
-    client: MlflowClient,
-    name: str,
-    version: str,
-    model: MultiLabelClassifier,
-    data: Dataset,
-    objective: str,
-) -> Registration:
+def _assign_alias(client: MlflowClient, name: str, version: str, winner: Winner) -> Registration:
     def champion() -> str:
         return str(client.get_registered_model(name).aliases.get(CHAMPION, ""))
 
@@ -84,7 +79,7 @@ def _assign_alias(
         if reigning in ("", version):
             wins, reason = True, "It was so already." if reigning else "There was no champion yet."
         else:
-            wins, reason = _contest(model, f"models:/{name}/{reigning}", data, objective)
+            wins, reason = _contest(winner, f"models:/{name}/{reigning}")
         if champion() == reigning:  # else a search on another machine has finished meanwhile
             break
     alias = CHAMPION if wins else CHALLENGER
@@ -92,10 +87,9 @@ def _assign_alias(
     return Registration(name, version, alias, reason)
 
 
-def _contest(
-    model: MultiLabelClassifier, champion_uri: str, data: Dataset, objective: str
-) -> tuple[bool, str]:
-    """Whether the model beats the champion on test rows that neither was trained on, and why."""
+def _contest(winner: Winner, champion_uri: str) -> tuple[bool, str]:
+    """Whether it beats the champion on test rows that neither was trained on, and why."""
+    _, model, data, verdict, objective = winner
     unfair = f"There is no fair comparison with the champion, {champion_uri}:"
     try:
         champion = load_model(champion_uri)
@@ -109,12 +103,11 @@ def _contest(
     if len(fresh) < min(_FEWEST_FAIR_ROWS, len(seen)):
         return False, f"{unfair} only {len(fresh)} of {len(seen):,} test rows are new to both."
 
-    ours, theirs = (
-        score_verdict(
-            judge_by_name(rival, take_rows(X, fresh), data.label_names), data.Y_test[fresh]
-        )[objective]
-        for rival, X in ((model, data.X_test), (champion, X_champion))
+    verdicts = (
+        Verdict(*(part[fresh] for part in verdict)),
+        judge_by_name(champion, take_rows(X_champion, fresh), data.label_names),
     )
+    ours, theirs = (score_verdict(each, data.Y_test[fresh])[objective] for each in verdicts)
     wins = bool(METRICS[objective].gain(ours) > METRICS[objective].gain(theirs))
     return wins, (
         f"It {'beats' if wins else 'does not beat'} the champion, {champion_uri}, on the "

@@ -14,13 +14,12 @@ from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset, load_dataset
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.scoring import by_name
-from mlknn_mlflow.metrics import multilabel_metrics
+from mlknn_mlflow.estimators.scoring import by_name, score_verdict
 from mlknn_mlflow.metrics.outcome import Outcome
 from mlknn_mlflow.tracking.datasets import data_identity, dataset_inputs
 from mlknn_mlflow.tracking.descriptions import describe_run, describe_version
 from mlknn_mlflow.tracking.parent import Plan, log_settings, log_winner, parent_run
-from mlknn_mlflow.tracking.registry import claim_name, register
+from mlknn_mlflow.tracking.registry import Winner, claim_name, register
 from mlknn_mlflow.tracking.report.page import Report
 from mlknn_mlflow.tracking.report.search import search_report
 from mlknn_mlflow.tracking.result import TuneResult
@@ -127,15 +126,15 @@ def _conclude(
 ) -> TuneResult:
     best, objective = search.best(), search.settings.objective
     model, verdict = search.refit(best)
-    names = data.label_names
-    outcome = Outcome(names, data.Y_test == 1, *by_name(model, verdict, names))
-    test = multilabel_metrics(outcome.truth, outcome.chosen, outcome.scores)
+    verdict = by_name(model, verdict, data.label_names)
+    outcome = Outcome(data.label_names, data.Y_test == 1, *verdict)
+    test = score_verdict(verdict, data.Y_test)
     log_winner(client, run.run_id, {"learner": best.learner} | best.params, len(search.trials))
     metrics = trial_metrics(best, objective) + as_metrics("test", test)
     if best.params.get("search") == "approximate":
         metrics += as_metrics("neighbors", {"recall_at_10": model.neighbor_recall_})
     client.log_batch(run.run_id, metrics)
-    registration = register(client, plan, run.run_id, best, model, data, objective)
+    registration = register(client, plan, run.run_id, Winner(best, model, data, verdict, objective))
     result = TuneResult(
         run_id=run.run_id,
         model_uri=f"models:/{plan.model_name}/{registration.version}",

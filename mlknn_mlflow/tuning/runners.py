@@ -55,7 +55,7 @@ class ClusterRunner:
     def __init__(self, validation: Validation, cluster: Cluster) -> None:
         self._validation, self._cluster = validation, cluster
         self._waiters = ThreadPoolExecutor(self.trials_at_once * len(validation.folds))
-        self.threads = cluster.thread_count()
+        self.threads = max(1, cluster.thread_count())
 
     def start(self, model: MultiLabelClassifier, screening: bool) -> Callable[[], Result]:
         seconds: list[float] = []

@@ -159,6 +159,9 @@ class Search:
 
     def _start_next(self) -> bool:
         """Return whether there was a trial that could start now."""
+        awaits_winner = any(not started.sample for started in self._started)
+        if self.out_of_time and (self.has_winner() or awaits_winner):
+            return False
         left = self.settings.trials - len(self.trials) - len(self._started)
         sample, finalist = self.validation.sample, self._next_finalist()
         screening = any(started.sample for started in self._started)

@@ -1,11 +1,11 @@
-"""A large CSV file is read in parts for prediction, with the same result as in one piece."""
+"""A large file is read in parts for prediction, with the same result as in one piece."""
 
 import pandas as pd
 import pytest
 
 from mlknn_mlflow import InputError
 from mlknn_mlflow.data import read_rows, readers
-from mlknn_mlflow.data.readers import large_csv
+from mlknn_mlflow.data.readers import large_csv, parquet
 from mlknn_mlflow.schema import Column, Schema
 
 SCHEMA = Schema((Column("x"), Column("note", "text")), ("a",), id_columns=("id",))
@@ -14,7 +14,11 @@ LINES = ["A title", "id,x,note", *(f"{row:04},{row}.5,some words" for row in ran
 
 def read(tmp_path, lines):
     (tmp_path / "t.csv").write_text("\n".join(lines) + "\n")
-    parts = [pd.concat(part, axis=1) for part in read_rows(tmp_path / "t.csv", SCHEMA)]
+    return joined_parts(tmp_path / "t.csv")
+
+
+def joined_parts(path):
+    parts = [pd.concat(part, axis=1) for part in read_rows(path, SCHEMA)]
     return len(parts), pd.concat(parts, ignore_index=True)
 
 
@@ -23,6 +27,7 @@ def shrink_the_limits(monkeypatch):
     monkeypatch.setattr(readers, "_HEAD_BYTES", 1000)
     monkeypatch.setattr(large_csv, "_PART_BYTES", 1000)
     monkeypatch.setattr(large_csv, "_PIECES", 2)
+    monkeypatch.setattr(parquet, "_PART_ROWS", 70)
 
 
 @pytest.mark.parametrize(
@@ -43,3 +48,25 @@ def test_a_late_mistake_is_named_by_its_line_in_the_file(tmp_path, monkeypatch, 
     shrink_the_limits(monkeypatch)
     with pytest.raises(InputError, match="'x', line 251"):
         read(tmp_path, [*LINES[:250], f"9999,{cell},words", *LINES[250:]])
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.csv.bz2", "t.csv.zip", "t.parquet"])
+def test_packed_files_come_in_parts_too(tmp_path, monkeypatch, name):
+    table = pd.DataFrame({"x": 0.5, "note": "words"}, pd.RangeIndex(5, 605, 2, name="id"))
+    path = tmp_path / name
+    (table.to_parquet if name == "t.parquet" else table.to_csv)(path)
+    shrink_the_limits(monkeypatch)
+    count, joined = joined_parts(path)
+    assert count > 3
+    assert joined["id"].tolist() == [str(number) for number in table.index]
+
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="Cannot read it"):
+        joined_parts(path)
+
+
+def test_a_late_mistake_in_parquet_is_named_by_its_row(tmp_path, monkeypatch):
+    pd.DataFrame({"x": ["1"] * 250 + ["oops"], "note": "words"}).to_parquet(tmp_path / "t.parquet")
+    shrink_the_limits(monkeypatch)
+    with pytest.raises(InputError, match="'x', row 251"):
+        joined_parts(tmp_path / "t.parquet")

@@ -11,17 +11,21 @@ import pandas as pd
 import pytest
 
 from mlknn_mlflow import load_model, save_model, tune
+from mlknn_mlflow.flavor.storage import FORMAT_VERSION
 from tests.support import children
 
 FIXTURES = Path(__file__).parent / "format_1"
-STORED = sorted(FIXTURES.glob("*/MLmodel"))
+STORED = sorted(FIXTURES.parent.glob("format_*/*/MLmodel"))
 
 
 def test_there_are_stored_models():
-    assert len(STORED) >= 5
+    assert len(STORED) >= 7
+    assert {path.parts[-3] for path in STORED} == {f"format_{n + 1}" for n in range(FORMAT_VERSION)}
 
 
-@pytest.mark.parametrize("folder", [path.parent for path in STORED], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "folder", [path.parent for path in STORED], ids=lambda path: "/".join(path.parts[-2:])
+)
 def test_a_stored_model_answers_as_it_did(folder):
     recorded = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
     served = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)

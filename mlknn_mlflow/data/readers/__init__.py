@@ -5,6 +5,7 @@ import gzip
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
@@ -16,7 +17,7 @@ from mlknn_mlflow.data.readers.excel import read_excel
 from mlknn_mlflow.data.readers.jsonl import read_json
 from mlknn_mlflow.data.readers.large_csv import large_csv_parts, read_large_csv
 from mlknn_mlflow.data.readers.libsvm import looks_like_libsvm, read_libsvm
-from mlknn_mlflow.data.readers.parquet import read_parquet
+from mlknn_mlflow.data.readers.parquet import parquet_parts, read_parquet
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 
@@ -50,25 +51,27 @@ def unpacked_name(path: Path) -> Path:
 
 
 def read_file(path: Path) -> Table:
-    try:
+    with _plain_errors():
         limits.require_file_size(path.stat().st_size)
         return _try_large_csv(path) or _read_whole(path)
-    except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read it ({reason}).\nGive one complete file.") from None
 
 
 def read_in_parts(path: Path) -> Iterator[Table]:
-    """A large, regular CSV file part by part, so that memory stays flat; anything else whole."""
+    """Parquet and large, regular CSV part by part, so that memory stays flat; the rest whole."""
     next_line = 0
-    if path.is_file() and (head := _large_csv_head(path)):
-        for part in large_csv_parts(path, head):
-            if part is None:
-                break
-            next_line = part.frame.index[-1] + 1
-            yield part
-        else:
+    with _plain_errors():
+        if _BINARY_READERS.get(path.suffix.lower()) is read_parquet:
+            yield from parquet_parts(path)
             return
+        if head := _large_csv_head(path):
+            with _open(path) as file:
+                for part in large_csv_parts(file, head):
+                    if part is None:
+                        break
+                    next_line = part.frame.index[-1] + 1
+                    yield part
+                else:
+                    return
     whole = read_file(path)
     if not next_line:
         yield whole
@@ -76,15 +79,29 @@ def read_in_parts(path: Path) -> Iterator[Table]:
         yield whole.with_rows(rest)
 
 
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read it ({reason}).\nGive one complete file.") from None
+
+
+def _open(path: Path) -> Any:
+    return _UNPACKERS.get(path.suffix.lower(), open)(path, "rb")
+
+
 def _try_large_csv(path: Path) -> Table | None:
-    head = _large_csv_head(path)
+    head = None if path.suffix.lower() in _UNPACKERS else _large_csv_head(path)
     return read_large_csv(path, head) if head else None
 
 
 def _large_csv_head(path: Path) -> str | None:
-    if path.suffix.lower() not in (".csv", ".tsv") or path.stat().st_size < _LARGE_BYTES:
+    is_csv = unpacked_name(path).suffix.lower() in (".csv", ".tsv")
+    if not is_csv or path.stat().st_size < _LARGE_BYTES:
         return None
-    with path.open("rb") as file:
+    with _open(path) as file:
         start = file.read(_HEAD_BYTES)
     head, encoding = _decode(start[: start.rfind(b"\n") + 1])
     return head if encoding == "utf-8" else None
@@ -111,7 +128,7 @@ def _read_whole(path: Path) -> Table:
 
 def _read_bytes(path: Path) -> bytes:
     chunks: list[bytes] = []
-    with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
+    with _open(path) as file:
         while chunk := file.read(_CHUNK_BYTES):
             chunks.append(chunk)
             limits.require_file_size(sum(map(len, chunks)))

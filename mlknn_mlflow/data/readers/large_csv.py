@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -49,9 +49,9 @@ def read_large_csv(path: Path, head: str) -> Table | None:
     return replace(spreadsheet_table(frame, layout.header), decimal=decimal)
 
 
-def large_csv_parts(path: Path, head: str) -> Iterator[Table | None]:
+def large_csv_parts(file: BufferedReader, head: str) -> Iterator[Table | None]:
     """Stretches of lines, each read under the file's header. None ends them, in case of doubt."""
-    with path.open("rb") as file, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
         top = b"".join(file.readline() for _ in range(find_layout(head).start - 1))
         scratch, passed = Path(folder, "part.csv"), 0  # pandas uses all cores only on a file
         while file.peek(1):
@@ -66,7 +66,7 @@ def large_csv_parts(path: Path, head: str) -> Iterator[Table | None]:
             passed += count
 
 
-def _copy_lines(file: BinaryIO, top: bytes, scratch: Path) -> int:
+def _copy_lines(file: BufferedReader, top: bytes, scratch: Path) -> int:
     """Write a part's worth of lines under `top`, and count them."""
     count = 0
     with scratch.open("wb") as part:

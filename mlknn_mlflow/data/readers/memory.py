@@ -13,13 +13,13 @@ from mlknn_mlflow.data.table import Table, column_names, numbered, positional_na
 from mlknn_mlflow.errors import InputError
 
 
-def frame_table(frame: pd.DataFrame) -> Table:
+def frame_table(frame: pd.DataFrame, first_row: int = 1) -> Table:
     named = not all(isinstance(name, int | np.integer) for name in frame.columns)
     index_names = [name for name in frame.index.names if name is not None and name not in frame]
     if named and index_names:
         frame = frame.reset_index(index_names)
     names = column_names(frame.columns) if named else positional_names(frame.shape[1])
-    rows = numbered(range(1, len(frame) + 1), "row")
+    rows = numbered(range(first_row, first_row + len(frame)), "row")
     return Table(
         names, frame.set_axis(names, axis=1).set_axis(rows), named=named, positional=not named
     )

@@ -20,9 +20,7 @@ def labels_beside(path: Path, names: list[str]) -> list[str]:
     """The labels listed in birds.xml for birds.arff, birds-train.arff or birds_test1.arff.gz."""
     lists = [
         candidate
-        for candidate in path.parent.glob(
-            "*.xml",
-        )
+        for candidate in path.parent.glob("*.xml")
         if path.name.startswith(tuple(candidate.stem + mark for mark in "-_."))
     ]
     if lists:

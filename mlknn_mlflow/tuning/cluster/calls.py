@@ -3,51 +3,30 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
-from mlknn_mlflow import __version__
-from mlknn_mlflow.errors import ClusterError, InputError, import_extra
+from mlknn_mlflow.errors import ClusterError
 from mlknn_mlflow.threads import using_threads
-from mlknn_mlflow.tuning.placement import Placement, Worker
-from mlknn_mlflow.wording import listed
+from mlknn_mlflow.tuning.cluster.connection import (
+    complaint,
+    import_distributed,
+    require_fit,
+    worker_faults,
+    workers_of,
+)
+from mlknn_mlflow.tuning.cluster.placement import Placement, Worker
 
 Value = TypeVar("Value")
 
-_SECONDS_TO_CONNECT = 3
-_SECONDS_FOR_FIRST_WORKER = 10
 _SECONDS_WITHOUT_WORKERS = 120
 _SECONDS_BETWEEN_ROLL_CALLS = 0.5
 _ATTEMPTS = 5
 
 _logger = logging.getLogger(__name__)
-
-
-def _distributed() -> Any:
-    return import_extra("distributed", "Tuning on a cluster", '"dask[distributed]"')
-
-
-@contextmanager
-def connected(client: Any) -> Iterator[Any]:
-    """Give a Dask client or None as it is, and for an address a client that is closed again."""
-    if not client or not isinstance(client, str):
-        yield client or None
-        return
-    dask = _distributed()
-    try:
-        own = dask.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError, TypeError):
-        raise InputError(
-            f"No Dask scheduler answers at {client}. Start one with `dask scheduler`, or correct "
-            "the address, which looks like tcp://10.0.0.5:8786."
-        ) from None
-    with own:
-        yield own
 
 
 class Cluster:
@@ -66,15 +45,7 @@ class Cluster:
         self._roll_lock, self._closed = threading.Lock(), threading.Event()
 
     def __enter__(self) -> Self:
-        try:
-            self._client.wait_for_workers(1, timeout=_SECONDS_FOR_FIRST_WORKER)
-        except TimeoutError:
-            raise InputError(
-                f"The Dask scheduler at {self._address} has no workers. "
-                f"Start some with `dask worker {self._address}`."
-            ) from None
-        if faults := self._faults(self._present()) or self._scheduler_faults():
-            raise InputError(self._complaint(faults))
+        require_fit(self._client, self._modules)
         self._call_roll()
         threading.Thread(target=self._watch, daemon=True).start()
         return self
@@ -111,18 +82,18 @@ class Cluster:
                 key=f"{function.__name__}-{uuid4().hex}",
                 workers=[worker.address],
             )
-            try:
-                future.exception()
-            finally:
-                if future.status != "finished":  # before the next task is given to a dead worker
-                    self._check_workers()
+            future.exception()  # waits
             return future, time.perf_counter() - started
 
     def insist(self, job: Callable[[], Value]) -> Value:
         """Repeat a job whose worker was lost."""
         for _ in range(_ATTEMPTS):
-            with suppress(CancelledError, _distributed().KilledWorker):
+            try:
                 return job()
+            except ClusterError:
+                raise
+            except (CancelledError, OSError, import_distributed().KilledWorker):
+                self._check_workers()
         raise ClusterError(
             f"One task lost its Dask worker {_ATTEMPTS} times. If the workers' logs speak of "
             "memory, raise their --memory-limit."
@@ -152,7 +123,7 @@ class Cluster:
         with self._roll_lock:
             if self._closed.is_set():
                 return
-            present, before = self._present(), self._placement.workers
+            present, before = workers_of(self._client), self._placement.workers
             kept = [w for w in before if w.address in present and _is_alive(w.data)]
             self._placement.update(kept)
             self._dismiss([worker for worker in before if worker not in kept])
@@ -162,8 +133,8 @@ class Cluster:
                 self._placement.update(kept + self._enlist(new))
 
     def _enlist(self, new: dict[str, Any]) -> list[Worker]:
-        if faults := self._faults(new):
-            _logger.warning("%s The search goes on with the others.", self._complaint(faults))
+        if faults := worker_faults(self._client, new, self._modules):
+            _logger.warning("%s The search goes on with the others.", complaint(faults))
             self._unfit |= faults.keys()
         fit = {address: facts for address, facts in new.items() if address not in faults}
         if not fit:
@@ -182,53 +153,6 @@ class Cluster:
         """Cancelling a worker's data also cancels the tasks that would wait for it for ever."""
         if workers and self._client.status == "running":
             self._client.cancel([worker.data for worker in workers])
-
-    def _present(self) -> dict[str, Any]:
-        return self._client.scheduler_info(n_workers=-1)["workers"]
-
-    def _faults(self, workers: dict[str, Any]) -> dict[str, str]:
-        """Asked with a function of the standard library, which even an unfit worker can run."""
-        faults: dict[str, str] = {}
-        for name in self._probes():
-            answers = self._client.run(resolve_name, name, workers=list(workers), on_error="return")
-            for address, answer in answers.items():
-                if fault := _fault(name, answer):
-                    title = f"worker {workers[address]['name']}".removesuffix(f" {address}")
-                    faults.setdefault(address, f"{title} at {address} {fault}")
-        return faults
-
-    def _scheduler_faults(self) -> dict[str, str]:
-        """The scheduler unpickles each task to plan it."""
-        for name in self._probes()[:2]:
-            try:
-                answer = self._client.run_on_scheduler(resolve_name, name)
-            except ImportError as error:
-                answer = error
-            if fault := _fault(name, answer):
-                return {self._address: f"scheduler at {self._address} {fault}"}
-        return {}
-
-    def _probes(self) -> list[str]:
-        return [_VERSION, *(f"{module}:__name__" for module in self._modules)]
-
-    def _complaint(self, faults: dict[str, str]) -> str:
-        first, *others = faults
-        also = f" Also unfit: {listed(others)}." if others else ""
-        return (
-            f"The Dask {faults[first]}.{also} Install mlknn-mlflow {__version__} there, "
-            "with the same extras as here."
-        )
-
-
-_VERSION = "mlknn_mlflow:__version__"
-
-
-def _fault(probe: str, answer: Any) -> str | None:
-    if isinstance(answer, ImportError):
-        return f"cannot import {answer.name or probe.partition(':')[0]}"
-    if isinstance(answer, BaseException):
-        raise answer
-    return f"has mlknn-mlflow {answer}" if probe == _VERSION and answer != __version__ else None
 
 
 def _is_alive(future: Any) -> bool:

@@ -1,0 +1,102 @@
+"""Reaching a Dask cluster, and finding out at once whether it can do our work."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pkgutil import resolve_name  # a worker that lacks this package can still run it
+from typing import Any
+
+from mlknn_mlflow import __version__
+from mlknn_mlflow.errors import InputError, import_extra
+from mlknn_mlflow.wording import listed
+
+_SECONDS_TO_CONNECT = 3
+_SECONDS_FOR_FIRST_WORKER = 10
+_VERSION = "mlknn_mlflow:__version__"
+
+Faults = dict[str, str]
+"""For each unfit process's address, its name and what it lacks."""
+
+
+def import_distributed() -> Any:
+    return import_extra("distributed", "Tuning on a cluster", '"dask[distributed]"')
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """Give a Dask client or None as it is, and for an address a client that is closed again."""
+    if not client or not isinstance(client, str):
+        yield client or None
+        return
+    distributed = import_distributed()
+    try:
+        own = distributed.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {client}. Start one with `dask scheduler`, or correct "
+            "the address, which looks like tcp://HOST:8786."
+        ) from None
+    with own:
+        yield own
+
+
+def workers_of(client: Any) -> dict[str, Any]:
+    return client.scheduler_info(n_workers=-1)["workers"]
+
+
+def require_fit(client: Any, modules: Sequence[str]) -> None:
+    address = client.scheduler.address
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_FIRST_WORKER)
+    except TimeoutError:
+        raise InputError(
+            f"The Dask scheduler at {address} has no workers. "
+            f"Start some with `dask worker {address}`."
+        ) from None
+    faults = worker_faults(client, workers_of(client), modules)
+    if faults := faults or _scheduler_faults(client, modules):
+        raise InputError(complaint(faults))
+
+
+def worker_faults(client: Any, workers: dict[str, Any], modules: Sequence[str]) -> Faults:
+    faults: Faults = {}
+    for probe in _probes(modules):
+        answers = client.run(resolve_name, probe, workers=list(workers), on_error="return")
+        for address, answer in answers.items():
+            if fault := _fault(probe, answer):
+                title = f"worker {workers[address]['name']}".removesuffix(f" {address}")
+                faults.setdefault(address, f"{title} at {address} {fault}")
+    return faults
+
+
+def complaint(faults: Faults) -> str:
+    first, *others = faults
+    also = f" Also unfit: {listed(others)}." if others else ""
+    return (
+        f"The Dask {faults[first]}.{also} Install mlknn-mlflow {__version__} there, with the same "
+        "extras as here."
+    )
+
+
+def _scheduler_faults(client: Any, modules: Sequence[str]) -> Faults:
+    """The scheduler unpickles each task to plan it."""
+    address = client.scheduler.address
+    for probe in _probes(modules):
+        try:
+            answer = client.run_on_scheduler(resolve_name, probe)
+        except ImportError as error:
+            answer = error
+        if fault := _fault(probe, answer):
+            return {address: f"scheduler at {address} {fault}"}
+    return {}
+
+
+def _probes(modules: Sequence[str]) -> list[str]:
+    return [_VERSION, *(f"{module}:__name__" for module in modules)]
+
+
+def _fault(probe: str, answer: Any) -> str | None:
+    """Other errors mean that the process is gone, which is no fault of its environment."""
+    if isinstance(answer, ImportError):
+        return f"cannot import {answer.name or probe.partition(':')[0]}"
+    is_other_release = probe == _VERSION and isinstance(answer, str) and answer != __version__
+    return f"has mlknn-mlflow {answer}" if is_other_release else None

@@ -1,0 +1,211 @@
+"""Searches on a real Dask scheduler and real worker processes, on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from mlknn_mlflow import InputError, load_dataset, tune
+from mlknn_mlflow.errors import ClusterError
+from mlknn_mlflow.tuning import runners
+from mlknn_mlflow.tuning.background import run_until
+from mlknn_mlflow.tuning.cluster import calls, connection
+from mlknn_mlflow.tuning.learners import LEARNERS
+from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.settings import Settings
+from tests.support import children, free_port, mixed_table, mlknn, numeric_table
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+DATA = load_dataset(mixed_table(), "tags")
+# Whatever a worker tried to log there would fail, and with it the search.
+NO_MLFLOW = {"MLFLOW_TRACKING_URI": "unusable://"}
+WITHOUT_PACKAGE = "import sys; sys.modules['mlknn_mlflow'] = None"
+
+
+class Dask(ExitStack):
+    def __init__(self):
+        super().__init__()
+        self.address, self.workers = f"tcp://127.0.0.1:{free_port()}", {}
+        local = "127.0.0.1:0"
+        self.scheduler = self._start(
+            "scheduler", "--host", self.address, "--no-dashboard", "--dashboard-address", local
+        )
+        self.client = Client(self.address, set_as_default=False, timeout=60)
+        self.callback(self.client.close, timeout=1)
+
+    def add_workers(self, *names, threads=1, preload=None):
+        for name in names:
+            self.workers[name] = self._start(
+                *("worker", self.address, "--name", name, "--nthreads", str(threads)),
+                *("--host", "127.0.0.1", "--no-nanny", "--no-dashboard"),
+                *("--dashboard-address", "127.0.0.1:0"),
+                *(("--preload", preload) if preload else ()),
+            )
+        while not set(names) <= set(self.names()):
+            assert all(self.workers[name].poll() is None for name in names)
+            time.sleep(0.1)
+
+    def names(self):
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return [worker["name"] for worker in workers.values()]
+
+    def _start(self, *arguments):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dask", *arguments], env=os.environ | NO_MLFLOW
+        )
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return process
+
+
+@pytest.fixture
+def dask():
+    with Dask() as dask:
+        yield dask
+
+
+@pytest.fixture(scope="module")
+def staffed():
+    with Dask() as dask:
+        dask.add_workers("ann")
+        dask.add_workers("bob", threads=2)
+        yield dask
+
+
+def finished(client, data=DATA, each_trial=lambda search: None, **settings):
+    search = Search(data, Settings(**settings))
+    with search.on_cluster(client):
+        for _ in run_until(search):
+            each_trial(search)
+        return search, *search.refit(search.best())
+
+
+def assert_scores_are_the_local_ones(search):
+    local = Search(search.data, search.settings).validation
+    for trial in search.trials:
+        model = LEARNERS[trial.learner].build(**trial.params)
+        expected = local.score(model, screening=bool(trial.sample)).mean
+        assert trial.scores.mean == pytest.approx(expected, rel=1e-12, nan_ok=True)
+
+
+def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
+    def received(dask_worker):  # nested, so that workers need not import this module
+        return [key for entry in dask_worker.transfer_incoming_log for key in entry["keys"]]
+
+    client = staffed.client
+    before = client.run(received)
+    search, *_ = finished(client, trials=24, learners="mlknn,binary_relevance")
+    assert len({repr(trial.params) for trial in search.trials}) == 24
+    assert_scores_are_the_local_ones(search)
+    fetched = [len(keys) - len(before[worker]) for worker, keys in client.run(received).items()]
+    assert sorted(fetched) == [0, 1]  # one has it from us, and the other from that one
+    again, *_ = finished(client, trials=24, learners="mlknn,binary_relevance")
+    assert [trial.params for trial in again.trials] == [trial.params for trial in search.trials]
+    while any(client.has_what().values()):  # nothing stays behind
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize("method", ["exact", "approximate"])
+def test_graphs_of_large_data_are_found_in_shares(staffed, monkeypatch, method):
+    monkeypatch.setattr(runners.ClusterRunner, "_workers_per_fold", lambda self: 3)
+    data = load_dataset(numeric_table(40_000), "tags")
+    settings = {"trials": 4, "folds": 3, "space": "paper", "search": method}
+    search, model, verdict = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
+    assert [bool(trial.sample) for trial in search.trials] == [True, True, False, False]
+    assert (model.neighbor_recall_ < 1) == (method == "approximate")
+    assert_scores_are_the_local_ones(search)
+    local_verdict = Search(data, search.settings).refit(search.best())[1]
+    np.testing.assert_array_equal(verdict.decisions, local_verdict.decisions)
+
+
+def test_a_trial_runs_where_its_graph_is(staffed, monkeypatch):
+    monkeypatch.setattr(runners.ClusterRunner, "trials_at_once", 1)  # so no task has to queue
+    places, run = set(), calls.Cluster.run
+
+    def run_and_note(self, function, model, split, **options):
+        future, seconds = run(self, function, model, split, **options)
+        places.add((split, model.distance, *staffed.client.who_has([future])[future.key]))
+        return future, seconds
+
+    monkeypatch.setattr(calls.Cluster, "run", run_and_note)
+    finished(staffed.client, trials=20, folds=2, space="paper")
+    assert len({worker for *_, worker in places}) == 2
+    assert len(places) <= 2 * 3 + 1  # two folds that share a worker may part once
+
+
+def test_a_point_that_fails_on_a_worker_fails_only_its_trial(staffed):
+    data = load_dataset(numeric_table(16_000), "tags")
+    narrowing = {"ridge": "kernel", "blend": "0,0.5"}
+    search, *_ = finished(staffed.client, data, trials=3, narrowing=narrowing)
+    assert [trial.error is None for trial in search.trials] == [True, False, False]
+    assert "at most 10,000 rows" in search.trials[1].error
+
+
+def test_the_command_logs_and_registers_from_the_driver(staffed, store):
+    done = mlknn("tune", "yeast", "--trials", 6, "--scheduler", staffed.address, "--json")
+    result = json.loads(done.stdout)
+    assert [run.info.status for run in children(store, result["run_id"])] == ["FINISHED"] * 6
+    assert result["alias"] == "champion"
+    imported = staffed.client.run(lambda: "mlflow" in sys.modules)
+    assert list(imported.values()) == [False, False]
+
+
+def test_killed_workers_cost_no_trial(dask, caplog):
+    dask.add_workers("ann", "bob")
+
+    def meddle(search):
+        if len(search.trials) == 5:
+            dask.workers["ann"].kill()
+        elif len(search.trials) == 20:  # now no copy of the data is left
+            dask.workers["bob"].kill()
+            dask.add_workers("bare", preload=WITHOUT_PACKAGE)
+            dask.add_workers("cy")
+
+    search, *_ = finished(dask.client, each_trial=meddle, trials=45)
+    assert sorted(dask.names()) == ["bare", "cy"]
+    assert "worker bare at" in caplog.text
+    assert [trial.error for trial in search.trials] == [None] * 45
+    assert_scores_are_the_local_ones(search)
+
+
+@pytest.mark.parametrize(
+    ("victim", "message"), [("worker", "no workers left"), ("scheduler", "stopped answering")]
+)
+def test_a_search_outlives_its_cluster(dask, store, monkeypatch, victim, message):
+    monkeypatch.setattr(calls, "_SECONDS_WITHOUT_WORKERS", 1)
+    dask.add_workers("ann")
+
+    def meddle(search):
+        if len(search.trials) == 3:
+            (dask.scheduler if victim == "scheduler" else dask.workers["ann"]).kill()
+
+    with pytest.raises(ClusterError, match=message) as failure:
+        tune(DATA, 30, client=dask.address, on_progress=meddle)
+    run_id = failure.value.__notes__[0].split()[-1]
+    assert len(tune(DATA, resume=run_id).trials) == len(children(store, run_id)) == 30
+
+
+def test_a_cluster_that_cannot_work_is_named_before_any_run(dask, store, monkeypatch):
+    monkeypatch.setattr(connection, "_SECONDS_FOR_FIRST_WORKER", 0.1)
+    with pytest.raises(InputError, match=f"{dask.address} has no workers"):
+        tune(DATA, client=dask.client)
+    dask.add_workers("bare", preload=WITHOUT_PACKAGE)
+    with pytest.raises(InputError, match=r"worker bare at tcp://\S+ cannot import mlknn_mlflow"):
+        tune(DATA, client=dask.client)
+    assert store.search_runs(["0"]) == []
+
+
+@pytest.mark.parametrize(
+    "address", ["tcp://127.0.0.1:{}", "tcp://127.0.0.1:port", "ftp://127.0.0.1:{}"]
+)
+def test_an_unreachable_scheduler_is_named(store, address):
+    address = address.format(free_port())
+    with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"):
+        tune(DATA, client=address)
