@@ -128,15 +128,16 @@ def predict(
     """Label each row of a file."""
     from mlknn_mlflow.data import read_rows, write_csv
     from mlknn_mlflow.flavor.answers import answer
+    from mlknn_mlflow.threads import one_ahead
 
     if output and output.exists() and Path(file).exists() and output.samefile(file):
         raise InputError(f"--output would replace the input, {file}. Choose another file.")
     model = _load(model_uri)
     parts = (
         ids.assign(**answer(model, X, top_k, threshold, explain).as_text())
-        for X, ids in read_rows(file, model.schema_)
+        for X, ids in one_ahead(read_rows(file, model.schema_))
     )
-    write_csv(parts, output)
+    write_csv(one_ahead(parts), output)
 
 
 @app.command()

@@ -72,3 +72,15 @@ def run_in_blocks(
     count = min(n_rows, threads * math.ceil(n_rows / (threads * most_rows)))
     blocks = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
     run_parallel(function, blocks)
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the items, none of them None, while another thread already computes the next."""
+    if thread_count() == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -36,3 +36,13 @@ def test_a_nested_call_runs_inline():
         return set(inner) == {threading.get_ident()}
 
     assert all(run_parallel(stays_on_its_thread, range(4)))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_working_ahead_keeps_the_order_and_the_errors(count):
+    with threads.using_threads(count):
+        items = threads.one_ahead(10 // number for number in (1, 20, 2, 0))
+        assert [next(items) for _ in range(3)] == [10, 0, 5]
+        with pytest.raises(ZeroDivisionError):
+            next(items)
+        assert list(threads.one_ahead(iter("abc"))) == ["a", "b", "c"]

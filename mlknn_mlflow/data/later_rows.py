@@ -16,7 +16,7 @@ from mlknn_mlflow.data.labels import labels_like
 from mlknn_mlflow.data.readers import read_in_parts
 from mlknn_mlflow.data.selection import Spec, in_file_order, matching_patterns, select_columns
 from mlknn_mlflow.data.sources import Source, open_source
-from mlknn_mlflow.data.table import Table, naming
+from mlknn_mlflow.data.table import NO_ROWS, Table, naming
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.wording import listed
@@ -37,14 +37,21 @@ def load_labelled(
 def read_rows(path: str | PathLike[str], schema: Schema) -> Iterator[tuple[Features, pd.DataFrame]]:
     """The features of every row, and the id columns as they were written, in one or more parts."""
     tables = read_in_parts(Path(path)) if Path(path).is_file() else [open_test(path).table]
+    has_rows = False
     with naming(path):
         for table in tables:
-            yield _features_and_ids(table, schema)
+            # Among nothing but features, a row of gaps is a row; beside ids or labels, a margin.
+            only_features = len(table.names) <= len(schema.features)
+            if only_features or not table.empty_rows.all():
+                has_rows = True
+                yield _features_and_ids(table, schema, only_features)
+        if not has_rows:
+            raise InputError(NO_ROWS)
 
 
-def _features_and_ids(table: Table, schema: Schema) -> tuple[Features, pd.DataFrame]:
-    # Among nothing but features, a row of gaps is a row; beside ids or labels it is a margin.
-    only_features = len(table.names) <= len(schema.features)
+def _features_and_ids(
+    table: Table, schema: Schema, only_features: bool
+) -> tuple[Features, pd.DataFrame]:
     table = table if only_features else table.without_empty_rows()
     X = read_features(table, schema, _trained_label_columns(table, schema))
     ids = {

@@ -92,12 +92,17 @@ class Table:
             return pd.Series(self.numbers[name], index=self.frame.index, name=name, copy=False)
         return self.written(name)
 
-    def without_empty_rows(self) -> Self:
+    @cached_property
+    def empty_rows(self) -> np.ndarray:
         empty = np.full(len(self), self.matrix is None)
         for name in self.frame:
             if not empty.any():
-                return self
+                break
             empty[empty] = _is_blank(self.frame[name][empty])
+        return empty
+
+    def without_empty_rows(self) -> Self:
+        empty = self.empty_rows
         return self.with_rows(~empty) if empty.any() else self
 
     def with_rows(self, kept: np.ndarray) -> Self:

@@ -79,7 +79,7 @@ def _from_frame(frame: pd.DataFrame, schema: Schema) -> Any:
     names = frame.columns.tolist()
     if frame.empty or names[0] != "0" or "0" in schema.feature_names:
         return frame
-    if len(names) == 1 < len(schema.features) and isinstance(frame.iloc[0, 0], np.ndarray):
+    if len(names) == 1 < len(schema.features) and frame["0"].dtype == object:
         vectors = Column("0", "vector", size=len(schema.features))
         gaps = np.full(len(schema.features), np.nan)
         return np.array([gaps if row is None else row for row in convert(vectors, frame["0"])])

@@ -1,5 +1,6 @@
 """The public face of the search: check the arguments and pick a method."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from mlknn_mlflow.neighbors.tree import TreeSearch, with_tree_if_faster
 SEARCHES = ("exact", "approximate")
 ALWAYS_EXACT_ROWS = 20_000  # learning an index for so few takes longer than their exact graph
 _DENSE_FILL = 0.1  # from this share of non-zero cells, visiting all cells is faster
+_NO_SHORT_CUT = (
+    "No approximate index finds enough of these rows' neighbours quickly, so the search is exact."
+)
 
 Method = DenseSearch | TreeSearch | InvertedSearch | ApproximateSearch
 
@@ -87,8 +91,11 @@ def _fastest_method(rows: Any, kind: int, search: str) -> Method:
     if filled < _DENSE_FILL * n_rows * n_features:
         return InvertedSearch(rows, kind)
     exact = DenseSearch(rows, kind)
-    may_approximate = search == "approximate" and n_rows > ALWAYS_EXACT_ROWS
-    return (learn_approximation(exact) if may_approximate else None) or with_tree_if_faster(exact)
+    if search == "approximate" and n_rows > ALWAYS_EXACT_ROWS:
+        if approximate := learn_approximation(exact):
+            return approximate
+        warnings.warn(_NO_SHORT_CUT, stacklevel=1)
+    return with_tree_if_faster(exact)
 
 
 def _as_matrix(matrix: Any) -> Any:

@@ -1,6 +1,7 @@
 """The memory and the time that a search will need, told before it starts."""
 
 import timeit
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,14 +12,15 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators.mlknn import MOST_TEACHING_ROWS
 from mlknn_mlflow.estimators.space import Space
 from mlknn_mlflow.neighbors import NeighborIndex
-from mlknn_mlflow.threads import thread_count
+from mlknn_mlflow.threads import using_threads
 from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.runners import FINALISTS
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.wording import counted
 
 _FEWEST_SLOW_ROWS = 50_000
 _LONG_SECONDS = 600
-_TIMED_ROWS_PER_THREAD = 256
+_TIMED_ROWS = 256
 
 
 def require_room(data: Dataset, settings: Settings) -> None:
@@ -26,8 +28,8 @@ def require_room(data: Dataset, settings: Settings) -> None:
     n_rows, n_labels = data.Y.shape
     cells = data.X.size  # of a sparse matrix, the filled ones
     voters = n_rows
-    if settings.search == "approximate":
-        voters = min(n_rows, max(MOST_TEACHING_ROWS, len(data.Y_test)))
+    if settings.search == "approximate" and settings.learners == "mlknn":
+        voters = min(n_rows, max(MOST_TEACHING_ROWS, n_rows // settings.folds, len(data.Y_test)))
     # A fit holds about five copies of the features, and eight of the votes and their covariance.
     needed = 8 * (5 * cells + 8 * (voters + n_labels) * n_labels)
     if needed > memory_bytes():
@@ -38,32 +40,43 @@ def require_room(data: Dataset, settings: Settings) -> None:
         )
 
 
-def slowness_warning(data: Dataset, settings: Settings, threads: int) -> str | None:
-    """Time the exact search on a few rows, and speak up if all of it will take long."""
+class Forecast(NamedTuple):
+    n_rows: int
+    thread_seconds: float
+    is_sparse: bool
+
+    def warning(self, threads: int) -> str | None:
+        seconds = self.thread_seconds / threads
+        if seconds < _LONG_SECONDS:
+            return None
+        remedy = "Try --search approximate, or spread the work with --scheduler."
+        if self.is_sparse:
+            remedy = (
+                "Sparse rows are always searched exactly. Spread the work with --scheduler, or "
+                "turn text into embeddings for --search approximate."
+            )
+        return (
+            f"Exact search among {self.n_rows:,} rows will take about {_duration(seconds)} on "
+            f"{counted(threads, 'thread')}. {remedy}"
+        )
+
+
+def forecast(profile: Profile, settings: Settings) -> Forecast | None:
+    """Time the exact search on a few rows, if there are many and it will be used."""
+    data = profile.data
     if len(data.Y) < _FEWEST_SLOW_ROWS:
         return None
-    encoded = Profile(data).encoded
-    rows = Space.fit(encoded, data.Y, "none", "none")[1]
+    scaling = "standard" if settings.space == "wide" else "none"
+    rows = Space.fit(profile.encoded, data.Y, scaling, "none")[1]
     is_sparse = sparse.issparse(rows)
     if settings.search == "approximate" and not is_sparse:
         return None
     index = NeighborIndex(rows, settings.choices.get("distance", ["euclidean"])[0])
-    some = np.linspace(0, len(data.Y) - 1, _TIMED_ROWS_PER_THREAD * thread_count()).astype(int)
-    took = min(timeit.repeat(lambda: index.leave_one_out(10, some), number=1, repeat=2))
+    some = np.linspace(0, len(data.Y) - 1, _TIMED_ROWS).astype(int)
+    with using_threads(1):
+        took = min(timeit.repeat(lambda: index.leave_one_out(10, some), number=1, repeat=2))
     queries = _queries(len(data.Y), len(data.Y_test), settings.folds, symmetric=not is_sparse)
-    seconds = took / len(some) * queries * thread_count() / threads
-    if seconds < _LONG_SECONDS:
-        return None
-    remedy = "--search approximate is quicker, or spread the work with --scheduler."
-    if is_sparse:
-        remedy = (
-            "Sparse rows are always searched exactly. Spread the work with --scheduler, or turn "
-            "text into embeddings for --search approximate."
-        )
-    return (
-        f"Exact search among {len(data.Y):,} rows will take about {_duration(seconds)} on "
-        f"{threads:,} threads. {remedy}"
-    )
+    return Forecast(len(data.Y), took / len(some) * queries, is_sparse)
 
 
 def _queries(n_rows: int, n_test: int, folds: int, symmetric: bool) -> float:

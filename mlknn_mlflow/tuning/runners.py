@@ -72,6 +72,7 @@ class ClusterRunner:
             shares = self._find_shares(model, REFIT, max(1, self._cluster.worker_count()), [])
             return [share.result() for share in shares]
 
+        self._cluster.drop_waiting()  # the trials that a deadline has cut off
         return self._cluster.insist(fetch) if self._validation.is_large(REFIT) else []
 
     def _score(self, model: MultiLabelClassifier, split: int, seconds: list[float]) -> dict:
@@ -103,8 +104,10 @@ class ClusterRunner:
 
         if not isinstance(model, MLkNNClassifier):
             return []
-        with ThreadPoolExecutor(count) as waiters:
-            return list(waiters.map(find, range(count)))
+        waiters = ThreadPoolExecutor(count)
+        shares = waiters.map(find, range(count))
+        waiters.shutdown(wait=False)  # Ctrl-C must not wait for them
+        return list(shares)
 
 
 Runner = LocalRunner | ClusterRunner
@@ -116,7 +119,7 @@ def runner_on(client: Any, validation: Validation, modules: list[str]) -> Iterat
     if client is None:
         yield LocalRunner(validation)
         return
-    with Cluster(client, validation, _settle_in, [__name__, *modules]) as cluster:
+    with Cluster(client, validation, _settle_in, modules) as cluster:
         yield ClusterRunner(validation, cluster)
 
 

@@ -20,7 +20,7 @@ from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.neighbors.approximate import import_faiss
 from mlknn_mlflow.tuning.learners import LEARNERS, target_of
 from mlknn_mlflow.tuning.mlknn_space import CLASSIC
-from mlknn_mlflow.tuning.needs import require_room, slowness_warning
+from mlknn_mlflow.tuning.needs import forecast, require_room
 from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.runners import FINALISTS, LocalRunner, Result, Runner, runner_on
 from mlknn_mlflow.tuning.settings import Settings
@@ -44,16 +44,20 @@ class Trial(NamedTuple):
         return LEARNERS[self.learner].title(self.params)
 
     @property
+    def is_classic(self) -> bool:
+        return {name: value for name, value in self.params.items() if name != "search"} == CLASSIC
+
+    @property
     def description(self) -> str:
         """The name, and whatever else sets the trial apart from its learner's defaults."""
-        if self.params == CLASSIC:
+        if self.is_classic:
             return f"{self.name} (classic ML-kNN)"
         defaults = LEARNERS[self.learner].build().get_params()
         named = self.name.split()
         extras = [
             f"{name}={value}"
             for name, value in self.params.items()
-            if name != "cut_for" and value != defaults[name]
+            if name not in ("cut_for", "search") and value != defaults[name]
             if value not in named and f"{name}={value}" not in named
         ]
         return " ".join([self.name, *extras])
@@ -83,7 +87,10 @@ class Search:
             import_faiss()  # its absence should not show only at the last trials
         folds = stratified_folds(self.data.Y, settings.folds, settings.seed, self.data.groups)
         sample = screening_split(self.data, folds[0], settings.seed)
-        spaces = self._spaces(min(len(train) for train, _ in ([sample] if sample else folds)) - 1)
+        profile = Profile(self.data)
+        fewest_rows = min(len(train) for train, _ in ([sample] if sample else folds))
+        spaces = self._spaces(profile, largest_k=fewest_rows - 1)
+        self._forecast = forecast(profile, settings) if "mlknn" in spaces else None
         axes = [axis for space in spaces.values() for axis in space.axes]
         depth = 1 + max((max(axis.values) for axis in axes if axis.name == "k"), default=0)
         self.validation = Validation(self.data, folds, sample, depth)
@@ -100,9 +107,7 @@ class Search:
 
     def warning(self) -> str | None:
         """What to tell a user whose search will take very long."""
-        if "mlknn" not in self._studies:
-            return None
-        return slowness_warning(self.data, self.settings, self._runner.threads)
+        return self._forecast.warning(self._runner.threads) if self._forecast else None
 
     def run(self) -> Iterator[Trial]:
         """Yield trials until there are enough, or the space is used up. `record` each in turn."""
@@ -196,8 +201,8 @@ class Search:
                 return learner, point
         return None
 
-    def _spaces(self, largest_k: int) -> dict[str, SearchSpace]:
-        settings, choices, profile = self.settings, self.settings.choices, Profile(self.data)
+    def _spaces(self, profile: Profile, largest_k: int) -> dict[str, SearchSpace]:
+        settings, choices = self.settings, self.settings.choices
         wide = settings.space == "wide"
         spaces = {
             name: LEARNERS[name].space(profile, settings.objective, wide)

@@ -70,3 +70,13 @@ def test_a_late_mistake_in_parquet_is_named_by_its_row(tmp_path, monkeypatch):
     shrink_the_limits(monkeypatch)
     with pytest.raises(InputError, match="'x', row 251"):
         joined_parts(tmp_path / "t.parquet")
+
+
+def test_a_part_of_empty_rows_is_passed_over(tmp_path, monkeypatch):
+    table = pd.DataFrame({"id": "a", "x": 0.5, "note": "words"}, range(70)).reindex(range(75))
+    table.to_parquet(tmp_path / "t.parquet")
+    table[70:].to_parquet(tmp_path / "empty.parquet")
+    shrink_the_limits(monkeypatch)
+    assert len(joined_parts(tmp_path / "t.parquet")[1]) == 70
+    with pytest.raises(InputError, match="no rows"):
+        joined_parts(tmp_path / "empty.parquet")

@@ -70,7 +70,9 @@ def test_every_kind_of_column_gets_the_local_answers(spark, store, allow_explain
 def test_a_model_of_bare_arrays_takes_one_array_column(spark, store):
     X = np.random.default_rng(0).normal(size=(90, 5))
     uri = registered(MLkNNClassifier().fit(X[:60], X[:60, :3] > 0.5))
-    frame = spark.createDataFrame([[row] for row in X[60:].tolist()], "features array<double>")
+    X[60] = np.nan  # Spark's null, as a batch's first row
+    cells = [[None], *([row] for row in X[61:].tolist())]
+    frame = spark.createDataFrame(cells, "features array<double>")
     local = mlflow.pyfunc.load_model(uri).predict(X[60:])
     assert [] in local["labels"].tolist()
     assert_same_answers(frame, mlflow.pyfunc.spark_udf(spark, uri)("features"), local)

@@ -129,3 +129,10 @@ def test_a_model_is_nearly_as_good_and_is_stored_with_its_index(tmp_path, monkey
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(InputError, match=r"^Approximate search needs faiss: pip install faiss-cpu"):
         load_model(tmp_path)
+
+
+def test_rows_that_no_index_suits_are_searched_exactly_with_a_warning():
+    rows = np.random.default_rng(0).normal(size=(ROWS, 60))
+    rows[::2, 0] += 1e3  # too coarse in four bits, and no small cells to tell the rest apart
+    with pytest.warns(UserWarning, match="the search is exact"):
+        assert NeighborIndex(rows, "manhattan", "approximate").approximation is None

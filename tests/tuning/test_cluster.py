@@ -175,6 +175,33 @@ def test_killed_workers_cost_no_trial(dask, caplog):
     assert_scores_are_the_local_ones(search)
 
 
+def test_a_paused_worker_gives_up_its_tasks(dask, monkeypatch):
+    def pause(dask_worker):
+        if dask_worker.name == "ann":
+            dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    def meddle(search):
+        if len(search.trials) == 2:
+            dask.client.run(pause)
+
+    monkeypatch.setattr(calls, "_SECONDS_PAUSED", 1)
+    dask.add_workers("ann", "bob")
+    search, *_ = finished(dask.client, each_trial=meddle, trials=40)
+    assert [trial.error for trial in search.trials] == [None] * 40
+    states = [facts["status"] for facts in connection.workers_of(dask.client).values()]
+    assert sorted(states) == ["paused", "running"]
+
+
+def test_past_the_deadline_one_finalist_will_do(staffed):
+    search = Search(load_dataset(numeric_table(26_000), "tags"), Settings(space="paper", folds=2))
+    with search.on_cluster(staffed.client):
+        list(run_until(search, deadline=0))
+        verdict = search.refit(search.best())[1]
+    assert [trial.sample for trial in search.trials].count(None) == 1
+    assert len(search.trials) < 20
+    assert len(verdict.chosen) == len(search.data.Y_test)
+
+
 @pytest.mark.parametrize(
     ("victim", "message"), [("worker", "no workers left"), ("scheduler", "stopped answering")]
 )

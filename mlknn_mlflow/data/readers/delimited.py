@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from mlknn_mlflow.columns.numbers import CODE
 from mlknn_mlflow.data.readers.spreadsheet import (
     HEAD_ROWS,
+    file_decimal,
     first_table_row,
     is_header,
     spreadsheet_table,
@@ -42,8 +43,9 @@ class Layout:
 def read_delimited(text: str) -> Table:
     layout = find_layout(text)
     frame = read_rows_as_text(text, layout)
-    table = spreadsheet_table(frame, layout.header, semicolons=layout.delimiter == ";")
-    return replace(table, numbers=plain_numbers(table.frame, table.decimal))
+    table = spreadsheet_table(frame, layout.header)
+    decimal = file_decimal(table.frame, semicolons=layout.delimiter == ";")
+    return replace(table, decimal=decimal, numbers=plain_numbers(table.frame, decimal))
 
 
 def find_layout(text: str) -> Layout:

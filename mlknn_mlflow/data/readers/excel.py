@@ -8,6 +8,7 @@ import pandas as pd
 from mlknn_mlflow.columns.cells import as_text
 from mlknn_mlflow.data.readers.spreadsheet import (
     HEAD_ROWS,
+    file_decimal,
     first_table_row,
     is_header,
     spreadsheet_table,
@@ -45,4 +46,5 @@ def _sheet_table(grid: pd.DataFrame) -> Table:
     rows = [as_text(row, gaps=()).fillna("").tolist() for _, row in grid[:HEAD_ROWS].iterrows()]
     first = first_table_row(rows)
     header = rows[first] if is_header(rows[first], rows[first + 1 :]) else None
-    return spreadsheet_table(grid.iloc[first + (header is not None) :].infer_objects(), header)
+    table = spreadsheet_table(grid.iloc[first + (header is not None) :].infer_objects(), header)
+    return replace(table, decimal=file_decimal(table.frame))

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from io import BufferedReader
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,23 +22,66 @@ from mlknn_mlflow.data.readers.delimited import (
     plain_numbers,
     read_rows_as_text,
 )
-from mlknn_mlflow.data.readers.spreadsheet import spreadsheet_table
+from mlknn_mlflow.data.readers.spreadsheet import file_decimal, spreadsheet_table
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
 
 _GAPS = ["", "?", "NA", "N/A", "NaN", "nan", "null"]
 _EXACT_DIGITS = 15
-_PART_BYTES = 1 << 26
-_PIECES = 256
+_PART_BYTES = 1 << 25
+_PIECES = 128
+
+
+class _Form(NamedTuple):
+    """What the first lines say about the rest."""
+
+    layout: Layout
+    decimal: str | None
+    numbers: list[int]
+
+    @classmethod
+    def of(cls, head: str) -> "_Form | None":
+        try:
+            layout = find_layout(head)
+            sample = read_rows_as_text(head, layout)
+            table = spreadsheet_table(sample, layout.header)
+            decimal = file_decimal(table.frame, semicolons=layout.delimiter == ";")
+            return cls(layout, decimal, _number_columns(sample, decimal))
+        except ValueError:
+            return None
 
 
 def read_large_csv(path: Path, head: str) -> Table | None:
     """`head` is the first lines, which decide the layout and which columns are numbers."""
+    form = _Form.of(head)
+    return _read(path, form) if form else None
+
+
+def large_csv_parts(file: BufferedReader, head: str) -> Iterator[Table | None]:
+    """Stretches of lines, each read under the file's header. None ends them, in case of doubt."""
+    form = _Form.of(head)
+    if form is None:
+        yield None
+        return
+    top = b"".join(file.readline() for _ in range(form.layout.start - 1))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, passed = Path(folder, "part.csv"), 0  # pandas uses all cores only on a file
+        while file.peek(1):
+            count = _copy_lines(file, top, scratch)
+            part = None
+            with suppress(InputError):  # such as a part of nothing but blank lines
+                part = _read(scratch, form)
+            if part is None or (len(part) != count and file.peek(1)):
+                yield None
+                return
+            yield replace(part, frame=part.frame.set_axis(numbered(part.frame.index + passed)))
+            passed += count
+
+
+def _read(path: Path, form: _Form) -> Table | None:
+    layout = form.layout
     try:
-        layout = find_layout(head)
-        sample = read_rows_as_text(head, layout)
-        decimal = spreadsheet_table(sample, layout.header, layout.delimiter == ";").decimal
-        frame = _parse(path, layout, decimal, _number_columns(sample, decimal))
+        frame = _parse(path, *form)
     except ValueError:
         return None
     if not isinstance(frame.index, pd.RangeIndex):  # pandas took surplus cells for an index
@@ -46,24 +90,7 @@ def read_large_csv(path: Path, head: str) -> Table | None:
     if not _is_regular(path, frame, layout):
         return None
     frame.index = numbered(range(layout.start, layout.start + len(frame)))
-    return replace(spreadsheet_table(frame, layout.header), decimal=decimal)
-
-
-def large_csv_parts(file: BufferedReader, head: str) -> Iterator[Table | None]:
-    """Stretches of lines, each read under the file's header. None ends them, in case of doubt."""
-    with tempfile.TemporaryDirectory() as folder:
-        top = b"".join(file.readline() for _ in range(find_layout(head).start - 1))
-        scratch, passed = Path(folder, "part.csv"), 0  # pandas uses all cores only on a file
-        while file.peek(1):
-            count = _copy_lines(file, top, scratch)
-            part = None
-            with suppress(InputError):  # such as a part of nothing but blank lines
-                part = read_large_csv(scratch, head)
-            if part is None or (len(part) != count and file.peek(1)):
-                yield None
-                return
-            yield replace(part, frame=part.frame.set_axis(numbered(part.frame.index + passed)))
-            passed += count
+    return replace(spreadsheet_table(frame, layout.header), decimal=form.decimal)
 
 
 def _copy_lines(file: BufferedReader, top: bytes, scratch: Path) -> int:

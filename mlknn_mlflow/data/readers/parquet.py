@@ -11,7 +11,7 @@ from pyarrow.parquet import ParquetFile
 
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.memory import frame_table
-from mlknn_mlflow.data.table import NO_ROWS, Table
+from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 
 _PART_ROWS = 32_768
@@ -31,8 +31,6 @@ def parquet_parts(path: Path) -> Iterator[Table]:
         for batch in file.iter_batches(_PART_ROWS):
             yield _table(file, pa.Table.from_batches([batch]), passed)
             passed += len(batch)
-    if not passed:
-        raise InputError(NO_ROWS)
 
 
 def _table(file: ParquetFile, cells: pa.Table, passed: int) -> Table:

@@ -75,7 +75,7 @@ def is_header(row: Row, below: Sequence[Row]) -> bool:
     return bool(below) and not _recurs(row, below) and steps in ({1}, {-1})
 
 
-def spreadsheet_table(frame: pd.DataFrame, header: Row | None, semicolons: bool = False) -> Table:
+def spreadsheet_table(frame: pd.DataFrame, header: Row | None) -> Table:
     """Name the columns, and drop the empty margins and the total that spreadsheets leave."""
     notes = []
     titles = [*(header or ()), *[""] * frame.shape[1]][: frame.shape[1]]
@@ -87,8 +87,7 @@ def spreadsheet_table(frame: pd.DataFrame, header: Row | None, semicolons: bool 
     if (total := _total_row(frame)) is not None:
         notes.append(f"Skipped {place(frame.index, total)}, which holds totals.")
         frame = frame.iloc[:total]
-    decimal = _file_decimal(frame, semicolons)
-    return Table(names, frame, named=bool(header), decimal=decimal, notes=tuple(notes))
+    return Table(names, frame, named=bool(header), notes=tuple(notes))
 
 
 def _total_row(frame: pd.DataFrame) -> int | None:
@@ -104,7 +103,7 @@ def _total_row(frame: pd.DataFrame) -> int | None:
     return None
 
 
-def _file_decimal(frame: pd.DataFrame, semicolons: bool) -> str | None:
+def file_decimal(frame: pd.DataFrame, semicolons: bool = False) -> str | None:
     """Other columns tell what 1,234 means where its own does not."""
     head = frame.iloc[:HEAD_ROWS, :200].to_numpy(dtype=object).ravel()
     cells = as_text(pd.Series([cell for cell in head if isinstance(cell, str)], dtype="str"))

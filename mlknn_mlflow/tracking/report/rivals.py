@@ -24,7 +24,7 @@ def rivals(search: Search) -> dict[str, dict[str, float]]:
 
 def _classic(search: Search) -> dict[str, float] | None:
     for trial in search.trials:
-        if trial.params == CLASSIC and not (trial.sample or trial.error):
+        if trial.is_classic and not (trial.sample or trial.error):
             return trial.scores.mean
     data = search.data
     terms = len(data.Y) * data.X.size

@@ -24,6 +24,7 @@ Value = TypeVar("Value")
 
 _SECONDS_WITHOUT_WORKERS = 120
 _SECONDS_BETWEEN_ROLL_CALLS = 0.5
+_SECONDS_PAUSED = 10
 _ATTEMPTS = 5
 
 _logger = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Cluster:
         self._client, self._shared, self._settle_in = client, shared, settle_in
         self._modules, self._address = modules, client.scheduler.address
         self._placement, self._unfit = Placement(), set[str]()
+        self._problem: Exception | None = None
         self._roll_lock, self._closed = threading.Lock(), threading.Event()
 
     def __enter__(self) -> Self:
@@ -53,8 +55,10 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._placement.fail(ClusterError("The search has ended."))
-        with self._roll_lock:
-            self._dismiss(self._placement.workers)
+        self._dismiss(self._placement.workers)
+
+    def drop_waiting(self) -> None:
+        self._placement.fail(ClusterError("The call is no longer wanted."), for_good=False)
 
     def worker_count(self) -> int:
         return len(self._placement.workers)
@@ -92,12 +96,14 @@ class Cluster:
                 return job()
             except ClusterError:
                 raise
-            except (CancelledError, OSError, import_distributed().KilledWorker):
+            except (CancelledError, OSError, import_distributed().KilledWorker) as error:
+                cause = error
                 self._check_workers()
         raise ClusterError(
-            f"One task lost its Dask worker {_ATTEMPTS} times. If the workers' logs speak of "
-            "memory, raise their --memory-limit."
-        )
+            f"One task failed or lost its Dask worker {_ATTEMPTS} times, last with "
+            f"{type(cause).__name__}: {cause}\nIf the workers' logs speak of memory, raise their "
+            "--memory-limit."
+        ) from cause
 
     def _watch(self) -> None:
         staffed_at = time.monotonic()
@@ -107,6 +113,7 @@ class Cluster:
                 staffed_at = time.monotonic()
             elif time.monotonic() - staffed_at > _SECONDS_WITHOUT_WORKERS:
                 problem = f"The Dask scheduler at {self._address} has no workers left."
+                problem += f" The last problem was: {self._problem!r}" if self._problem else ""
                 self._placement.fail(ClusterError(problem))
 
     def _check_workers(self) -> None:
@@ -116,19 +123,23 @@ class Cluster:
             return
         try:
             self._call_roll()
-        except Exception:  # a worker may die at any point of it; the next call will tell
-            _logger.debug("The roll call of the workers failed.", exc_info=True)
+        except Exception as error:  # a worker may die at any point of it; the next call will tell
+            self._problem = error
 
     def _call_roll(self) -> None:
         with self._roll_lock:
             if self._closed.is_set():
                 return
             present, before = workers_of(self._client), self._placement.workers
-            kept = [w for w in before if w.address in present and _is_alive(w.data)]
+            kept = [w for w in before if w.address in present and _is_able(w, present[w.address])]
             self._placement.update(kept)
             self._dismiss([worker for worker in before if worker not in kept])
             known = self._unfit | {worker.address for worker in kept}
-            new = {address: facts for address, facts in present.items() if address not in known}
+            new = {
+                address: facts
+                for address, facts in present.items()
+                if address not in known and facts["status"] == "running"
+            }
             if new:
                 self._placement.update(kept + self._enlist(new))
 
@@ -155,8 +166,12 @@ class Cluster:
             self._client.cancel([worker.data for worker in workers])
 
 
-def _is_alive(future: Any) -> bool:
-    return future.status in ("pending", "finished")
+def _is_able(worker: Worker, facts: dict[str, Any]) -> bool:
+    """Dask pauses a worker that is short of memory: it ends its running tasks, and starts none."""
+    if facts["status"] == "running" or facts["metrics"]["task_counts"].get("executing"):
+        worker.able_at = time.monotonic()
+    is_stalled = time.monotonic() - worker.able_at > _SECONDS_PAUSED
+    return worker.data.status in ("pending", "finished") and not is_stalled
 
 
 def _call(function: Callable[..., Value], threads: int, *arguments: Any) -> Value:

@@ -12,6 +12,7 @@ from mlknn_mlflow.wording import listed
 _SECONDS_TO_CONNECT = 3
 _SECONDS_FOR_FIRST_WORKER = 10
 _VERSION = "mlknn_mlflow:__version__"
+_TASKS = "mlknn_mlflow.tuning.runners"
 
 Faults = dict[str, str]
 """For each unfit process's address, its name and what it lacks."""
@@ -40,7 +41,10 @@ def connected(client: Any) -> Iterator[Any]:
 
 
 def workers_of(client: Any) -> dict[str, Any]:
-    return client.scheduler_info(n_workers=-1)["workers"]
+    info = client.scheduler_info(n_workers=-1)
+    if len(info["workers"]) != info["n_workers"]:  # Dask fell back on a summary from before
+        raise ConnectionError("The scheduler did not list its workers.")
+    return info["workers"]
 
 
 def require_fit(client: Any, modules: Sequence[str]) -> None:
@@ -53,7 +57,7 @@ def require_fit(client: Any, modules: Sequence[str]) -> None:
             f"Start some with `dask worker {address}`."
         ) from None
     faults = worker_faults(client, workers_of(client), modules)
-    if faults := faults or _scheduler_faults(client, modules):
+    if faults := faults or _scheduler_faults(client):
         raise InputError(complaint(faults))
 
 
@@ -77,13 +81,13 @@ def complaint(faults: Faults) -> str:
     )
 
 
-def _scheduler_faults(client: Any, modules: Sequence[str]) -> Faults:
+def _scheduler_faults(client: Any) -> Faults:
     """The scheduler unpickles each task to plan it."""
     address = client.scheduler.address
-    for probe in _probes(modules):
+    for probe in _probes([]):
         try:
             answer = client.run_on_scheduler(resolve_name, probe)
-        except ImportError as error:
+        except Exception as error:  # a broken installation can fail in any way
             answer = error
         if fault := _fault(probe, answer):
             return {address: f"scheduler at {address} {fault}"}
@@ -91,12 +95,12 @@ def _scheduler_faults(client: Any, modules: Sequence[str]) -> Faults:
 
 
 def _probes(modules: Sequence[str]) -> list[str]:
-    return [_VERSION, *(f"{module}:__name__" for module in modules)]
+    return [_VERSION, *(f"{module}:__name__" for module in (_TASKS, *modules))]
 
 
 def _fault(probe: str, answer: Any) -> str | None:
-    """Other errors mean that the process is gone, which is no fault of its environment."""
-    if isinstance(answer, ImportError):
-        return f"cannot import {answer.name or probe.partition(':')[0]}"
-    is_other_release = probe == _VERSION and isinstance(answer, str) and answer != __version__
-    return f"has mlknn-mlflow {answer}" if is_other_release else None
+    if isinstance(answer, OSError):  # the process is gone, which is no fault of its environment
+        return None
+    if isinstance(answer, Exception):
+        return f"cannot import {probe.partition(':')[0]} ({answer})"
+    return f"has mlknn-mlflow {answer}" if probe == _VERSION and answer != __version__ else None

@@ -16,6 +16,7 @@ class Worker:
     threads: int
     data: Any = None
     busy: int = 0
+    able_at: float = field(default_factory=time.monotonic)
     stages: set[Hashable] = field(default_factory=set)
 
 
@@ -59,15 +60,19 @@ class Placement:
             self.workers = workers
             self._assign()
 
-    def fail(self, error: BaseException) -> None:
-        """Raise this in every task that waits, now or later."""
+    def fail(self, error: BaseException, for_good: bool = True) -> None:
+        """Raise this in every task that waits now, and if `for_good` in all later ones."""
         with self._lock:
-            self._error = self._error or error
-            self._assign()
+            self._error = self._error or (error if for_good else None)
+            self._refuse(self._error or error)
+
+    def _refuse(self, error: BaseException) -> None:
+        while self._waiting:
+            self._waiting.pop().place.set_exception(error)
 
     def _assign(self) -> None:
-        while self._error and self._waiting:
-            self._waiting.pop().place.set_exception(self._error)
+        if self._error:
+            self._refuse(self._error)
         for patient in (True, False):
             for task in list(self._waiting):
                 if worker := self._choose(task, 0 if patient else time.monotonic() - task.since):
