@@ -7,6 +7,7 @@ python -m experiments.cluster large       150,000 × 128 rows: screening, then t
 import argparse
 import time
 
+import psutil
 from distributed import Client, LocalCluster, get_task_stream
 
 from experiments.scratch import dense_table, scratch_store
@@ -15,27 +16,27 @@ from mlknn_mlflow import load_dataset, tune
 ROWS = {"moderate": 20_000, "large": 150_000}
 
 
-def fetched_bytes(dask_worker):
-    return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
+def loopback_bytes():
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
 def search_on(n_workers, data, trials):
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
         tune(load_dataset(*dense_table(500)), 20, client=client, model_name="warm-up")
-        before = sum(client.run(fetched_bytes).values())
+        before = loopback_bytes()
         with get_task_stream(client) as stream:
             started = time.perf_counter()
             result = tune(data, trials, client=client, model_name=f"on-{n_workers}")
             seconds = time.perf_counter() - started
-        fetched = sum(client.run(fetched_bytes).values()) - before
+        moved = loopback_bytes() - before
     spans = [span for task in stream.data for span in task["startstops"]]
     work = [span["stop"] - span["start"] for span in spans if span["action"] == "compute"]
     full = result.trials["seconds"][[not trial.sample for trial in result.ranked]]
     print(
         f"{n_workers} worker(s): {seconds:.1f} s. {len(work)} tasks took {sum(work):.1f} s, the "
         f"longest {max(work):.1f} s, the cross-validated trials {full.sum():.1f} s; "
-        f"{fetched / 1e6:.0f} MB went between workers.",
+        f"{moved / 1e6:.0f} MB crossed the network.",
         flush=True,
     )
     return result, seconds

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import requests
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
-from experiments.benchmark.measuring import Cost, measure, measure_command, row
+from experiments.benchmark.measuring import Cost, in_turns, measure_command, row
 from experiments.endpoint_load import ask, serving
 from mlknn_mlflow import MLkNNClassifier, load_dataset, save_model
 
@@ -64,19 +65,27 @@ def endpoint_rows():
 def predict_rows():
     data, random = load_dataset("yeast"), np.random.default_rng(0)
     model = mlflow.pyfunc.load_model("yeast").get_raw_model()
-    for count in (250_000, 1_000_000):
+
+    def predict(X, name):
+        write = pyarrow.csv.write_csv if name.endswith("csv") else pyarrow.parquet.write_table
+        write(pa.table(list(X.T), names=data.feature_names), name)
+        return best("mlknn", "predict", "yeast", name, "--output", "out.csv", runs=2)
+
+    start_up = predict(data.X_test[:3], "rows.csv").seconds
+    for count, form in ((250_000, "csv"), (1_000_000, "csv"), (1_000_000, "parquet")):
         X = (random.choice(data.X_test, count) + random.normal(0, 0.01, (count, 103))).round(4)
-        pyarrow.csv.write_csv(pa.table(list(X.T), names=data.feature_names), "rows.csv")
-        ours = best("mlknn", "predict", "yeast", "rows.csv", "--output", "out.csv", runs=2)
-        estimator = measure(partial(model.predict, X))
-        reading = measure(lambda: len(pd.read_csv("rows.csv")))
+        ours, read = predict(X, f"rows.{form}"), getattr(pd, f"read_{form}")
+        calls = partial(model.predict, X), partial(read, f"rows.{form}")
+        estimator, reading = in_turns(*calls, turns=2, seconds=60)
         given = pd.read_csv("out.csv", keep_default_na=False)["labels"].str.count("Class")
         np.testing.assert_array_equal(given, estimator.result.sum(axis=1))
         allowed = Cost(1.3 * estimator.seconds + reading.seconds, estimator.megabytes)
         name = f"1.3 × the estimator's {estimator.seconds:.1f} s + reading"
-        yield row(
-            f"`mlknn predict`, {count:,} rows", ours, name, allowed, 1 if count > 5e5 else None
-        )
+        work, goal = f"`mlknn predict`, {count:,} rows of {form}", 1 if count > 5e5 else None
+        yield row(work, ours, name, allowed, goal)
+        if goal:
+            running = Cost(ours.seconds - start_up)
+            yield row(f"the same without its {start_up:.1f} s of start-up", running, "", allowed)
 
 
 def start_up_rows():
