@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -54,9 +55,24 @@ def run_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     workers = min(len(items), thread_count())
     if workers <= 1:
         return [function(item) for item in items]
-    # A pool per call, because a shared one would not survive a fork.
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(using_threads(1)(function), items))
+    results: dict[int, Result] = {}
+    places = iter(range(len(items)))  # shared, so that each place is taken once
+
+    @using_threads(1)
+    def work() -> None:
+        try:
+            for place in places:
+                results[place] = function(items[place])
+        finally:
+            deque(places, maxlen=0)  # after an error, the others stop too
+
+    # The caller works too, since a sleeping core is slow to wake. A pool per call survives forks.
+    with ThreadPoolExecutor(workers - 1) as pool:
+        helpers = [pool.submit(work) for _ in range(workers - 1)]
+        work()
+    for helper in helpers:
+        helper.result()
+    return [results[place] for place in range(len(items))]
 
 
 def threads_worth_using(seconds: float) -> int:

@@ -16,7 +16,7 @@ from mlknn_mlflow.threads import run_in_blocks, using_threads
 
 _MOST_FEATURES = 12
 _FEWEST_ROWS_PER_FEATURE = 10_000
-_TRIAL_QUERIES = 128
+_TRIAL_QUERIES = 64
 _BLOCK_ROWS = 4096  # a query takes microseconds, so Python's share of a small block would show
 _CLIP = 1e150  # the tree names no row for a distance that overflows
 _BELOW_ROUNDING = 1 - 1e-5
@@ -49,7 +49,7 @@ class TreeSearch:
         return self._plain.own_rows(which)
 
     def leave_one_out(self, k: int) -> Graph:
-        graph = blank_graph(self._tree.n, k)
+        graph = Graph(np.empty((self._tree.n, k)), np.empty((self._tree.n, k), np.int32))
 
         def search(block: slice) -> None:
             own = self._tree.indices[block]  # in the tree's order, queries share their leaves
