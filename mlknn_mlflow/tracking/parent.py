@@ -119,6 +119,8 @@ def log_settings(client: MlflowClient, run_id: str, settings: Settings, source: 
         f"search/{name}" if name in settings.narrowing else name: value
         for name, value in settings.flat().items()
     } | {"data": without_passwords(source)}
+    if settings.search == "exact":
+        del params["search"]  # MLflow's file store cannot hold both `search` and `search/k`
     taken = client.get_run(run_id).data.params
     client.log_batch(run_id, params=[p for p in as_params(params) if p.key not in taken])
 

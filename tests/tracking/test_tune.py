@@ -119,3 +119,9 @@ def test_a_bad_model_name_fails_before_any_run(store):
     with pytest.raises(InputError, match="model name"):
         tune(DATA, model_name="a/b")
     assert store.search_runs(["0"]) == []
+
+
+def test_a_narrowed_search_works_on_the_file_store(store, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "files").as_uri())
+    assert mlflow.get_run(tune(DATA, 2, k="5:9").run_id).data.params["search/k"] == "5:9"
