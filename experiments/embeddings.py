@@ -1,4 +1,4 @@
-"""GoEmotions from sentence embeddings: the default search, exact and approximate.
+"""GoEmotions from sentence embeddings: the default search, exact and approximate, and tf-idf.
 
 python -m experiments.embeddings FOLDER
 
@@ -28,16 +28,20 @@ def embedded(path):
 
 
 def main(folder):
-    train, test = (embedded(Path(folder, f"{part}.csv")) for part in ("train", "test"))
-    data = load_dataset(train, "emotions", test)
-    with scratch_store():
-        for search in ("exact", "approximate"):
+    train, test = (Path(folder, f"{part}.csv") for part in ("train", "test"))
+    vectors = load_dataset(embedded(train), "emotions", embedded(test))
+    searches = {
+        "embeddings, exact": (vectors, "exact"),
+        "embeddings, approximate": (vectors, "approximate"),
+        "tf-idf": (load_dataset(train, "emotions", test), "exact"),
+    }
+    for name, (data, search) in searches.items():
+        with scratch_store():
             started = time.perf_counter()
-            result = tune(data, search=search, model_name=search)
+            result = tune(data, search=search)
             print(
-                f"{search}: test micro-F1 {result.test['micro_f1']:.4f}, cross-validated "
-                f"{result.cv['micro_f1']:.4f}, recall@10 {result.model.neighbor_recall_:.3f}, "
-                f"{time.perf_counter() - started:.0f} s\n  {result.best_params}",
+                f"{name}: test micro-F1 {result.test['micro_f1']:.4f}, recall@10 "
+                f"{result.model.neighbor_recall_:.3f}, {time.perf_counter() - started:.0f} s",
                 flush=True,
             )
 

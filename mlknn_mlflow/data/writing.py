@@ -17,12 +17,12 @@ _SIGNED_NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
 
 def write_csv(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str] | None) -> None:
     """Write the parts of one table as UTF-8 CSV to a file, or to standard output for None."""
-    texts = (_as_text(frame, with_header=place == 0) for place, frame in enumerate(parts))
+    texts = (_as_text(frame, place == 0).encode() for place, frame in enumerate(parts))
     if path is None:
-        sys.stdout.writelines(texts)
+        sys.stdout.buffer.writelines(texts)
         return
     try:
-        _replace(Path(path).expanduser(), map(str.encode, texts))
+        _replace(Path(path).expanduser(), texts)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Choose another path.") from None
 
