@@ -59,8 +59,8 @@ def main():
         trials = result.trials["seconds"]
         print(f"{seconds:.0f} s, of which the finalists {trials[:2].sum():.0f} s", end=", ")
         print(f"the other trials {trials[2:].sum():.0f} s; peak {gigabytes:.1f} GB", flush=True)
-        print(f"one row over HTTP: {one_row(result, data.X_test[:300]):.1f} ms")
         if is_million:
+            print(f"one row over HTTP: {one_row(result, data.X_test[:300]):.1f} ms")
             print(f"recall@10: logged {result.model.neighbor_recall_:.3f}", end=", ")
             print(f"on test rows {recall_on_test_rows(result.model, data.X_test[:2_000]):.3f}")
 
