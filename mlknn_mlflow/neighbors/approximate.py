@@ -1,10 +1,5 @@
-"""Search many dense rows approximately: faiss shortlists from nearby cells, float64 decides.
+"""Search many dense rows approximately: faiss shortlists from nearby cells, float64 decides."""
 
-k-means divides the rows into cells. How many cells a query visits, and how long its shortlist is,
-are set by comparing with the exact search on a sample, so there is nothing for users to tune.
-"""
-
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,19 +8,12 @@ import numpy as np
 
 from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.errors import import_extra
-from mlknn_mlflow.neighbors.dense import DenseRows, DenseSearch, as_dense_rows
+from mlknn_mlflow.neighbors.dense import DenseRows, as_dense_rows
 from mlknn_mlflow.neighbors.distances import MANHATTAN, dense_distance
 from mlknn_mlflow.neighbors.graph import Graph, blank_graph, insert_neighbor, without_own
 from mlknn_mlflow.neighbors.sketch import Frame, in_frame
 from mlknn_mlflow.threads import run_in_blocks, thread_count
 
-RECALL_DEPTH = 10
-_WANTED_RECALL = 0.97
-_WANTED_IN_CELLS = 0.98  # the rest is what a shortlist may lose
-_SAMPLE_ROWS = 1_000
-_TRAINING_ROWS_PER_CELL = 50
-_SURPLUSES = (10, 20, 40, 80, 160, 320, 640, 1280)
-_MOST_VISITED_UNCODED = 0.05  # beyond this share of the cells, the exact search is faster
 _BLOCK_ROWS = 2048
 _SECONDS_PER_QUERY = 5e-5
 
@@ -38,7 +26,7 @@ class Cells(NamedTuple):
     centres: np.ndarray  # float32, (cells, features)
     levels: np.ndarray | None  # float32, (features, 16); without them, rows are kept as float32
     probes: int = 1  # cells that a query visits
-    surplus: int = _SURPLUSES[0]  # rows that are shortlisted beyond k
+    surplus: int = 0  # rows that are shortlisted beyond k
     recall: float = 0.0
 
 
@@ -52,7 +40,7 @@ class ApproximateSearch:
         self.cells, self._rows = cells, rows
         self._frame = Frame(kind, cells.origin, cells.scale)
         self._lists = _empty_lists(cells, kind)
-        with _faiss_threads(thread_count()):
+        with faiss_threads(thread_count()):
             for start in range(0, len(rows.sizes), 32 * _BLOCK_ROWS):
                 block = rows.take(slice(start, start + 32 * _BLOCK_ROWS))
                 self._lists.add(in_frame(self._frame, *block))
@@ -83,7 +71,7 @@ class ApproximateSearch:
 
     def nearest_cells(self, queries: Any, count: int) -> np.ndarray:
         points = in_frame(self._frame, *as_dense_rows(queries, self._frame.kind))
-        with _faiss_threads(1):
+        with faiss_threads(1):
             return self._lists.quantizer.search(points, count)[1]
 
     def _search(self, queries: DenseRows, k: int) -> Graph:
@@ -95,7 +83,7 @@ class ApproximateSearch:
 
     def _shortlist(self, points: np.ndarray, k: int, probes: int) -> np.ndarray:
         """At least k rows for each point, then −1."""
-        with _faiss_threads(1) as faiss:
+        with faiss_threads(1) as faiss:
             visit = faiss.SearchParametersIVF(nprobe=probes)
             listed = self._lists.search(points, k + self.cells.surplus, params=visit)[1]
         short = listed[:, k - 1] < 0
@@ -104,69 +92,6 @@ class ApproximateSearch:
         elif short.any():  # so far away that float32 cannot tell the rows apart
             listed[short, :k], listed[short, k:] = np.arange(k), -1
         return listed
-
-
-def learn_approximation(exact: DenseSearch) -> ApproximateSearch | None:
-    """Give the quickest index that finds nearly all neighbours, or None if none would pay."""
-    rows, frame = exact.rows, exact.frame
-    shuffled = np.random.default_rng(0).permutation(len(rows.sizes))
-    tuning, checking = (_Sample.of(exact, own) for own in np.split(shuffled[: 2 * _SAMPLE_ROWS], 2))
-    n_cells = round(2 * math.sqrt(len(shuffled)))
-    points = in_frame(frame, *rows.take(shuffled[-n_cells * _TRAINING_ROWS_PER_CELL :]))
-    search = ApproximateSearch(rows, frame.kind, _train(frame, points, n_cells))
-    search.cells = search.cells._replace(probes=_probes_needed(search, tuning))
-    if not _lengthen_shortlists(search, tuning):
-        # Four bits are too few, as for tight clusters or features on different scales.
-        if search.cells.probes > _MOST_VISITED_UNCODED * n_cells:
-            return None
-        search = ApproximateSearch(rows, frame.kind, search.cells._replace(levels=None))
-        if not _lengthen_shortlists(search, tuning):
-            return None
-    search.cells = search.cells._replace(recall=checking.recall(search))
-    return search
-
-
-class _Sample(NamedTuple):
-    """Some of the rows, with their true neighbours."""
-
-    own: np.ndarray
-    truth: Graph
-
-    @classmethod
-    def of(cls, exact: DenseSearch, own: np.ndarray) -> "_Sample":
-        return cls(own, without_own(exact.query(exact.own_rows(own), RECALL_DEPTH + 1), own))
-
-    def recall(self, search: ApproximateSearch) -> float:
-        """By distance, since of equally near rows one is as good as another."""
-        found = without_own(search.query(search.own_rows(self.own), RECALL_DEPTH + 1), self.own)
-        return float(np.mean(found.distances <= self.truth.distances[:, -1:]))
-
-
-def _train(frame: Frame, points: np.ndarray, n_cells: int) -> Cells:
-    n_features = points.shape[1]
-    with _faiss_threads(thread_count()) as faiss:
-        means = faiss.Kmeans(n_features, n_cells, niter=10, seed=0, min_points_per_centroid=1)
-        means.train(points)
-        coder = faiss.ProductQuantizer(n_features, n_features, 4)
-        coder.train(points)
-        levels = faiss.vector_to_array(coder.centroids).reshape(n_features, 16)
-    return Cells(frame.centre, frame.scale, means.centroids, levels)
-
-
-def _probes_needed(search: ApproximateSearch, sample: _Sample) -> int:
-    by_nearness = search.nearest_cells(search.own_rows(sample.own), len(search.cells.centres))
-    homes = search.nearest_cells(search.own_rows(sample.truth.indices.ravel()), 1)
-    ranks = np.take_along_axis(by_nearness.argsort(axis=1), homes.reshape(len(sample.own), -1), 1)
-    return 1 + int(np.quantile(ranks, _WANTED_IN_CELLS, method="higher"))
-
-
-def _lengthen_shortlists(search: ApproximateSearch, sample: _Sample) -> bool:
-    """Return whether some length reaches the wanted recall."""
-    for surplus in _SURPLUSES:
-        search.cells = search.cells._replace(surplus=surplus)
-        if sample.recall(search) >= _WANTED_RECALL:
-            return True
-    return False
 
 
 def _empty_lists(cells: Cells, kind: int) -> Any:
@@ -197,7 +122,7 @@ def _check(cells: Cells, rows: DenseRows) -> None:
 
 
 @contextmanager
-def _faiss_threads(count: int) -> Iterator[Any]:
+def faiss_threads(count: int) -> Iterator[Any]:
     """OpenMP keeps this setting for each thread."""
     faiss = import_faiss()
     before = faiss.omp_get_max_threads()
