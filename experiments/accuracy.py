@@ -9,7 +9,6 @@ seeds. Our time is all of `tune`; the forest's is one 5-fold cross-validation on
 """
 
 import argparse
-import time
 from itertools import product
 
 import numpy as np
@@ -21,7 +20,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from experiments.scratch import scratch_store
+from experiments.scratch import scratch_store, timed
 from mlknn_mlflow import MLkNNClassifier, load_dataset, tune
 from mlknn_mlflow.data import stratified_folds
 
@@ -41,11 +40,6 @@ def best_threshold(Y, scores):
     precision, recall, thresholds = precision_recall_curve(Y.ravel(), scores.ravel())
     f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-12))[:-1]
     return f1.max(), thresholds[f1.argmax()]
-
-
-def timed(work):
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
 
 
 def ours(data, seed):

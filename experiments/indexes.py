@@ -7,7 +7,6 @@ for free. Its time is for building, and for querying every row at the first effo
 """
 
 import sys
-import time
 from functools import partial
 
 import faiss
@@ -15,7 +14,7 @@ import hnswlib
 import numpy as np
 import usearch.index
 
-from experiments.scratch import dense_table
+from experiments.scratch import dense_table, timed
 from mlknn_mlflow.neighbors import NeighborIndex
 
 QUERIES, SHORTLIST = 2_000, 30
@@ -68,11 +67,6 @@ def candidates(n_rows, width):
     }
     builders = {name: partial(faiss_index, recipe) for name, recipe in recipes.items()}
     return builders | {"hnswlib": hnswlib_index, "usearch": usearch_index}
-
-
-def timed(work, *arguments):
-    started = time.perf_counter()
-    return work(*arguments), time.perf_counter() - started
 
 
 def compare(name, rows):

@@ -1,6 +1,7 @@
-"""What the experiments run in and on: a throw-away MLflow store, and made-up tables."""
+"""What the experiments share: a throw-away MLflow store, a stopwatch, and made-up tables."""
 
 import tempfile
+import time
 from contextlib import chdir, contextmanager
 
 import mlflow
@@ -13,6 +14,11 @@ def scratch_store():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
         yield
+
+
+def timed(work, *arguments):
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started
 
 
 def _labels_of(random, topics, n_topics, n_labels):

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import threading
+import timeit
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,12 @@ def using_threads(count: int) -> Iterator[None]:
         yield
     finally:
         _this_thread.allowance = before
+
+
+def seconds_on_one_thread(work: Callable[[], object]) -> float:
+    """Time the quicker of two calls, since the first may have to compile."""
+    with using_threads(1):
+        return min(timeit.repeat(work, number=1, repeat=2))
 
 
 def run_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,6 +1,5 @@
 """Search many rows of few features: the dense search, with shortlists from a k-d tree."""
 
-import timeit
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from mlknn_mlflow.neighbors.graph import Graph, blank_graph
 from mlknn_mlflow.neighbors.selection import encode_all
 from mlknn_mlflow.neighbors.shortlist import Shortlists
 from mlknn_mlflow.neighbors.sketch import row_weights
-from mlknn_mlflow.threads import run_in_blocks, using_threads
+from mlknn_mlflow.threads import run_in_blocks, seconds_on_one_thread
 
 _MOST_FEATURES = 12
 _FEWEST_ROWS_PER_FEATURE = 10_000
@@ -28,12 +27,9 @@ def with_tree_if_faster(plain: DenseSearch) -> "DenseSearch | TreeSearch":
     if n_features > _MOST_FEATURES or n_rows < _FEWEST_ROWS_PER_FEATURE * n_features:
         return plain
     tree, queries = TreeSearch(plain), plain.rows.values[:: n_rows // _TRIAL_QUERIES]
-
-    def seconds(search: DenseSearch | TreeSearch) -> float:
-        return min(timeit.repeat(lambda: search.query(queries, 10), number=1, repeat=2))
-
-    with using_threads(1):
-        return tree if seconds(tree) < seconds(plain) / 2 else plain  # it meets each pair once
+    with_tree = seconds_on_one_thread(lambda: tree.query(queries, 10))
+    without = seconds_on_one_thread(lambda: plain.query(queries, 10))
+    return tree if with_tree < without / 2 else plain  # its graph meets each pair only once
 
 
 class TreeSearch:

@@ -1,6 +1,5 @@
 """The memory and the time that a search will need, told before it starts."""
 
-import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators.mlknn import MOST_TEACHING_ROWS
 from mlknn_mlflow.estimators.space import Space
 from mlknn_mlflow.neighbors import NeighborIndex
-from mlknn_mlflow.threads import using_threads
+from mlknn_mlflow.threads import seconds_on_one_thread
 from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.runners import FINALISTS
 from mlknn_mlflow.tuning.settings import Settings
@@ -73,8 +72,7 @@ def forecast(profile: Profile, settings: Settings) -> Forecast | None:
         return None
     index = NeighborIndex(rows, settings.choices.get("distance", ["euclidean"])[0])
     some = np.linspace(0, len(data.Y) - 1, _TIMED_ROWS).astype(int)
-    with using_threads(1):
-        took = min(timeit.repeat(lambda: index.leave_one_out(10, some), number=1, repeat=2))
+    took = seconds_on_one_thread(lambda: index.leave_one_out(10, some))
     queries = _queries(len(data.Y), len(data.Y_test), settings.folds, symmetric=not is_sparse)
     return Forecast(len(data.Y), took / len(some) * queries, is_sparse)
 

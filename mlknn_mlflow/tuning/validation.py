@@ -101,13 +101,13 @@ class Validation:
 
     def memos(self, split: int, shares: Sequence[Graphs]) -> list[Memo]:
         """For a split's training rows, and for its held rows."""
-        if shares:
-            sides = zip(*shares, strict=True)
-            return [Memo(graph=Graph(*map(np.vstack, zip(*side, strict=True)))) for side in sides]
-        if split == REFIT or self.is_large(split):
-            self._cache.clear()  # the trials that it served are over
+        if split != REFIT and not self.is_large(split):
+            return [Memo(self._cache, (split, side), self._depth) for side in ("training", "held")]
+        self._cache.clear()  # the trials that it served are over
+        if not shares:
             return [Memo(), Memo()]
-        return [Memo(self._cache, (split, side), self._depth) for side in ("training", "held")]
+        sides = zip(*shares, strict=True)
+        return [Memo(graph=Graph(*map(np.vstack, zip(*side, strict=True)))) for side in sides]
 
     def _rows(self, split: int) -> Split:
         return self.sample if self.sample and split == SAMPLE else self.folds[split]
