@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlknn_mlflow.columns import convert, infer_column
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column
+from mlknn_mlflow.schema import Column, convert, infer_column
 
 NAN = np.nan
 

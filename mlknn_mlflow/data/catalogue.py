@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.columns import convert
 from mlknn_mlflow.data.readers import read_file
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column
+from mlknn_mlflow.schema import Column, convert
 
 NAMES = ("yeast", "scene", "image135", "emotions", "birds", "medical", "enron", "bibtex")
 HOST = "https://raw.githubusercontent.com"

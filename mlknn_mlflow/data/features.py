@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns import convert
 from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.data.leaks import is_named_like_id
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema import Column, Schema, convert
 from mlknn_mlflow.threads import run_parallel
 from mlknn_mlflow.wording import counted, listed
 

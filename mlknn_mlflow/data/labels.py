@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import as_text, refuse_cells
-from mlknn_mlflow.columns.numbers import TRUTH_WORDS, looks_numeric, truth_values
 from mlknn_mlflow.data import limits
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.data.tags import Tags, read_tags, tag_key
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.cells import as_text, refuse_cells
+from mlknn_mlflow.schema.numbers import TRUTH_WORDS, looks_numeric, truth_values
 from mlknn_mlflow.wording import listed
 
 _NEVER_GUESSED = "leaves the label unknown.\nFill in 0 or 1, or remove the row."

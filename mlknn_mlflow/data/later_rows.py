@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import spell
 from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.data.features import read_features
 from mlknn_mlflow.data.labels import labels_like
@@ -19,6 +18,7 @@ from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.table import NO_ROWS, Table, naming
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.wording import listed
 
 Labelled = tuple[Features, np.ndarray, list[str]]

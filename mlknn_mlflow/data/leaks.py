@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import as_text, spread_sample
-from mlknn_mlflow.columns.numbers import is_numeric, looks_numeric, truth_values
 from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.data.tags import read_tags, tag_key
+from mlknn_mlflow.schema.cells import as_text, spread_sample
+from mlknn_mlflow.schema.numbers import is_numeric, looks_numeric, truth_values
 
 _ROW_ID_NAME = re.compile(
     r"(?i:_?id|uuid|guid|idx|index|level_0|row[ _]?(id|no|num|number|names?)"

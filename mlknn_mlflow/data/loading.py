@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns.cells import refuse_cells
-from mlknn_mlflow.columns.conversion import to_categories
 from mlknn_mlflow.data.dataset import Dataset, keep_rows, stack_rows, take_rows
 from mlknn_mlflow.data.duplicates import row_fingerprints
 from mlknn_mlflow.data.features import read_features
@@ -22,6 +20,8 @@ from mlknn_mlflow.data.splits import hold_out
 from mlknn_mlflow.data.suggestions import missing_labels_error
 from mlknn_mlflow.data.table import Table, naming
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import refuse_cells
+from mlknn_mlflow.schema.conversion import to_categories
 from mlknn_mlflow.wording import counted, listed
 
 

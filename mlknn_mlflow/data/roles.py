@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from mlknn_mlflow.columns import convert, infer_column
 from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.data.leaks import LabelCopies, is_row_id, is_unique_code
 from mlknn_mlflow.data.table import Table, is_empty
 from mlknn_mlflow.data.tags import tag_key
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema import Column, Schema, convert, infer_column
 from mlknn_mlflow.wording import counted, listed
 
 _ID = "row ids (copied to predictions)"

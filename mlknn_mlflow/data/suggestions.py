@@ -5,11 +5,11 @@ import shlex
 
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import as_text, spread_sample
-from mlknn_mlflow.columns.numbers import is_numeric, truth_values
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.data.tags import read_tags
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import as_text, spread_sample
+from mlknn_mlflow.schema.numbers import is_numeric, truth_values
 from mlknn_mlflow.wording import listed
 
 _LABEL_LIKE = re.compile(r"label|tag|class|target|genre|topic|categor|^y$", re.IGNORECASE)

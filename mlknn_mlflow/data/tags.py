@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns.cells import QUOTED, SEQUENCES, as_text, spell
+from mlknn_mlflow.schema.cells import QUOTED, SEQUENCES, as_text, spell
 
 _SEPARATORS = "|;,\n"
 _LIST_ITEM = re.compile(rf"(?:np\.str_\()?({QUOTED})\)?|([^,;|\s][^,;|]*)")

@@ -11,9 +11,8 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from mlknn_mlflow.columns import convert, infer_column
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema import Column, Schema, convert, infer_column
 from mlknn_mlflow.wording import listed
 
 Matrix: TypeAlias = Any

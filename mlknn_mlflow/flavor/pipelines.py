@@ -9,12 +9,11 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
-from mlknn_mlflow.columns import infer_column
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.base import Verdict
 from mlknn_mlflow.estimators.inputs import has_names
-from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema import Column, Schema, infer_column
 
 
 class StoredPipeline(Pipeline):

@@ -9,12 +9,11 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from scipy import sparse
 
-from mlknn_mlflow.columns import convert
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.flavor.storage import allows_explain, read_model
-from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema import Column, Schema, convert
 
 MAX_ROWS = 100_000
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mlknn_mlflow.columns.cells import spell
 from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.base import Verdict
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.neighbors.approximate import import_faiss
+from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.tuning.learners import LEARNERS, target_of
 from mlknn_mlflow.tuning.mlknn_space import CLASSIC
 from mlknn_mlflow.tuning.needs import forecast, require_room

@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns.cells import QUOTED
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.mulan import labels_beside
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import QUOTED
 
 _BEFORE_COMMENT = re.compile(rf"(?:{QUOTED}|[^%])*+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

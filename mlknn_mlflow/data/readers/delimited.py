@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlknn_mlflow.columns.numbers import CODE
 from mlknn_mlflow.data.readers.spreadsheet import (
     HEAD_ROWS,
     file_decimal,
@@ -23,6 +22,7 @@ from mlknn_mlflow.data.readers.spreadsheet import (
 )
 from mlknn_mlflow.data.table import NO_ROWS, Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.numbers import CODE
 from mlknn_mlflow.threads import run_parallel
 
 _DELIMITERS = "\t;,|"

@@ -5,7 +5,6 @@ from io import BytesIO
 
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import as_text
 from mlknn_mlflow.data.readers.spreadsheet import (
     HEAD_ROWS,
     file_decimal,
@@ -15,6 +14,7 @@ from mlknn_mlflow.data.readers.spreadsheet import (
 )
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import as_text
 
 
 def read_excel(content: bytes) -> Table:

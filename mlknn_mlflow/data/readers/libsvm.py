@@ -6,10 +6,10 @@ from io import BytesIO
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns.cells import spell
 from mlknn_mlflow.data import limits
 from mlknn_mlflow.data.table import NO_ROWS, Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import spell
 
 _COUNTS = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")
 _FIRST_ROW = re.compile(

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.columns.cells import SEQUENCES
 from mlknn_mlflow.data import limits
 from mlknn_mlflow.data.table import Table, column_names, numbered, positional_names
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import SEQUENCES
 
 
 def frame_table(frame: pd.DataFrame, first_row: int = 1) -> Table:

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, as_text, place
-from mlknn_mlflow.columns.numbers import decimal_mark, looks_numeric
 from mlknn_mlflow.data.table import NO_ROWS, Table, column_names, is_empty, positional_names
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, place
+from mlknn_mlflow.schema.numbers import decimal_mark, looks_numeric
 
 HEAD_ROWS = 100
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")

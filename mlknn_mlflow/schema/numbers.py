@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
-from mlknn_mlflow.schema import Column
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
+from mlknn_mlflow.schema.columns import Column
 
 # Spreadsheets save booleans in the language of their menus.
 TRUTH_WORDS = {

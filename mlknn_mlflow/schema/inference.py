@@ -4,9 +4,9 @@ from statistics import mode
 
 import pandas as pd
 
-from mlknn_mlflow.columns import dates, numbers, vectors
-from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, as_text, spread_sample
-from mlknn_mlflow.schema import Column, Kind
+from mlknn_mlflow.schema import dates, numbers, vectors
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, spread_sample
+from mlknn_mlflow.schema.columns import Column, Kind
 
 _KIND_OF_DTYPE: dict[str, Kind] = {
     "b": "boolean",

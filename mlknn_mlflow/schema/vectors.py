@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, refuse_cells
-from mlknn_mlflow.schema import Column
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, refuse_cells
+from mlknn_mlflow.schema.columns import Column
 
 _PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import as_text
-from mlknn_mlflow.columns.dates import to_dates
-from mlknn_mlflow.columns.numbers import to_booleans, to_numbers
-from mlknn_mlflow.columns.vectors import to_vectors
-from mlknn_mlflow.schema import Column, Kind
+from mlknn_mlflow.schema.cells import as_text
+from mlknn_mlflow.schema.columns import Column, Kind
+from mlknn_mlflow.schema.dates import to_dates
+from mlknn_mlflow.schema.numbers import to_booleans, to_numbers
+from mlknn_mlflow.schema.vectors import to_vectors
 
 
 def to_categories(values: pd.Series) -> pd.Series:

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from mlknn_mlflow.columns.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
-from mlknn_mlflow.schema import Column
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
+from mlknn_mlflow.schema.columns import Column
 
 ISO = "ISO8601"
 _UNIT = "datetime64[us]"
