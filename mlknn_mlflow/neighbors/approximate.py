@@ -110,13 +110,15 @@ def _empty_lists(cells: Cells, kind: int) -> Any:
 
 
 def _check(cells: Cells, rows: DenseRows) -> None:
-    """faiss takes these sizes on trust, and a stored model may be damaged."""
+    """faiss takes all this on trust, and a stored model may be damaged."""
     width = rows.values.shape[1]
     if not (
         cells.origin.shape == cells.centres.shape[1:] == (width,)
         and (cells.levels is None or cells.levels.shape == (width, 16))
         and 1 <= cells.probes <= len(cells.centres)
         and 0 <= cells.surplus <= len(rows.sizes)
+        and all(np.isfinite(part).all() for part in cells if part is not None)
+        and cells.scale > 0
     ):
         raise ValueError("its index and its rows do not fit each other")
 

@@ -28,7 +28,7 @@ Method = DenseSearch | TreeSearch | InvertedSearch | ApproximateSearch
 class NeighborIndex:
     """Nearest neighbours among fixed rows: exact, or with `search="approximate"` nearly so.
 
-    Rows and queries are finite, and either may be dense or sparse: the method depends on the
+    Rows and queries must be finite, and either may be dense or sparse: the method depends on the
     rows' content, not on their container. The index keeps its own copy of them, and may be
     queried from several threads at once. Given another's `approximation`, it answers as that does.
 
@@ -45,7 +45,7 @@ class NeighborIndex:
     ) -> None:
         check_choice("distance", distance, DISTANCES)
         check_choice("search", search, SEARCHES)
-        rows, kind = _as_matrix(rows), DISTANCES[distance]
+        rows, kind = _as_matrix(rows, "rows"), DISTANCES[distance]
         self._n_rows, self._n_features = rows.shape
         if 0 in rows.shape:
             raise InputError(f"The search needs a row and a feature, but got shape {rows.shape}.")
@@ -67,7 +67,7 @@ class NeighborIndex:
 
     def query(self, queries: Any, k: int) -> Graph:
         """Return the k nearest rows of each query."""
-        queries = _as_matrix(queries)
+        queries = _as_matrix(queries, "queries")
         if queries.shape[1] != self._n_features:
             raise InputError(
                 f"The queries have {queries.shape[1]} features, the rows {self._n_features}."
@@ -99,7 +99,7 @@ def _fastest_method(rows: Any, kind: int, search: str) -> Method:
     return with_tree_if_faster(exact)
 
 
-def _as_matrix(matrix: Any) -> Any:
+def _as_matrix(matrix: Any, name: str) -> Any:
     """Return an array, or a CSR matrix with sorted indices and no duplicates."""
     if not sparse.issparse(matrix):
         matrix = np.asarray(matrix)
@@ -108,7 +108,23 @@ def _as_matrix(matrix: Any) -> Any:
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix, copy=True)
         matrix.sum_duplicates()
+    if not np.can_cast(matrix.dtype, np.float64):
+        matrix = matrix.astype(np.float64)
+    _check_finite(matrix, name)
     return matrix
+
+
+def _check_finite(matrix: Any, name: str) -> None:
+    """A NaN distance ranks nowhere, so it would leave places in the graph that name no row."""
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    if np.isfinite(values).all():
+        return
+    cells = sparse.coo_array(matrix, dtype=np.float64)
+    first = np.isfinite(cells.data).argmin()
+    raise InputError(
+        f"The {name} must be finite, but hold {cells.data[first]} at "
+        f"[{cells.row[first]}, {cells.col[first]}]. Fill or drop such cells."
+    )
 
 
 def _check_k(k: int, available: int) -> None:

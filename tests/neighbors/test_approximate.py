@@ -71,7 +71,7 @@ def test_few_or_sparse_rows_are_searched_exactly(rows):
 
 
 @settings(max_examples=20)
-@given(k=st.integers(1, ROWS), scale=st.sampled_from([0, 1e-300, 1, 1e3, 1e30, 1e150]))
+@given(k=st.integers(1, ROWS), scale=st.sampled_from([0, 1e-300, 1, 1e3, 1e30, 1e150, 1e307]))
 def test_any_query_gets_k_different_rows(index, k, scale):
     indices = index.query(make("clusters", 2) * scale, k).indices
     assert [len(set(row)) for row in indices.tolist()] == [k, k]
@@ -99,7 +99,14 @@ def test_threads_batches_and_copies_change_nothing(index, monkeypatch):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"probes": 0}, {"surplus": -5}, {"centres": np.zeros((4, 2))}, {"levels": np.ones(3)}],
+    [
+        {"probes": 0},
+        {"surplus": -5},
+        {"centres": np.zeros((4, 2))},
+        {"levels": np.ones(3)},
+        {"origin": np.full(23, np.nan)},
+        {"scale": 0.0},
+    ],
 )
 def test_a_damaged_index_is_refused(index, damage):
     with pytest.raises(ValueError, match="do not fit"):

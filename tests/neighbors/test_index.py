@@ -178,6 +178,37 @@ def test_overflowing_distances_still_name_real_rows(name, distance):
 
 
 @each_distance
+@given(data=st.data())
+def test_any_finite_rows_get_k_different_rows(distance, data):
+    sizes = [0, 5e-324, 1e-160, 1, 1.2e154, 1e200, np.finfo(float).max]
+    values = st.sampled_from(sizes + [-size for size in sizes])
+    n_rows, n_features = data.draw(st.integers(2, 70)), data.draw(st.integers(1, 5))
+    cells = data.draw(arrays(float, (n_rows + 3, n_features), elements=values))
+    k = data.draw(st.sampled_from([1, n_rows // 2, n_rows - 1]))
+    padded = np.pad(cells, [(0, 0), (0, 10 * n_features)])
+    for index, queries in (
+        (NeighborIndex(cells[3:], distance), cells[:3]),
+        (NeighborIndex(padded[3:], distance), padded[:3]),
+        (TreeSearch(DenseSearch(cells[3:], DISTANCES[distance])), cells[:3]),
+    ):
+        for distances, indices in (index.leave_one_out(k), index.query(queries, k)):
+            assert (distances >= 0).all()
+            assert 0 <= indices.min() <= indices.max() < n_rows
+            assert np.diff(np.sort(indices)).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, lambda rows: rows.astype(object)])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_cells_that_are_not_finite_are_refused(form, value):
+    faulty = np.eye(3)
+    faulty[2, 1] = value
+    with pytest.raises(InputError, match=rf"rows must be finite, but hold {value} at \[2, 1\]"):
+        NeighborIndex(form(faulty), "euclidean")
+    with pytest.raises(InputError, match="queries must be finite"):
+        NeighborIndex(np.eye(3), "euclidean").query(form(faulty), 1)
+
+
+@each_distance
 @pytest.mark.parametrize("name", ["three features", "gaussian", "duplicates", "weighted words"])
 def test_threads_and_batches_change_nothing(name, distance, monkeypatch):
     rows = make(name, 700)
