@@ -28,6 +28,8 @@ class Cut(NamedTuple):
     def fit(cls, scores: np.ndarray, Y: np.ndarray, objective: str) -> "Cut":
         """Choose what does best on the objective; on micro-F1 if no cut changes the objective."""
         metric = METRICS["micro_f1" if METRICS[objective].reads == "scores" else objective]
+        if np.isnan(scores).any():  # it would pass the clip, and become an index
+            raise ValueError("The scores hold NaN, so no cut can be learned from them.")
         # A score's level is the number of candidate cuts below it.
         levels = np.ceil(scores * _STEPS - 0.5).clip(0, _STEPS).astype(np.intp)
         relevant = Y.astype(bool)

@@ -22,6 +22,8 @@ class Postprocessor(NamedTuple):
 
 
 def _whole(votes: np.ndarray, k: int) -> np.ndarray:
+    if np.isnan(votes).any():  # it would pass the clip, and become an index
+        raise ValueError("The votes hold NaN.")
     return np.rint(votes).clip(0, k).astype(np.intp)
 
 

@@ -25,6 +25,8 @@ VOTE_WEIGHTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 
 def count_votes(graph: Graph, labels: sparse.csr_matrix, k: int, weighting: str) -> np.ndarray:
     """Sum the labels of each row's first k neighbours; shape (n_rows, n_labels)."""
+    if graph.indices[:, :k].max(initial=0) >= labels.shape[0]:  # the kernel checks no bounds
+        raise ValueError("A neighbour is not among the training rows.")
     weights = VOTE_WEIGHTS[weighting](graph.distances, k)
     votes = np.zeros((len(weights), labels.shape[1]))
     _add_votes(graph.indices, weights, labels.indptr, labels.indices, votes)
