@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from mlknn_mlflow.estimators.inputs import NUMERIC_KINDS, Matrix, Table
+from mlknn_mlflow.estimators.magnitudes import no_data_as_gaps, with_values
 from mlknn_mlflow.schema import Column, Schema
 
 SPARSE_BELOW = 0.2
@@ -20,6 +21,7 @@ _MAX_TERMS = 100_000
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: by character
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?|[^\w\s.,]")
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
+_NANOSECONDS_PER_DAY = 86_400e9
 
 
 class Encoded(NamedTuple):
@@ -37,16 +39,12 @@ def inverse_frequency(counts: sparse.csr_matrix) -> np.ndarray:
     return np.log((1 + counts.shape[0]) / (1 + rows_with)) + 1
 
 
-def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
-    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
     """Damp repeats, stress rare columns, and bring each row to unit length."""
     values = np.sign(counts.data) * np.log1p(np.abs(counts.data)) * idf[counts.indices]
     row_of = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     lengths = np.sqrt(np.bincount(row_of, values**2))
-    return with_values(counts, values / np.maximum(lengths, 1e-300)[row_of])
+    return with_values(counts, values / np.where(lengths > 0, lengths, 1)[row_of])
 
 
 def _terms(text: str) -> list[str]:
@@ -86,7 +84,10 @@ def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
 
 def _encode_dates(values: pd.Series) -> np.ndarray:
     """The day, and its place in the day, the week and the year."""
-    days = ((values - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(np.float64)[:, None]
+    since_1970 = values.to_numpy("datetime64[us]") - np.datetime64(0, "us")
+    # As floats, since whole nanoseconds end in 2262. Stored models rounded in this unit.
+    nanoseconds = since_1970 / np.timedelta64(1, "us") * 1000
+    days = nanoseconds[:, None] / _NANOSECONDS_PER_DAY
     angles = 2 * np.pi * (days % _CYCLES_IN_DAYS) / _CYCLES_IN_DAYS
     return np.hstack([days, np.sin(angles), np.cos(angles)]).round(9)
 
@@ -145,6 +146,7 @@ class Encoder:
         numbers, is_count, counts = table.numbers, self.state["is_count"], None
         if is_count.any():
             counts = sparse.csr_matrix(numbers if is_count.all() else numbers[:, is_count])
+            counts.data = no_data_as_gaps(counts.data)
             numbers = numbers[:, ~is_count]
         blocks = [
             encode(values) for encode, values in zip(self._encoders, table.others, strict=True)
@@ -153,7 +155,9 @@ class Encoder:
         measures += [block for block in blocks if not sparse.issparse(block)]
         tokens = [block for block in blocks if sparse.issparse(block)]
         return Encoded(
-            np.hstack(measures), counts, sparse.hstack(tokens, format="csr") if tokens else None
+            no_data_as_gaps(np.hstack(measures)),
+            counts,
+            sparse.hstack(tokens, format="csr") if tokens else None,
         )
 
     def _fill(self, encoded: Encoded) -> Encoded:

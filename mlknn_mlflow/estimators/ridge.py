@@ -22,6 +22,8 @@ MAX_KERNEL_ROWS = 10_000
 _KERNEL_PENALTY = 0.3
 _LINEAR_PENALTY = 3.0  # times the rows' total variance, so that units do not matter
 _PARTS = 5
+_LARGEST_SCORE = 1e6  # a line has no bound, and the post-processors square its scores in float32
+_RESOLUTION = 1e-12  # sparse rows are not centred, so differences below this share are rounding
 
 
 class Ridge(NamedTuple):
@@ -43,7 +45,8 @@ def _fit_kernel(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
             "Use ridge='linear'."
         )
     distances = ManhattanTable(rows).distances(rows)
-    width = np.array(distances.mean() or 1.0)
+    noise = _RESOLUTION * abs(rows).sum() if sparse.issparse(rows) else 0.0
+    width = np.array(max(distances.mean(), noise) or 1.0)
     kernel = _similarity(distances, width)
     kernel[np.diag_indices(len(Y))] += _KERNEL_PENALTY
     root = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True)[0]
@@ -91,7 +94,8 @@ def _solve_linear(rows: Matrix, Y: np.ndarray) -> Fitted:
         offset = np.zeros_like(centre)
         squares = np.einsum("ij,ij->j", rows, rows)
     squares = squares.clip(0)
-    penalty = _LINEAR_PENALTY * squares.sum() / len(Y) or 1.0
+    noise = _RESOLUTION * offset @ offset
+    penalty = max(_LINEAR_PENALTY * squares.sum() / len(Y), noise) or 1.0
     mean = Y.mean(axis=0)
     weights = conjugate_gradients(
         lambda trial: rows.T @ (rows @ trial - offset @ trial) + penalty * trial,
@@ -108,7 +112,14 @@ class _LinearScorer:
         self._fitted = fitted
 
     def __call__(self, queries: Matrix) -> np.ndarray:
-        return queries @ self._fitted["weights"] + self._fitted["intercept"]
+        weights = self._fitted["weights"]
+        scores = queries @ weights
+        if not sparse.issparse(queries):
+            # Where huge terms cancel, the order of the sum decides, and BLAS's varies by batch.
+            is_far = np.abs(queries) @ np.abs(weights).max(axis=1) > _LARGEST_SCORE
+            if is_far.any():
+                scores[is_far] = sparse.csr_matrix(queries[is_far]) @ weights
+        return (scores + self._fitted["intercept"]).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
 
 
 RIDGES: dict[str, Ridge] = {

@@ -7,14 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
-from mlknn_mlflow.estimators.encoding import (
-    SPARSE_BELOW,
-    Encoded,
-    inverse_frequency,
-    tf_idf,
-    with_values,
-)
+from mlknn_mlflow.estimators.encoding import SPARSE_BELOW, Encoded, inverse_frequency, tf_idf
 from mlknn_mlflow.estimators.inputs import Matrix
+from mlknn_mlflow.estimators.magnitudes import saturate, with_values
 
 _QUANTILES = 65
 
@@ -64,11 +59,14 @@ def _largest(counts: sparse.csr_matrix) -> np.ndarray:
     return np.where(largest > 0, largest, 1)
 
 
+def _to_unit_range(counts: sparse.csr_matrix, largest: np.ndarray) -> sparse.csr_matrix:
+    with np.errstate(over="ignore"):  # a huge count in a column of tiny ones saturates afterwards
+        return with_values(counts, counts.data / largest[counts.indices])
+
+
 _AS_IS = _Scaler(lambda block: np.empty(0), lambda block, _: block)
 _STANDARD = _Scaler(_mean_and_spread, lambda measures, fit: (measures - fit[0]) / fit[1])
-_UNIT_RANGE = _Scaler(
-    _largest, lambda counts, largest: with_values(counts, counts.data / largest[counts.indices])
-)
+_UNIT_RANGE = _Scaler(_largest, _to_unit_range)
 
 SCALINGS: dict[str, tuple[_Scaler, _Scaler]] = {
     "none": (_AS_IS, _AS_IS),
@@ -136,14 +134,14 @@ class Space(NamedTuple):
             blocks.append(for_counts.apply(encoded.counts, self.counts))
         if encoded.tokens is not None:
             blocks.append(encoded.tokens)
-        return self._weigh(_side_by_side(blocks, self.is_sparse))
+        return self._weigh(saturate(_side_by_side(blocks, self.is_sparse)))
 
     def _weigh(self, rows: Any) -> Matrix:
         if self.weights is None:
             return rows
         if self.is_sparse:
-            return with_values(rows, rows.data * self.weights[rows.indices])
-        return rows * self.weights
+            return saturate(with_values(rows, rows.data * self.weights[rows.indices]))
+        return saturate(rows * self.weights)
 
 
 def _side_by_side(blocks: list[Any], is_sparse: bool) -> Matrix:

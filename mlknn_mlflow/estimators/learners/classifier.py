@@ -12,7 +12,10 @@ from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.learners.binary import BASES, KERNELS
 from mlknn_mlflow.estimators.learners.methods import METHODS
 from mlknn_mlflow.estimators.learners.quiet import quietly
+from mlknn_mlflow.estimators.magnitudes import saturate
 from mlknn_mlflow.estimators.memo import Memo
+
+_LARGEST = 1e30  # scikit-learn's trees work in float32, and liblinear may never end beyond it
 
 
 class LearnerClassifier(MultiLabelClassifier):
@@ -70,11 +73,12 @@ class LearnerClassifier(MultiLabelClassifier):
             raise InputError(
                 f"{self.learner} takes two classes, not {Y.shape[1]}. Use one_vs_rest."
             )
+        rows = saturate(rows, _LARGEST)
         self._fitted = self._fit_rows(rows, Y)
         return LeftOut(self._cross_fit(rows, Y), Y) if self.cut_for else None
 
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
-        return self._score_rows(self._fitted, rows)
+        return self._score_rows(self._fitted, saturate(rows, _LARGEST))
 
     def _fit_rows(self, rows: Matrix, Y: np.ndarray) -> dict[str, Any]:
         """A label that no row has, or that all have, needs no model."""

@@ -1,0 +1,44 @@
+"""The range of a feature's values, within which no later stage overflows."""
+
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.compiling import kernel
+from mlknn_mlflow.estimators.inputs import Matrix
+
+LARGEST = 1e100
+"""A square or a quotient of values from 1 / LARGEST to LARGEST leaves 1e100 of room for sums."""
+
+_FLOAT32_LIMIT = (3.4e38, 3.403e38)  # to however many digits it was written
+
+
+def no_data_as_gaps(values: np.ndarray) -> np.ndarray:
+    """Raster and instrument files mark a missing value by the largest float64 or float32."""
+    if not _count_outside(values.ravel("K"), 0.0, _FLOAT32_LIMIT[0]):
+        return values
+    sizes = np.abs(values)
+    is_float32_limit = (sizes >= _FLOAT32_LIMIT[0]) & (sizes <= _FLOAT32_LIMIT[1])
+    return np.where(is_float32_limit | (sizes > LARGEST), np.nan, values)
+
+
+def saturate(rows: Matrix, largest: float = LARGEST) -> Matrix:
+    """Clip to ±`largest`, and take what is below 1 / `largest` as zero. Copies only if it must."""
+    values = rows.data if sparse.issparse(rows) else rows
+    if not _count_outside(values.ravel("K"), 1 / largest, largest):
+        return rows
+    values = np.where(np.abs(values) < 1 / largest, 0.0, values.clip(-largest, largest))
+    return with_values(rows, values) if sparse.issparse(rows) else values
+
+
+def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
+    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+@kernel
+def _count_outside(values: np.ndarray, smallest: float, too_large: float) -> int:
+    """Zeros and gaps never count. NumPy would take several passes and a copy."""
+    count = 0
+    for position in range(len(values)):
+        size = abs(values[position])
+        count += (size >= too_large) | ((size > 0) & (size < smallest))
+    return count
