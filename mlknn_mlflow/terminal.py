@@ -1,9 +1,12 @@
 """What the command line shows."""
 
+import codecs
+import io
 import math
 import os
 import re
 import shlex
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
@@ -23,6 +26,25 @@ if TYPE_CHECKING:
 _BEST_TRIALS = 5
 _LABELS_SHOWN = 15
 _BAR_WIDTH = 24
+_ASCII_SIGNS = {"█": "#", "–": "-", "−": "-", "±": "+/-", "×": "x", "…": "~"}
+_STAND_IN = "mlknn_stand_in"
+
+
+def _stand_in(error: Any) -> tuple[str | bytes, int]:
+    """What to write for a character that the output's encoding lacks."""
+    character = error.object[error.start]
+    if "\udc80" <= character <= "\udcff":  # a byte of a file's name, which Python could not decode
+        return character.encode("ascii", "surrogateescape"), error.start + 1
+    return _ASCII_SIGNS.get(character, ascii(character)[1:-1]), error.start + 1
+
+
+codecs.register_error(_STAND_IN, _stand_in)
+
+
+def tolerate_any_encoding() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=_STAND_IN)
 
 
 def _console() -> Console:
@@ -36,11 +58,15 @@ def _say(*lines: str, style: str | None = None) -> None:
 
 
 def _printable(text: str) -> str:
+    """With its stand-ins already in place, so that a table's columns line up."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    text = text.encode(encoding, _STAND_IN).decode(encoding, "surrogateescape")
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def _table(*headers: str) -> Table:
-    return Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
+    shown = map(_printable, headers)
+    return Table(*shown, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
 
 
 def _number(value: float) -> str:
