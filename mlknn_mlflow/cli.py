@@ -1,15 +1,16 @@
 """The `mlknn` command. Heavy libraries are imported inside the commands, to keep --help quick."""
 
 import json
+import logging
 import math
 import os
 import shlex
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -113,6 +114,7 @@ def tune(
     else:
         terminal.show_result(result)
     if timeout:
+        sys.stdout.flush()
         _exit_now(0)
 
 
@@ -120,24 +122,27 @@ def tune(
 def predict(
     model_uri: ModelUri,
     file: Annotated[str, typer.Argument(help="Rows with the columns that the model was tuned on.")],
-    output: Annotated[Path | None, _option("The CSV to write. Default: standard output.")] = None,
+    output: Annotated[
+        Path | None, _option("A .csv, .tsv, .jsonl or .parquet file. Default: standard output.")
+    ] = None,
     top_k: Annotated[int | None, _option("Give each row its best labels, this many.")] = None,
     threshold: Annotated[float | None, _option("Give the labels likelier than this.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the nearest rows.")] = False,
 ) -> None:
     """Label each row of a file."""
-    from mlknn_mlflow.data import read_rows, write_csv
-    from mlknn_mlflow.flavor.answers import answer
+    from mlknn_mlflow.data import choose_output, read_rows
+    from mlknn_mlflow.flavor.answers import Answers, answer
     from mlknn_mlflow.threads import one_ahead
 
-    if output and output.exists() and Path(file).exists() and output.samefile(file):
-        raise InputError(f"--output would replace the input, {file}. Choose another file.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
+    destination = choose_output(output, Path(file))
+    as_columns = Answers.as_arrow if destination.format.holds_lists else Answers.as_text
     model = _load(model_uri)
     parts = (
-        ids.assign(**answer(model, X, top_k, threshold, explain).as_text())
+        (ids, as_columns(answer(model, X, top_k, threshold, explain)))
         for X, ids in one_ahead(read_rows(file, model.schema_))
     )
-    write_csv(one_ahead(parts), output)
+    destination.write(one_ahead(parts))
 
 
 @app.command()
@@ -198,14 +203,30 @@ def _start(
 
 
 def main() -> None:
+    from mlknn_mlflow import terminal
+
+    terminal.tolerate_any_encoding()
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    # MLflow logs a database's error with a traceback, and then raises it.
+    logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
     try:
-        app(prog_name="mlknn")
+        try:
+            app(prog_name="mlknn")
+        except SystemExit:
+            print(end="", flush=True)  # a failure during Python's own exit cannot be caught
+            raise
+    except BrokenPipeError:  # as in `mlknn ... | head`
+        _exit_now(1)
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _exit_now(2, f"Error: {error}")
+    except OSError as error:
+        _exit_now(
+            2,
+            f"Error: Cannot use {error.filename or 'the output'} ({error.strerror or error}).\n"
+            "Check that it exists, may be written to, and has room.",
+        )
 
 
 @contextmanager
@@ -217,17 +238,29 @@ def _resumable(data: str, scheduler: str | None) -> Iterator[None]:
         yield
     except (KeyboardInterrupt, InputError, ClusterError) as error:
         stopped = isinstance(error, KeyboardInterrupt)
-        print("Stopped." if stopped else f"Error: {error}", file=sys.stderr)
-        for note in getattr(error, "__notes__", ()):
-            command = f"mlknn tune {shlex.quote(data)} --resume {note.removeprefix(RESUME_NOTE)}"
+        lines = ["Stopped." if stopped else f"Error: {error}"]
+        if run_id := _run_to_resume(error):
+            command = f"mlknn tune {shlex.quote(data)} --resume {run_id}"
             command += f" --scheduler {shlex.quote(scheduler)}" if scheduler else ""
-            print(f"The finished trials are kept. To go on:\n  {command}", file=sys.stderr)
-        _exit_now(130 if stopped else 2)
+            lines += ["The finished trials are kept. To go on:", f"  {command}"]
+        _exit_now(130 if stopped else 2, *lines)
 
 
-def _exit_now(status: int) -> None:
-    """A normal exit would wait for the threads of an abandoned trial."""
-    sys.stdout.flush()
+def _run_to_resume(error: BaseException | None) -> str | None:
+    """The note may be on an earlier error: a full store also fails to end the run."""
+    if error is None:
+        return None
+    for note in getattr(error, "__notes__", ()):
+        if note.startswith(RESUME_NOTE):
+            return note.removeprefix(RESUME_NOTE)
+    return _run_to_resume(error.__context__)
+
+
+def _exit_now(status: int, *lines: str) -> NoReturn:
+    """A normal exit would wait for an abandoned trial's threads, and repeat a failed write."""
+    with suppress(OSError):
+        for line in lines:
+            print(line, file=sys.stderr, flush=True)
     os._exit(status)
 
 
@@ -235,9 +268,9 @@ def _load(model_uri: str) -> Any:
     from mlknn_mlflow.flavor import load_model
     from mlknn_mlflow.tracking import store
 
-    if model_uri.startswith(("models:", "runs:")):
-        store.require_reachable()
     with store.plain_errors(), store.limited_patience():
+        if model_uri.startswith(("models:", "runs:")):
+            store.require_readable()
         return load_model(model_uri)
 
 

@@ -86,7 +86,7 @@ def test_mlflow_run_from_another_folder_with_a_space_in_the_path(store):
         (["tune", "t.csv", "--labels", "tags", "--objective", "f1"], "micro_f1"),
         (["predict", "models:/nothing@champion", "t.csv"], "nothing"),
         (["evaluate", "no-folder", "t.csv"], "no-folder"),
-        (["predict", ".", "t.csv", "--output", "t.csv"], "would replace"),
+        (["predict", ".", "t.csv", "--output", "mlflow.db"], "not an earlier output"),
     ],
 )
 def test_a_mistake_exits_with_2_and_a_few_lines(store, arguments, message):

@@ -5,10 +5,11 @@ from mlknn_mlflow.data.later_rows import load_labelled, read_rows
 from mlknn_mlflow.data.loading import load_dataset, load_whole
 from mlknn_mlflow.data.splits import stratified_folds
 from mlknn_mlflow.data.statistics import describe
-from mlknn_mlflow.data.writing import write_csv
+from mlknn_mlflow.data.writing import choose_output
 
 __all__ = [
     "Dataset",
+    "choose_output",
     "describe",
     "load_dataset",
     "load_labelled",
@@ -16,5 +17,4 @@ __all__ = [
     "read_rows",
     "stratified_folds",
     "take_rows",
-    "write_csv",
 ]

@@ -1,35 +1,106 @@
-"""CSV that is safe to open in a spreadsheet, and never half written."""
+"""The output of `predict`: never half written, and never in place of another file."""
 
+import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 from uuid import uuid4
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mlknn_mlflow.errors import InputError
 
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
+_STANDARD_OUTPUT = 1
+
+Part = tuple[pd.DataFrame, Mapping[str, Any]]
+"""Some rows' id columns, and the columns of their answers."""
 
 
-def write_csv(parts: Iterable[pd.DataFrame], path: str | os.PathLike[str] | None) -> None:
-    """Write the parts of one table as UTF-8 CSV to a file, or to standard output for None."""
-    texts = (_as_text(frame, place == 0).encode() for place, frame in enumerate(parts))
+class Format(NamedTuple):
+    write: Callable[[Iterable[Part], IO[bytes]], None]
+    read_header: Callable[[IO[bytes]], Iterable[str]]
+    holds_lists: bool
+
+
+class Output(NamedTuple):
+    path: Path | None
+    """None for standard output."""
+    format: Format
+
+    def write(self, parts: Iterable[Part]) -> None:
+        with _plain_errors(self.path), _opened(self.path) as file:
+            self.format.write(map(_with_distinct_names, parts), file)
+            file.flush()
+
+
+def choose_output(path: Path | None, input_path: Path) -> Output:
+    """Refuse a path that cannot be written, or that holds anything but earlier predictions."""
     if path is None:
-        sys.stdout.buffer.writelines(texts)
-        return
-    try:
-        _replace(Path(path).expanduser(), texts)
-    except OSError as error:
-        raise InputError(f"Cannot write {path} ({error.strerror}). Choose another path.") from None
+        return Output(None, _CSV)
+    # Unlike pathlib's, this function accepts a name such as ~draft.csv.
+    path, input_path = (Path(os.path.expanduser(each)) for each in (path, input_path))  # noqa: PTH111
+    with _plain_errors(path):
+        if path.is_file() and input_path.exists() and path.samefile(input_path):
+            raise InputError(f"--output would replace the input, {path}. Choose another file.")
+        if path.is_dir():
+            raise InputError(f"--output {path} is a folder. Give a file, such as {path}/out.csv.")
+        format = _FORMATS.get(path.suffix.lower())
+        if path.exists() and os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT)):
+            return Output(None, format or _CSV)  # the shell may have opened a file to append to
+        if _is_stream(path):
+            return Output(path, format or _CSV)
+        if path.exists() and not _is_replaceable(path, format):
+            raise InputError(
+                f"--output would replace {path}, which is not an earlier output of predict.\n"
+                "Choose another file, or remove this one first."
+            )
+        if format is None:
+            raise InputError(
+                f"--output {path}: predict does not write {path.suffix} files.\n"
+                f"Choose one of these endings: {', '.join(filter(None, _FORMATS))}."
+            )
+        TemporaryFile(dir=_target(path).parent).close()
+    return Output(path, format)
 
 
-def _as_text(frame: pd.DataFrame, with_header: bool) -> str:
-    header = with_header and _defused(frame.columns.to_series()).tolist()
-    return frame.apply(_defused).to_csv(index=False, header=header, lineterminator="\n")
+def _is_replaceable(path: Path, format: Format | None) -> bool:
+    if path.is_file() and not path.stat().st_size:
+        return True
+    with path.open("r+b") as file:  # so that a write-protected file is refused
+        try:
+            names = list(format.read_header(file)) if format else []
+        except (ValueError, OSError):
+            return False
+    return names[-2:] == ["labels", "scores"] or names[-3:] == ["labels", "scores", "neighbors"]
+
+
+def _with_distinct_names(part: Part) -> Part:
+    ids, answers = part
+    for name in answers:
+        distinct = name
+        while distinct in ids:
+            distinct = f"input_{distinct}"
+        ids = ids.rename(columns={name: distinct})
+    return ids, answers
+
+
+def _write_delimited(parts: Iterable[Part], file: IO[bytes], separator: str) -> None:
+    for place, (ids, answers) in enumerate(parts):
+        frame = ids.assign(**answers)
+        header = place == 0 and _defused(frame.columns.to_series()).tolist()
+        frame = frame.apply(_defused)
+        text = frame.to_csv(sep=separator, index=False, header=header, lineterminator="\n")
+        file.write(text.encode())
 
 
 def _defused(values: pd.Series) -> pd.Series:
@@ -43,20 +114,93 @@ def _defused(values: pd.Series) -> pd.Series:
     return text.mask(risky & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
 
 
-def _replace(path: Path, content: Iterable[bytes]) -> None:
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        with path.open("wb") as file:
-            file.writelines(content)
-        return
-    path = path.resolve()
+def _write_json_lines(parts: Iterable[Part], file: IO[bytes]) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    for table in map(_as_arrow, parts):
+        file.write("".join(f"{encode(row)}\n" for row in table.to_pylist()).encode())
+
+
+def _write_parquet(parts: Iterable[Part], file: IO[bytes]) -> None:
+    tables = map(_as_arrow, parts)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def _as_arrow(part: Part) -> pa.Table:
+    ids, answers = part
+    return pa.table({**{name: pa.array(ids[name], pa.string()) for name in ids}, **answers})
+
+
+def _delimited(separator: str) -> Format:
+    return Format(
+        partial(_write_delimited, separator=separator),
+        lambda file: pd.read_csv(file, sep=separator, nrows=0).columns,
+        holds_lists=False,
+    )
+
+
+def _json_keys(file: IO[bytes]) -> Iterable[str]:
+    row = json.loads(file.readline())
+    return row if isinstance(row, dict) else ()
+
+
+_CSV = _delimited(",")
+_JSON_LINES = Format(_write_json_lines, _json_keys, holds_lists=True)
+_PARQUET = Format(_write_parquet, lambda file: pq.read_schema(file).names, holds_lists=True)
+_FORMATS = {
+    "": _CSV,
+    ".csv": _CSV,
+    ".tsv": _delimited("\t"),
+    ".jsonl": _JSON_LINES,
+    ".ndjson": _JSON_LINES,
+    ".parquet": _PARQUET,
+    ".pq": _PARQUET,
+}
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device()
+
+
+def _target(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[IO[bytes]]:
+    if path is None:
+        yield sys.stdout.buffer
+    else:
+        with path.open("wb") if _is_stream(path) else _replacing(_target(path)) as file:
+            yield file
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
     draft = path.with_name(f".{uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.writelines(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _plain_errors(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # the reader has seen enough
+        raise
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path or 'standard output'} ({error.strerror or error}).\n"
+            "Choose a place that exists, may be written to, and has room."
+        ) from None

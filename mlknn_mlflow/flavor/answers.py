@@ -13,6 +13,9 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 
 _SCORE_STEPS = 10_000  # in a file: four decimals
+_NEIGHBOR = pa.struct(
+    {"id": pa.string(), "distance": pa.float64(), "labels": pa.list_(pa.string())}
+)
 
 
 class Answers(NamedTuple):
@@ -36,21 +39,39 @@ class Answers(NamedTuple):
             cells[:, column] = np.fromiter(values, dtype=object, count=len(spans))
         return pd.DataFrame(cells, columns=list(lists), dtype=object)
 
+    def as_arrow(self) -> dict[str, pa.Array]:
+        """Columns of lists, whose types do not depend on what the rows hold."""
+        names = pa.array(self.label_names, pa.string())
+        columns = {
+            "labels": self._by_row(names.take(self.labels)),
+            "scores": self._by_row(pa.array(self.scores, pa.float64())),
+        }
+        if self.neighbors is not None:
+            columns["neighbors"] = pa.array(self.neighbors, pa.list_(_NEIGHBOR))
+        return columns
+
     def as_text(self) -> dict[str, Any]:
-        """Columns for a CSV file, each row's values joined by `|`."""
+        """Columns for a CSV file: values joined by `|`, or as JSON where a label may hold one."""
 
-        def joined(words: Any, codes: np.ndarray) -> pd.Series:
-            lists = pa.ListArray.from_arrays(self.starts, pa.array(words).take(codes))
-            return pc.binary_join(lists, "|").to_pandas()
+        def joined(words: Any, codes: np.ndarray, separator: str = "|") -> pd.Series:
+            return pc.binary_join(self._by_row(pa.array(words).take(codes)), separator).to_pandas()
 
+        if any("|" in name for name in self.label_names):
+            quoted = [json.dumps(name, ensure_ascii=False) for name in self.label_names]
+            labels = "[" + joined(quoted, self.labels, ", ") + "]"
+        else:
+            labels = joined(self.label_names, self.labels)
         decimals = [f"{step / _SCORE_STEPS:.4f}" for step in range(_SCORE_STEPS + 1)]
         columns = {
-            "labels": joined(self.label_names, self.labels),
+            "labels": labels,
             "scores": joined(decimals, np.rint(self.scores * _SCORE_STEPS).astype(int)),
         }
         if self.neighbors is not None:
             columns["neighbors"] = [json.dumps(rows, ensure_ascii=False) for rows in self.neighbors]
         return columns
+
+    def _by_row(self, values: pa.Array) -> pa.ListArray:
+        return pa.ListArray.from_arrays(self.starts, values)
 
 
 def answer(

@@ -95,6 +95,8 @@ def tune(
         with one_at_a_time():  # searches of the same data insert the same dataset
             store.log_inputs(run.run_id, dataset_inputs(data))
         log_settings(store, run.run_id, chosen, data.source)
+        # An artifact folder that cannot be written should not wait for the winner.
+        store.log_dict(run.run_id, chosen.flat(), "settings.json")
         finished = read_trials(store, run) if resume else []
         _run_trials(store, run, search, finished, deadline, on_progress)
         return _conclude(store, run, search, data, plan)

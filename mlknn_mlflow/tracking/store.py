@@ -1,5 +1,6 @@
 """The tracking store that MLflow is set to, which others may share and which may go away."""
 
+import errno
 import hashlib
 import os
 import re
@@ -13,14 +14,23 @@ from typing import Any, TypeVar
 
 import mlflow
 import requests
+import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import DBAPIError
 from urllib3.exceptions import ProtocolError
 
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import ClusterError, InputError
 
 Result = TypeVar("Result")
+
+_READ = ("PRAGMA schema_version",)
+_WRITE_AND_UNDO = ("BEGIN IMMEDIATE", "PRAGMA user_version = 0", "ROLLBACK")
+_BUSY_SECONDS = 20  # as long as MLflow waits for another writer
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
+# Copying a folder gives one long text, with a reason for each of its files.
+_DISK_REASON = re.compile(rf'\[Errno ({"|".join(map(str, _DISK_ERRORS))})\] [^"\n]*')
 
 
 def without_passwords(text: str) -> str:
@@ -52,12 +62,34 @@ def is_reachable() -> bool:
     return True
 
 
-def require_reachable() -> None:
+def _require_reachable() -> None:
     if not is_reachable():
         raise InputError(
             f"The MLflow server at {shown_tracking_uri()} does not answer. "
             "Start it, or correct MLFLOW_TRACKING_URI."
         )
+
+
+def _try_sqlite(statements: tuple[str, ...], purpose: str) -> None:
+    """MLflow would retry for minutes a file that it cannot open."""
+    for uri in dict.fromkeys((mlflow.get_tracking_uri(), mlflow.get_registry_uri())):
+        if not uri.startswith("sqlite:///"):
+            continue
+        options = {"poolclass": sqlalchemy.NullPool, "connect_args": {"timeout": _BUSY_SECONDS}}
+        try:
+            with sqlalchemy.create_engine(uri, **options).connect() as connection:
+                for statement in statements:
+                    connection.exec_driver_sql(statement)
+        except DBAPIError as error:
+            raise InputError(
+                f"Cannot {purpose} the MLflow store {uri} ({error.orig}).\n"
+                "Check its folder, permissions and free space, or set MLFLOW_TRACKING_URI."
+            ) from None
+
+
+def require_readable() -> None:
+    _require_reachable()
+    _try_sqlite(_READ, "read")
 
 
 def insist(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
@@ -80,9 +112,16 @@ def one_at_a_time() -> FileLock:
 
 
 def connect() -> MlflowClient:
-    require_reachable()
+    _require_reachable()
     with one_at_a_time():  # the first client of a new database creates its tables
-        return MlflowClient()
+        _try_sqlite(_WRITE_AND_UNDO, "write to")
+        try:
+            return MlflowClient()
+        except DBAPIError as error:
+            raise InputError(
+                f"Cannot set up the MLflow store {shown_tracking_uri()} ({error.orig}).\n"
+                "Check that it has room. A new SQLite file may be half made: delete it."
+            ) from None
 
 
 @contextmanager
@@ -107,14 +146,28 @@ def limited_patience(retries: int | None = None) -> Iterator[None]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Report what the store refuses, such as an unknown model, without a traceback."""
+    """Report what the store or a disk refuses, such as an unknown model, without a traceback."""
     try:
         yield
-    except MlflowException as error:
-        message = without_passwords(error.message)
-        if not is_reachable():
-            message = f"The server at {shown_tracking_uri()} has stopped answering."
-        plain = InputError(f"MLflow failed: {message}")
-        for note in getattr(error, "__notes__", ()):
-            plain.add_note(note)
-        raise plain from None
+    except ClusterError:
+        raise
+    except (MlflowException, DBAPIError, OSError) as error:
+        raise InputError(without_passwords(_explanation(error))) from None
+
+
+def _explanation(error: BaseException) -> str:
+    if not is_reachable():
+        return f"MLflow failed: The server at {shown_tracking_uri()} has stopped answering."
+    for cause in (error, error.__cause__):
+        if isinstance(cause, DBAPIError):
+            return (
+                f"The MLflow store {shown_tracking_uri()} failed ({cause.orig}).\n"
+                "Check that it may be written to and has room."
+            )
+    disk_reason = _DISK_REASON.search(str(error))
+    if disk_reason or isinstance(error, OSError):
+        return (
+            f"Cannot read or write a file: {disk_reason[0] if disk_reason else error}\n"
+            "Check the permissions and free space of MLflow's artifact folder and of TMPDIR."
+        )
+    return f"MLflow failed: {error}"
