@@ -7,7 +7,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - beautifulsoup4>=4.13
+      - charset-normalizer>=3.4
       - filelock>=3.12
       - joblib>=1.4
       - liac-arff>=2.5
@@ -29,6 +29,7 @@ dependencies:
       - scikit-learn>=1.9
       - scipy>=1.15
       - skops>=0.13
+      - sqlalchemy>=2
       - threadpoolctl>=3.5
       - typer>=0.16
       - urllib3>=2.2

@@ -48,6 +48,15 @@ Labels = Annotated[
 ]
 Ignore = Annotated[str | None, _option("Columns to leave out, as a,b or a pattern.", "Data")]
 Group = Annotated[str | None, _option("Rows that share this column's value stay together.", "Data")]
+Kinds = Annotated[
+    str | None,
+    _option(
+        "Such as zip=category,ref=id; also number, boolean, date, text, vector.", "Data", "LIST"
+    ),
+]
+Separator = Annotated[str | None, _option("What stands between two tags, such as ' '.", "Data")]
+Encoding = Annotated[str | None, _option("Such as cp1251, if it is taken for another.", "Data")]
+Header = Annotated[str | None, _option("Does the first row name the columns?", "Data", "yes|no")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -60,6 +69,10 @@ def tune(
     test_size: Annotated[float | None, _option("The share held out instead: 0.2.", "Data")] = None,
     ignore: Ignore = None,
     group: Group = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
     trials: Annotated[int | None, _search("Points to cross-validate: 100.")] = None,
     folds: Annotated[int | None, _search("Folds of the cross-validation: 5.")] = None,
     objective: Annotated[str | None, _search("micro_f1, or another of the 20 metrics.")] = None,
@@ -97,16 +110,13 @@ def tune(
 
     options = {name: value for name, value in context.params.items() if name != "as_json"}
     options["client"] = options.pop("scheduler")
-    loading = {
-        name: options.pop(name) for name in ("labels", "test", "test_size", "ignore", "group")
-    }
     with (
         _resumable(data, scheduler),
         redirect_stdout(sys.stderr),
         store.plain_errors(),
         terminal.progress() as show_progress,
     ):
-        result = searching.tune(**options, loading=loading, on_progress=show_progress)
+        result = searching.tune(**options, on_progress=show_progress)
     if as_json:
         fields = ("run_id", "model_uri", "best_params", "cv", "test")
         registration = {"alias": result.registration.alias, "reason": result.registration.reason}
@@ -128,6 +138,8 @@ def predict(
     top_k: Annotated[int | None, _option("Give each row its best labels, this many.")] = None,
     threshold: Annotated[float | None, _option("Give the labels likelier than this.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the nearest rows.")] = False,
+    encoding: Encoding = None,
+    header: Header = None,
 ) -> None:
     """Label each row of a file."""
     from mlknn_mlflow.data import choose_output, read_rows
@@ -140,7 +152,7 @@ def predict(
     model = _load(model_uri)
     parts = (
         (ids, as_columns(answer(model, X, top_k, threshold, explain)))
-        for X, ids in one_ahead(read_rows(file, model.schema_))
+        for X, ids in one_ahead(read_rows(file, model.schema_, encoding=encoding, header=header))
     )
     destination.write(one_ahead(parts))
 
@@ -150,6 +162,9 @@ def evaluate(
     model_uri: ModelUri,
     file: Annotated[str, typer.Argument(help="Labelled rows; a set's name gives its test rows.")],
     labels: Labels = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows, with all 20 metrics."""
@@ -159,7 +174,9 @@ def evaluate(
     from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of
 
     model = _load(model_uri)
-    X, Y, label_names = load_labelled(file, model.schema_, labels)
+    X, Y, label_names = load_labelled(
+        file, model.schema_, labels, separator=separator, encoding=encoding, header=header
+    )
     outcome = outcome_of(model, X, Y, label_names)
     metrics = {name: value for name, value in outcome.metrics().items() if name in METRICS}
     if as_json:
@@ -179,13 +196,26 @@ def describe(
     labels: Labels = None,
     ignore: Ignore = None,
     group: Group = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
     as_json: Json = False,
 ) -> None:
     """Show how a table is understood, and what its labels look like."""
     from mlknn_mlflow import data as tables
     from mlknn_mlflow import terminal
 
-    dataset = tables.load_whole(data, labels, ignore=ignore or (), group=group)
+    dataset = tables.load_whole(
+        data,
+        labels,
+        ignore=ignore or (),
+        group=group,
+        kinds=kinds,
+        separator=separator,
+        encoding=encoding,
+        header=header,
+    )
     figures = tables.describe(dataset)
     if as_json:
         _print_json(figures)

@@ -85,8 +85,8 @@ def test_a_store_that_fills_up_says_how_to_resume():
 
 
 def test_a_store_that_cannot_be_opened_is_refused(monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///missing/mlflow.db")
-    with pytest.raises(InputError, match="Cannot write to the MLflow store sqlite:///missing"):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///t.csv/mlflow.db")
+    with pytest.raises(InputError, match="Cannot write to the MLflow store sqlite:///t.csv"):
         tune("t.csv")
     with pytest.raises(InputError, match="Cannot read the MLflow store"):
         require_readable()
@@ -103,5 +103,5 @@ def test_unwritable_artifacts_are_found_before_the_first_trial(store):
     with sqlite3.connect("mlflow.db") as database:
         database.execute("UPDATE experiments SET artifact_location = 't.csv/artifacts'")
     with pytest.raises(NotADirectoryError):
-        tune("t.csv", loading={"labels": "tags"})
+        tune("t.csv", labels="tags")
     assert [run.info.status for run in store.search_runs(["0"])] == ["FAILED"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.data.readers import read_file
+from mlknn_mlflow.data.readers.files import read_file
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, convert

@@ -37,6 +37,8 @@ class Dataset:
     """For each training row, its cell in the id column, or else its position in the table."""
     notes: tuple[str, ...] = ()
     """How the columns were understood, what was left out, and how the rows were split."""
+    doubtful: tuple[str, ...] = ()
+    """The features that were kept although they may be leaks."""
 
     @property
     def feature_names(self) -> list[str]:

@@ -1,106 +1,143 @@
 """Rows that come after training, to test or to predict, read as the training rows were."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlknn_mlflow.data import long_form
 from mlknn_mlflow.data.dataset import Features
-from mlknn_mlflow.data.features import read_features
+from mlknn_mlflow.data.features import feature_columns, read_features
 from mlknn_mlflow.data.labels import labels_like
-from mlknn_mlflow.data.readers import read_in_parts
+from mlknn_mlflow.data.paths import user_path
+from mlknn_mlflow.data.readers.files import read_in_parts
+from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
 from mlknn_mlflow.data.selection import Spec, in_file_order, matching_patterns, select_columns
 from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.table import NO_ROWS, Table, naming
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema
-from mlknn_mlflow.schema.cells import spell
+from mlknn_mlflow.schema.cells import as_text
+from mlknn_mlflow.schema.nested import leading_to
 from mlknn_mlflow.wording import listed
 
 Labelled = tuple[Features, np.ndarray, list[str]]
+_logger = logging.getLogger(__name__)
 
 
 def load_labelled(
-    path: str | PathLike[str], schema: Schema, labels: Spec | None = None
+    path: str | PathLike[str],
+    schema: Schema,
+    labels: Spec | None = None,
+    *,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | str | None = None,
 ) -> Labelled:
     """X, Y and the label names: the schema's, then any that only this file has.
 
     A set's name gives its test rows.
     """
-    return read_labelled(open_test(path, labels), schema)
+    source = open_test(path, labels, Reading(encoding, yes_or_no(header), schema=schema))
+    _tell(path, source.table, schema, set())
+    return read_labelled(source, schema, separator=separator)
 
 
-def read_rows(path: str | PathLike[str], schema: Schema) -> Iterator[tuple[Features, pd.DataFrame]]:
+def read_rows(
+    path: str | PathLike[str],
+    schema: Schema,
+    *,
+    encoding: str | None = None,
+    header: bool | str | None = None,
+) -> Iterator[tuple[Features, pd.DataFrame]]:
     """The features of every row, and the id columns as they were written, in one or more parts."""
-    tables = read_in_parts(Path(path)) if Path(path).is_file() else [open_test(path).table]
-    has_rows = False
+    reading, file = Reading(encoding, yes_or_no(header), schema=schema), user_path(path)
+    is_file = file.is_file() or (file.is_dir() and any(file.rglob("*.parquet")))
+    tables = read_in_parts(file, reading) if is_file else [open_test(path, None, reading).table]
+    opens = leading_to([*schema.feature_names, *schema.id_columns])
+    has_rows, told = False, set[str]()
     with naming(path):
-        for table in tables:
-            # Among nothing but features, a row of gaps is a row; beside ids or labels, a margin.
-            only_features = len(table.names) <= len(schema.features)
-            if only_features or not table.empty_rows.all():
-                has_rows = True
-                yield _features_and_ids(table, schema, only_features)
+        for part in tables:
+            _tell(path, part, schema, told)
+            table = part.flattened(opens)
+            id_columns = _id_columns(table, schema)
+            # Without ids, only their order ties answers to rows, so an empty row gets one too.
+            if id_columns and table.empty_rows.all():
+                continue
+            table, has_rows = table.without_empty_rows() if id_columns else table, True
+            X = read_features(table, schema, _trained_label_columns(table, schema))
+            ids = {name: as_text(table.written(own), ("",)) for name, own in id_columns.items()}
+            yield X, pd.DataFrame(ids, index=table.frame.index).reset_index(drop=True)
         if not has_rows:
             raise InputError(NO_ROWS)
 
 
-def _features_and_ids(
-    table: Table, schema: Schema, only_features: bool
-) -> tuple[Features, pd.DataFrame]:
-    table = table if only_features else table.without_empty_rows()
-    X = read_features(table, schema, _trained_label_columns(table, schema))
-    ids = {
-        name: table.written(found).astype(object).map(spell, na_action="ignore").astype("str")
-        for name in schema.id_columns
-        if (found := table.find(name)) and (table.named or not only_features)
-    }
-    return X, pd.DataFrame(ids, index=table.frame.index).reset_index(drop=True)
+def _tell(path: object, table: Table, schema: Schema, told: set[str]) -> None:
+    """Say how the file was read, unless that is just as in training."""
+    for note in table.notes:
+        if note not in told and (schema.named or "--header" not in note):
+            _logger.warning("%s: %s", path, note)
+    told.update(table.notes)
 
 
-def open_test(data: Any, labels: Spec | None = None) -> Source:
-    source = open_source(data, labels)
+def _id_columns(table: Table, schema: Schema) -> dict[str, str]:
+    """The table's name for each id column that it has."""
+    features = set(feature_columns(table, schema, _trained_label_columns(table, schema)))
+    if not table.named:  # an id's place is known only if no column before it is missing
+        features |= set() if set(schema.feature_names) == features else set(table.names)
+    found = {name: table.find(name) for name in schema.id_columns}
+    return {name: own for name, own in found.items() if own and own not in features}
+
+
+def open_test(data: Any, labels: Spec | None, reading: Reading) -> Source:
+    source = open_source(data, labels, reading)
     return replace(source, table=source.standard_test or source.table)
 
 
-def read_labelled(source: Source, schema: Schema, training_spec: Spec | None = None) -> Labelled:
+def read_labelled(
+    source: Source, schema: Schema, training_spec: Spec | None = None, separator: str | None = None
+) -> Labelled:
     with naming(source.origin):
         table = source.records()
         if source.spec is None:
             columns = _find_label_columns(table, schema, training_spec)
         else:
             columns = select_columns(table, source.spec, "--labels")
-        labels = labels_like(table, columns, schema)
+        labels = labels_like(table, columns, schema, separator)
+        if schema.long_form:
+            own = [*_id_columns(table, schema).values(), *feature_columns(table, schema, columns)]
+            table, labels, _ = long_form.merged(
+                table, labels, long_form.number_items(table, own)[0]
+            )
         return read_features(table, schema, labels.columns), labels.Y, labels.names
 
 
 def _trained_label_columns(table: Table, schema: Schema) -> list[str]:
-    """The tags column or else the 0/1 columns of training, if the table has them."""
-    if not table.named and len(table.names) <= len(schema.features):
+    """The tags columns or else the 0/1 columns of training, if the table has them."""
+    if table.declared_labels and not any(name in table for name in schema.tag_columns):
+        return in_file_order(table, table.declared_labels)
+    if not table.named and len(table.names) <= len({*schema.feature_names, *schema.id_columns}):
         return []
-    for names in ([schema.label_column] if schema.label_column else [], schema.label_names):
-        found = [column for name in names if (column := table.find(name))]
-        if found and len(found) == len(names):
-            return found
-    return []
+    if tags := [column for name in schema.tag_columns if (column := table.find(name))]:
+        return tags
+    found = [column for name in schema.label_names if (column := table.find(name))]
+    return found if len(found) == len(schema.label_names) else []
 
 
 def _find_label_columns(table: Table, schema: Schema, training_spec: Spec | None) -> list[str]:
     """By name rather than by the training spec, since first:N means nothing in another order."""
-    if table.declared_labels and not (schema.label_column and schema.label_column in table):
-        return in_file_order(table, table.declared_labels)
     columns = _trained_label_columns(table, schema)
     if not columns:
-        expected = [schema.label_column] if schema.label_column else schema.label_names
+        missing = [name for name in schema.label_columns if name not in table]
         raise InputError(
-            f"There is no label column {listed([name for name in expected if name not in table])}."
-            "\nAdd the labels as in training, or say where they are with --labels."
+            f"There is no label column {listed(missing or schema.label_columns)}.\n"
+            "Add the labels as in training, or say where they are with --labels."
         )
-    if training_spec is None or schema.label_column:
+    if training_spec is None or len(schema.tag_columns) == 1:
         return columns
     taken = {*columns, *schema.feature_names, *schema.id_columns, *schema.unused_columns}
     return columns + [name for name in matching_patterns(table, training_spec) if name not in taken]

@@ -1,7 +1,5 @@
 """Sizes past which data is refused before it is loaded."""
 
-import psutil
-
 from mlknn_mlflow.errors import InputError
 
 MAX_COLUMNS = 5_000_000
@@ -11,6 +9,8 @@ _MEMORY_PER_FILE_BYTE = 4
 
 
 def memory_bytes() -> int:
+    import psutil  # absent where a model is served
+
     return psutil.virtual_memory().total
 
 

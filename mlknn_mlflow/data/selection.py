@@ -1,16 +1,17 @@
-"""The columns that --labels and --ignore name."""
+"""The columns that --labels, --ignore and --kinds name."""
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
+from mlknn_mlflow.data.paths import user_path
 from mlknn_mlflow.data.readers.mulan import read_label_list
 from mlknn_mlflow.data.table import Table
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.schema import KINDS
 
 Spec: TypeAlias = str | PathLike[str] | Iterable[str]
 
@@ -25,15 +26,40 @@ def matching_patterns(table: Table, spec: Spec) -> list[str]:
     return [name for term in _terms(table, spec) for name in _matches(table, term)]
 
 
-def _terms(table: Table, spec: Spec) -> list[str]:
+def read_kinds(given: str | Mapping[str, str] | None) -> dict[str, str]:
+    """From a mapping, or from text such as `price=number,zip=category`."""
+    if isinstance(given, str):
+        pairs = [term.rpartition("=") for term in terms_of(given)]
+        for name, _, kind in pairs:
+            if not name:
+                raise InputError(f"--kinds takes COLUMN=KIND, such as zip=category, not {kind!r}.")
+        given = {name.strip(): kind.strip().lower() for name, _, kind in pairs}
+    for kind in (given or {}).values():
+        check_choice("kind", kind, (*KINDS, "id"))
+    return {str(name): kind for name, kind in (given or {}).items()}
+
+
+def select_kinds(table: Table, kinds: Mapping[str, str], labels: list[str]) -> dict[str, str]:
+    for term in kinds:
+        if table.find(term) in labels:
+            raise InputError(f"{term!r} holds labels, so --kinds does not apply to it.")
+    return {name: kinds[term] for term in kinds for name in _expand(table, term, "--kinds")}
+
+
+def terms_of(spec: Spec) -> list[str]:
     if isinstance(spec, PathLike | int):
         return [str(spec)]
     if not isinstance(spec, str):
         return [str(term) for term in spec]
-    if spec in table or spec.lower().endswith(".xml"):
+    if spec.lower().endswith(".xml"):
         return [spec]
     terms = next(csv.reader([" ".join(spec.splitlines())], skipinitialspace=True), [])
     return [term.strip() for term in terms if term.strip()]
+
+
+def _terms(table: Table, spec: Spec) -> list[str]:
+    """A column's name may hold a comma."""
+    return [spec] if isinstance(spec, str) and spec in table else terms_of(spec)
 
 
 def _matches(table: Table, pattern: str) -> list[str]:
@@ -53,7 +79,7 @@ def _expand(table: Table, term: str, option: str) -> list[str]:
             )
         return table.names[:count] if end[1] == "first" else table.names[-count:]
     if term.lower().endswith(".xml"):
-        return in_file_order(table, read_label_list(Path(term).expanduser()))
+        return in_file_order(table, read_label_list(user_path(term)))
     return _matches(table, term) or [table.require(term, f"for {option}")]
 
 

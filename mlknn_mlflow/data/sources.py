@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from mlknn_mlflow.data import catalogue
-from mlknn_mlflow.data.readers import read_file, unpacked_name
+from mlknn_mlflow.data.paths import shown, user_path
+from mlknn_mlflow.data.readers.files import read_file, unpacked_name
 from mlknn_mlflow.data.readers.memory import array_table, with_labels
-from mlknn_mlflow.data.selection import Spec
+from mlknn_mlflow.data.readers.reading import Reading
+from mlknn_mlflow.data.selection import Spec, terms_of
 from mlknn_mlflow.data.table import Table, naming
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.frames import in_order_of
+from mlknn_mlflow.schema.matching import name_key
+from mlknn_mlflow.schema.nested import leading_to
 from mlknn_mlflow.wording import nearest
 
 
@@ -32,25 +36,40 @@ class Source:
         return self.table if self.in_memory else self.table.without_empty_rows()
 
 
-def open_source(data: Any, labels: Any = None) -> Source:
+def open_source(data: Any, labels: Any, reading: Reading) -> Source:
     """A named set, a file, a DataFrame, an array with its labels, or an (X, Y) pair."""
     if isinstance(data, tuple) and len(data) == 2:
         data, labels = data
     if isinstance(labels, str) and not labels.strip():
         labels = None
-    source = _open_path(data) if isinstance(data, str | PathLike) else _open_memory(data)
-    if labels is None or _names_columns(labels, source.table):
-        return replace(source, spec=labels)
+    asked = terms_of(labels) if _could_name_columns(labels) else []
+    reading = replace(reading, columns=(*reading.columns, *asked[:100]))
+    source = _open_path(data, reading) if isinstance(data, str | PathLike) else _open_memory(data)
     with naming(source.origin):
-        return replace(source, table=with_labels(source.table, labels))
+        table = _flattened(source.table, asked, reading)
+        if labels is None or _names_columns(labels, table):
+            return replace(source, table=table, spec=labels)
+        return replace(source, table=with_labels(table, in_order_of(data, labels)))
+
+
+def _flattened(table: Table, labels: list[str], reading: Reading) -> Table:
+    """Objects become columns, but those that hold the labels stay whole."""
+    if schema := reading.schema:
+        wanted = [*schema.feature_names, *schema.id_columns, *schema.label_columns, *labels]
+        return table.flattened(leading_to(wanted))
+    whole = set(map(name_key, labels))
+    return table.flattened(lambda name: name_key(name) not in whole)
+
+
+def _could_name_columns(labels: Any) -> bool:
+    is_words = isinstance(labels, list | tuple) and all(isinstance(term, str) for term in labels)
+    return is_words or isinstance(labels, str | PathLike | pd.Index)
 
 
 def _names_columns(labels: Any, table: Table) -> bool:
     """A list of words may be column names, or one class for each row."""
-    if isinstance(labels, str | PathLike | pd.Index):
-        return True
-    if not isinstance(labels, list | tuple) or not all(isinstance(term, str) for term in labels):
-        return False
+    if not isinstance(labels, list | tuple) or not _could_name_columns(labels):
+        return _could_name_columns(labels)
     return len(labels) != len(table) or all(term in table for term in labels)
 
 
@@ -60,8 +79,8 @@ def _open_memory(data: Any) -> Source:
         return Source("data", origin, array_table(data), in_memory=True)
 
 
-def _open_path(data: str | PathLike[str]) -> Source:
-    origin, path = str(data), Path(data).expanduser()
+def _open_path(data: str | PathLike[str], reading: Reading) -> Source:
+    origin, path = shown(data), user_path(data)
     if origin.lower() in catalogue.NAMES and not path.is_file():
         train, test = catalogue.read_named(origin.lower())
         return Source(origin.lower(), origin.lower(), train, standard_test=test)
@@ -72,4 +91,4 @@ def _open_path(data: str | PathLike[str]) -> Source:
             f"Give a file's path, or one of {', '.join(catalogue.NAMES)}."
         )
     with naming(origin):
-        return Source(unpacked_name(path).stem, origin, read_file(path))
+        return Source(shown(unpacked_name(path.absolute()).stem), origin, read_file(path, reading))

@@ -2,14 +2,16 @@
 
 import re
 import shlex
+from collections import defaultdict
 
 import pandas as pd
 
+from mlknn_mlflow.data.labels import hold_tags
 from mlknn_mlflow.data.table import Table
-from mlknn_mlflow.data.tags import read_tags
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import as_text, spread_sample
-from mlknn_mlflow.schema.numbers import is_numeric, truth_values
+from mlknn_mlflow.schema.numbers import looks_numeric, truth_values
+from mlknn_mlflow.schema.tags import read_tags
 from mlknn_mlflow.wording import listed
 
 _LABEL_LIKE = re.compile(r"label|tag|class|target|genre|topic|categor|^y$", re.IGNORECASE)
@@ -35,20 +37,34 @@ def missing_labels_error(table: Table, path: str | None) -> InputError:
 
 def _likely_specs(table: Table) -> list[str]:
     names = list(dict.fromkeys(table.names[:_END_COLUMNS] + table.names[-_END_COLUMNS:]))
-    samples = {name: spread_sample(table.typed(name)) for name in names}
+    samples = {name: spread_sample(table.written(name)) for name in names}
     binary = [name for name in names if truth_values(samples[name][:200]).isin((0, 1, -1)).all()]
     scores = {name: _tag_score(name, sample) for name, sample in samples.items()}
     if 1 < len(binary) < len(names):
         scores |= dict.fromkeys(binary, 0) | {_shortest_spec(table, binary): 2.5}
+    for stem, family in _numbered_families(names).items():
+        if len(family) > 1 and scores[family[0]] > 0 and hold_tags(table, family):
+            scores |= {stem + "*": scores[family[0]] + 2} | dict.fromkeys(family, 0)
     ranked = sorted(scores, key=lambda spec: scores[spec])[::-1]  # in a tie, the last column
     return [spec for spec in ranked if scores[spec] > 0]
 
 
+def _numbered_families(names: list[str]) -> dict[str, list[str]]:
+    families = defaultdict(list)
+    for name in names:
+        if numbered := re.fullmatch(r"(.*\D)\d+", name):
+            families[numbered[1]].append(name)
+    return families
+
+
 def _tag_score(name: str, sample: pd.Series) -> float:
-    well_named = _LABEL_LIKE.search(name) is not None
-    if (is_numeric(sample) and not well_named) or as_text(sample).str.len().mean() > 200:
+    well_named, text = _LABEL_LIKE.search(name) is not None, as_text(sample).dropna()
+    if (not well_named and looks_numeric(text[:50]).all()) or text.str.len().mean() > 200:
         return 0
-    tags = read_tags(sample)
+    try:
+        tags = read_tags(sample)
+    except InputError:
+        return 0
     if not 1 < len(tags.names) <= 0.7 * tags.matrix.nnz:
         return 0
     return 1 + 2 * well_named + 2 * (tags.matrix.sum(axis=1).max() > 1)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,9 +12,16 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import as_text
+from mlknn_mlflow.schema.matching import Header
+from mlknn_mlflow.schema.nested import Opens, flat_frame
 from mlknn_mlflow.wording import listed, nearest
 
 NO_ROWS = "There are no rows of data. Give a table with a header and at least one row."
+
+
+class NoRowsError(InputError):
+    """A mistake in a file, but just an empty batch in a request."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +32,6 @@ class Table:
     """The dense columns, as written. Its index numbers the rows as the user sees them."""
     matrix: sparse.csc_matrix | None = None
     """The columns that `frame` lacks, in the order of `names`."""
-    numbers: dict[str, np.ndarray] = field(default_factory=dict)
-    """The values of those text columns that hold nothing but plain numbers."""
     declared_labels: tuple[str, ...] = ()
     """The label columns, where the file says which they are."""
     declared_tags: tuple[str, ...] = ()
@@ -34,8 +39,8 @@ class Table:
     named: bool = True
     positional: bool = False
     """An array, whose columns are all features, whatever they look like."""
-    decimal: str | None = None
-    """The decimal mark that the file as a whole points to."""
+    delimiter: str | None = None
+    encoding: str | None = None
     open_ended: bool = False
     """Columns of zeros go unmentioned, as in LIBSVM."""
     notes: tuple[str, ...] = ()
@@ -59,14 +64,12 @@ class Table:
         return {name: i for i, name in enumerate(n for n in self.names if n not in dense)}
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        folded = Counter(name.casefold() for name in self.names)
-        loose = {name.casefold(): name for name in self.names if folded[name.casefold()] == 1}
-        return loose | {name: name for name in self.names}
+    def _header(self) -> Header:
+        return Header(self.names)
 
     def find(self, name: str) -> str | None:
         """The column of that name, in any letter case."""
-        return self._spellings.get(name) or self._spellings.get(name.strip().casefold())
+        return self._header.find(name)
 
     def require(self, name: str, purpose: str) -> str:
         found = self.find(name)
@@ -86,11 +89,9 @@ class Table:
         values[self.matrix.indices[entries]] = self.matrix.data[entries]
         return pd.Series(values, index=self.frame.index, name=name)
 
-    def typed(self, name: str) -> pd.Series:
-        """The column as numbers where it plainly is, else as written."""
-        if name in self.numbers:
-            return pd.Series(self.numbers[name], index=self.frame.index, name=name, copy=False)
-        return self.written(name)
+    def flattened(self, opens: Opens) -> Self:
+        frame = self.frame if self.matrix is not None else flat_frame(self.frame, opens)
+        return self if frame is self.frame else replace(self, names=list(frame), frame=frame)
 
     @cached_property
     def empty_rows(self) -> np.ndarray:
@@ -98,7 +99,7 @@ class Table:
         for name in self.frame:
             if not empty.any():
                 break
-            empty[empty] = _is_blank(self.frame[name][empty])
+            empty[empty] = _is_blank(self.frame[name] if empty.all() else self.frame[name][empty])
         return empty
 
     def without_empty_rows(self) -> Self:
@@ -106,8 +107,8 @@ class Table:
         return self.with_rows(~empty) if empty.any() else self
 
     def with_rows(self, kept: np.ndarray) -> Self:
-        numbers = {name: values[kept] for name, values in self.numbers.items()}
-        return replace(self, frame=self.frame[kept], numbers=numbers)
+        matrix = None if self.matrix is None else self.matrix[kept]
+        return replace(self, frame=self.frame[kept], matrix=matrix)
 
 
 def is_empty(values: pd.Series) -> bool:
@@ -115,13 +116,9 @@ def is_empty(values: pd.Series) -> bool:
 
 
 def _is_blank(values: pd.Series) -> np.ndarray:
-    if isinstance(values.dtype, pd.StringDtype):
-        return (values.isna() | (values.str.strip() == "")).to_numpy(dtype=bool)
+    if values.dtype == object or isinstance(values.dtype, pd.StringDtype):
+        return as_text(values, gaps=("", "[]", "{}")).isna().to_numpy()
     return values.isna().to_numpy()
-
-
-def positional_names(count: int) -> list[str]:
-    return [f"x{position}" for position in range(count)]
 
 
 def column_names(header: Iterable[object]) -> list[str]:

@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mlknn_mlflow.data.paths import user_path
 from mlknn_mlflow.errors import InputError
 
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
@@ -47,8 +48,7 @@ def choose_output(path: Path | None, input_path: Path) -> Output:
     """Refuse a path that cannot be written, or that holds anything but earlier predictions."""
     if path is None:
         return Output(None, _CSV)
-    # Unlike pathlib's, this function accepts a name such as ~draft.csv.
-    path, input_path = (Path(os.path.expanduser(each)) for each in (path, input_path))  # noqa: PTH111
+    path, input_path = user_path(path), user_path(input_path)
     with _plain_errors(path):
         if path.is_file() and input_path.exists() and path.samefile(input_path):
             raise InputError(f"--output would replace the input, {path}. Choose another file.")
@@ -153,6 +153,7 @@ _PARQUET = Format(_write_parquet, lambda file: pq.read_schema(file).names, holds
 _FORMATS = {
     "": _CSV,
     ".csv": _CSV,
+    ".txt": _CSV,
     ".tsv": _delimited("\t"),
     ".jsonl": _JSON_LINES,
     ".ndjson": _JSON_LINES,

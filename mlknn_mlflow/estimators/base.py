@@ -1,5 +1,6 @@
 """What every classifier here does around its own scoring: prepare features, then decide."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import asdict
@@ -19,6 +20,7 @@ from mlknn_mlflow.estimators.memo import Memo
 from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS, SCALINGS, Space
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.frames import in_order_of
 
 _DIGITS = 12  # beyond these, scores differ by the batch they came in, and equal ones would not tie
 
@@ -48,6 +50,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     scaling: str
     feature_weights: str
     cut_for: str | None
+    _classes: np.ndarray | None
     row_ids_: list[str] | None
     """What to call the training rows in an explanation; without them, their positions."""
 
@@ -71,14 +74,15 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : array, sparse matrix or DataFrame of shape (n_rows, n_features)
-            A DataFrame may mix numbers, booleans, categories, dates, text and vectors. Gaps are
+        X : array, sparse matrix, DataFrame or Arrow table of shape (n_rows, n_features), or texts
+            A table may mix numbers, booleans, categories, dates, text and vectors. Gaps are
             allowed everywhere.
-        y : 0/1 matrix of shape (n_rows, n_labels), or one class per row
+        y : 0/1 matrix of shape (n_rows, n_labels), a list of tags per row, or one class per row
+            With tags, `classes_` names the columns of the predictions.
         schema : a `Dataset`'s schema, optional
             Gives the names and kinds of the columns, which are otherwise taken from X and y.
         """
-        target = read_target(y, type(self).__name__)
+        target = read_target(in_order_of(X, y), type(self).__name__)
         X = as_rows(X, min_rows=1)
         if X.shape[0] != len(target.Y):
             raise InputError(f"X has {X.shape[0]} rows, but y has {len(target.Y)}.")
@@ -88,8 +92,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise InputError(
                 f"y has {target.Y.shape[1]} labels, but the schema {len(schema.label_names)}."
             )
-        self.fit_checked(X, target.Y, schema or infer_schema(X, target), Memo())
-        self._classes = target.classes
+        fitted = copy.copy(self)  # a fit that fails leaves this model as it was
+        fitted.fit_checked(X, target.Y, schema or infer_schema(X, target), Memo())
+        fitted._classes = target.classes
+        self.__dict__.update(vars(fitted))
         return self
 
     def fit_checked(self, X: Any, Y: np.ndarray, schema: Schema, memo: Memo) -> Self:
@@ -136,7 +142,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     def predict(self, X: Any) -> np.ndarray:
         """Give a 0/1 matrix (n_rows, n_labels), or each row's class if y was a vector."""
         chosen = self.judge(X).chosen
-        return chosen.astype(int) if self._classes is None else self._classes[chosen.argmax(axis=1)]
+        return self.classes_[chosen.argmax(axis=1)] if self._gives_classes else chosen.astype(int)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Rank each row's labels; a label is predicted where its value is above 0.
@@ -145,7 +151,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
         as everywhere in scikit-learn.
         """
         decisions = self.judge(X).decisions
-        if self._classes is not None and len(self._classes) == 2:
+        if self._gives_classes and len(self.classes_) == 2:
             return decisions[:, 1] - decisions[:, 0]
         return decisions
 
@@ -156,6 +162,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     def was_trained_on(self, X: Any) -> np.ndarray:
         """Tell for each row whether a training row has the same features."""
         return np.isin(fingerprint_rows(self._encode(X)), self._fingerprints)
+
+    @property
+    def _gives_classes(self) -> bool:
+        return self._classes is not None and self.schema_.multiclass
 
     @property
     def classes_(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from mlknn_mlflow.estimators.inputs import NUMERIC_KINDS, Matrix, Table
+from mlknn_mlflow.estimators.inputs import Matrix, Table
 from mlknn_mlflow.estimators.magnitudes import no_data_as_gaps, with_values
 from mlknn_mlflow.schema import Column, Schema
 
@@ -127,7 +127,7 @@ class Encoder:
 
     @classmethod
     def fit(cls, table: Table, schema: Schema) -> tuple[Self, Encoded]:
-        others = [column for column in schema.features if column.kind not in NUMERIC_KINDS]
+        others = [column for column in schema.features if not column.is_numeric]
         learned = [
             {"kind": column.kind, **_KINDS[column.kind].learn(column, values)}
             for column, values in zip(others, table.others, strict=True)

@@ -1,23 +1,26 @@
 """Whatever callers pass as X and y, checked and brought into one form."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column, Schema, convert, infer_column
-from mlknn_mlflow.wording import listed
+from mlknn_mlflow.schema import Column, Schema, convert, infer_column, match_features
+from mlknn_mlflow.schema.cells import SEQUENCES
+from mlknn_mlflow.schema.frames import as_frame
+from mlknn_mlflow.schema.matching import header_of, positional_names
+from mlknn_mlflow.schema.nested import flat_frame, leading_to
+from mlknn_mlflow.schema.separators import parts_are_tags, split
+from mlknn_mlflow.schema.tags import Tags, read_tags
 
 Matrix: TypeAlias = Any
 """A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
-NUMERIC_KINDS = ("number", "boolean")
 
 
 class Table(NamedTuple):
@@ -32,17 +35,14 @@ class Target(NamedTuple):
     Y: np.ndarray
     label_names: tuple[str, ...]
     classes: np.ndarray | None
-    """The values of a one-dimensional y, whose one-hot form is `Y`."""
-
-
-def has_names(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string"
+    """The values of a one-dimensional y, whose one-hot form is `Y`; or the names of its tags."""
+    multiclass: bool = False
 
 
 def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
-    """A DataFrame as it is, and anything else as a float64 matrix."""
-    if isinstance(X, pd.DataFrame):
-        return X
+    """A table or texts as a DataFrame, and anything else as a float64 matrix."""
+    if (frame := as_frame(X)) is not None:
+        return frame
     matrix = check_array(
         X,
         accept_sparse="csr",
@@ -58,27 +58,35 @@ def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
 
 
 def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
-    named = has_names(X)
-    names = list(X.columns) if named else [f"x{place}" for place in range(X.shape[1])]
+    header = header_of(X.columns) if isinstance(X, pd.DataFrame) else None
+    if header:
+        X = flat_frame(X, lambda name: True)
+        header = header_of(X.columns)
+    names = header or positional_names(X.shape[1])
     if isinstance(X, pd.DataFrame):
         columns = [
             infer_column(name, values) for name, (_, values) in zip(names, X.items(), strict=True)
         ]
     else:
         columns = [Column(name) for name in names]
-    return Schema(tuple(columns), target.label_names, named, multiclass=target.classes is not None)
+    return Schema(tuple(columns), target.label_names, bool(header), target.multiclass)
+
+
+def in_schema_order(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> pd.DataFrame | Matrix:
+    """Just the features; `reader` names the model in errors."""
+    is_frame = isinstance(X, pd.DataFrame)
+    if is_frame and X.columns.tolist() != schema.feature_names:
+        X = flat_frame(X, leading_to(schema.feature_names))
+    elif X.shape[1] == len(schema.features):
+        return X
+    names = header_of(X.columns) if is_frame else None
+    positions = match_features(names, X.shape[1], schema, model=reader)
+    return X.iloc[:, positions] if is_frame else X[:, positions]
 
 
 def read_table(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> Table:
-    """Match named columns by name and others by position; `reader` names the model in errors."""
-    if schema.named and has_names(X):
-        X = _in_schema_order(X, schema)
-    elif X.shape[1] != len(schema.features):
-        raise InputError(
-            f"X has {X.shape[1]} features, but {reader} is expecting {len(schema.features)} "
-            "features as input."
-        )
-    numeric = [column.kind in NUMERIC_KINDS for column in schema.features]
+    X = in_schema_order(X, schema, reader)
+    numeric = [column.is_numeric for column in schema.features]
     if all(numeric) and (numbers := _plain_numbers(X)) is not None:
         return Table(numbers, [])
     # Column by column is slower, but reads numbers written as text, and names the faulty cell.
@@ -86,7 +94,7 @@ def read_table(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> Table:
     numbers = np.empty((len(frame), sum(numeric)))
     others, filled = [], 0
     for column, (_, values) in zip(schema.features, frame.items(), strict=True):
-        if column.kind in NUMERIC_KINDS:
+        if column.is_numeric:
             numbers[:, filled] = convert(column, values)
             filled += 1
         else:
@@ -105,32 +113,14 @@ def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
     return np.ascontiguousarray(values, dtype=np.float64)
 
 
-def _in_schema_order(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    given, wanted = frame.columns.tolist(), schema.feature_names
-    if given == wanted:
-        return frame
-    counts = Counter(given)
-    known = {*wanted, *schema.label_names, *schema.id_columns, *schema.unused_columns}
-    known.add(schema.label_column or "")
-    faults = {
-        "Missing": [name for name in wanted if name not in counts],
-        "Unknown": [name for name in counts if name not in known],
-        "Repeated": [name for name, count in counts.items() if count > 1],
-    }
-    found = [f"{fault} columns: {_quoted(names)}." for fault, names in faults.items() if names]
-    if found:
-        raise InputError(f"{' '.join(found)} The model takes: {_quoted(wanted)}.")
-    return frame[wanted]
-
-
-def _quoted(names: Sequence[str]) -> str:
-    return listed(list(map(repr, names)), 8)
-
-
 def read_target(y: Any, reader: str) -> Target:
-    """Take a 0/1 matrix as labels, and a vector as one class per row."""
+    """Take a 0/1 matrix as labels, lists or cells such as a|b as tags, and a vector as classes."""
     if y is None:
         raise InputError(f"{reader} requires y to be passed, but the target y is None.")
+    if (tagged := _tag_target(y)) is not None:
+        return tagged
+    if hasattr(y, "column_names"):  # an Arrow table
+        y = as_frame(y)
     values = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if values.ndim == 2 and values.shape[1] != 1:
         names = y.columns if isinstance(y, pd.DataFrame) else range(values.shape[1])
@@ -139,7 +129,40 @@ def read_target(y: Any, reader: str) -> Target:
     check_classification_targets(values)
     classes, codes = np.unique(values, return_inverse=True)
     one_hot = codes[:, None] == np.arange(len(classes))
-    return Target(one_hot.astype(np.int8), tuple(map(str, classes)), classes)
+    return Target(one_hot.astype(np.int8), tuple(map(str, classes)), classes, multiclass=True)
+
+
+def _tag_target(y: Any) -> Target | None:
+    """None where scikit-learn has a meaning for y: a matrix of numbers, or a vector of classes."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        y = y.to_pylist()
+    if not isinstance(y, list | tuple | np.ndarray | pd.Series) or getattr(y, "ndim", 1) != 1:
+        return None
+    if getattr(y, "dtype", np.dtype(object)).kind in "biufcM":
+        return None
+    cells = pd.Series(list(y), name="y", dtype=object)
+    lists = [cell for cell in cells if isinstance(cell, (*SEQUENCES, dict))]
+    if not isinstance(y, pd.Series) and _is_matrix(lists):
+        return None
+    tags = read_tags(cells)
+    if not lists and not _names_several(cells, tags):
+        return None
+    return Target(tags.matrix.toarray(), tuple(tags.names), np.array(tags.names))
+
+
+def _is_matrix(rows: list[Any]) -> bool:
+    if any(isinstance(row, set | dict) for row in rows) or len(set(map(len, rows))) != 1:
+        return False
+    return np.asarray(rows).dtype.kind in "biuf"
+
+
+def _names_several(cells: pd.Series, tags: Tags) -> bool:
+    """The class "Food, Drink" stays one, unless its parts behave like tags."""
+    if tags.matrix.sum(axis=1).max(initial=0) < 2:
+        return False
+    return tags.separator != "," or parts_are_tags([split(str(cell), ",") for cell in set(cells)])
 
 
 def _indicators(values: np.ndarray, names: list[Any]) -> np.ndarray:

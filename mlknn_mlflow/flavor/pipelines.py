@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.base import Verdict
-from mlknn_mlflow.estimators.inputs import has_names
+from mlknn_mlflow.estimators.inputs import in_schema_order
 from mlknn_mlflow.schema import Column, Schema, infer_column
 
 
@@ -80,7 +80,7 @@ class StoredPipeline(Pipeline):
         if self._reads_texts():
             columns = [Column("text", "text")]
         elif named:
-            given = example if has_names(example) else {}
+            given = example if isinstance(example, pd.DataFrame) else {}
             columns = [
                 infer_column(name, given[name]) if name in given else Column(name)
                 for name in first.feature_names_in_
@@ -92,14 +92,8 @@ class StoredPipeline(Pipeline):
         return replace(self[-1].schema_, features=tuple(columns), named=named)
 
     def _as_in_training(self, X: Any) -> Any:
-        names = self.schema_.feature_names
-        if self.schema_.named and has_names(X):
-            if missing := [name for name in names if name not in X]:
-                raise InputError(f"Missing columns: {', '.join(map(repr, missing))}.")
-            X = X[names]
         table = X if sparse.issparse(X) else pd.DataFrame(X)
-        if table.shape[1] != len(names):
-            raise InputError(f"The pipeline takes {len(names)} columns, not {table.shape[1]}.")
+        table = in_schema_order(table, self.schema_, "the pipeline")
         if sparse.issparse(table):
             return table
         if self._reads_texts():

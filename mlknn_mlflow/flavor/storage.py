@@ -14,11 +14,12 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.flavor import sklearn_objects
 from mlknn_mlflow.flavor.environment import pinned
+from mlknn_mlflow.flavor.migrations import migrate
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.flavor.soundness import check_soundness
 from mlknn_mlflow.neighbors.approximate import import_faiss
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _STATE_FILE = "model.json"
 _ARRAYS_FILE = "arrays.npz"
 
@@ -60,7 +61,7 @@ def read_model(folder: Path) -> MultiLabelClassifier:
             raise ValueError("its files differ from those that were saved")
         with (folder / _ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
             state = json.loads(json.dumps(plain), object_hook=lambda node: _restore(node, arrays))
-        _migrate(state)
+        migrate(state)
         model = _class_of(state).from_state(state)
         check_soundness(model, state)
         if "pipeline" in state:  # it stands in for a classifier wherever one is served or scored
@@ -85,11 +86,6 @@ def _export(model: MultiLabelClassifier | StoredPipeline) -> dict[str, Any]:
     if isinstance(model, StoredPipeline):
         return _export(model[-1]) | {"pipeline": model.export_state()}
     return {"learner": getattr(model, "learner", "mlknn"), **model.export_state()}
-
-
-def _migrate(state: dict[str, Any]) -> None:
-    if state["format_version"] == 1 and state["learner"] == "mlknn":
-        state["scorer"]["index"] = {"approximation": None}
 
 
 def _class_of(state: dict[str, Any]) -> type[MultiLabelClassifier]:

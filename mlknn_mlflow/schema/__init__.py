@@ -1,7 +1,8 @@
 """The schema is decided once, in training. Afterwards it alone says how a cell is read."""
 
-from mlknn_mlflow.schema.columns import Column, Kind, Schema
+from mlknn_mlflow.schema.columns import KINDS, Column, Kind, Schema
 from mlknn_mlflow.schema.conversion import convert
 from mlknn_mlflow.schema.inference import infer_column
+from mlknn_mlflow.schema.matching import match_features
 
-__all__ = ["Column", "Kind", "Schema", "convert", "infer_column"]
+__all__ = ["KINDS", "Column", "Kind", "Schema", "convert", "infer_column", "match_features"]

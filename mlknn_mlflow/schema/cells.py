@@ -12,6 +12,7 @@ QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 GAPS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
 # Among words these can be meant: NA is North America, and None an answer.
 GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "\\n")
+_LONGEST_GAP = max(map(len, GAPS_AMONG_VALUES))
 # A reader names its index so, when it holds the numbers that users see in their file.
 PLACES = ("row", "line")
 
@@ -22,7 +23,9 @@ def spell(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, SEQUENCES):
         return ", ".join(map(spell, cell))
-    return str(cell)
+    text = str(cell)
+    # Half an emoji, which JSON can hold, is no character that Arrow or a file can.
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def as_text(values: pd.Series, gaps: tuple[str, ...] = GAPS) -> pd.Series:
@@ -30,7 +33,7 @@ def as_text(values: pd.Series, gaps: tuple[str, ...] = GAPS) -> pd.Series:
     if not isinstance(values.dtype, pd.StringDtype):
         values = values.astype(object).map(spell, na_action="ignore")
     text = values.astype("str").str.strip()
-    return text.mask(text.str.lower().isin(gaps))
+    return text.mask(text.str.slice(0, _LONGEST_GAP + 1).str.lower().isin(gaps))
 
 
 def spread_sample(values: pd.Series, size: int = 1000) -> pd.Series:

@@ -1,25 +1,20 @@
-"""One converter for each kind of column."""
+"""The one converter of cells. What it makes of a cell depends on that cell and its `Column`."""
 
 from collections.abc import Callable
 
 import pandas as pd
 
+from mlknn_mlflow.schema.categories import to_categories
 from mlknn_mlflow.schema.cells import as_text
 from mlknn_mlflow.schema.columns import Column, Kind
 from mlknn_mlflow.schema.dates import to_dates
 from mlknn_mlflow.schema.numbers import to_booleans, to_numbers
 from mlknn_mlflow.schema.vectors import to_vectors
 
-
-def to_categories(values: pd.Series) -> pd.Series:
-    # One gap is enough for pandas to save the code 3 as 3.0.
-    return as_text(values).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-
-
 _CONVERTERS: dict[Kind, Callable[[Column, pd.Series], pd.Series]] = {
     "number": to_numbers,
     "boolean": to_booleans,
-    "category": lambda _, values: to_categories(values),
+    "category": to_categories,
     "text": lambda _, values: as_text(values),
     "date": to_dates,
     "vector": to_vectors,

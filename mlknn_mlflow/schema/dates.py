@@ -22,12 +22,20 @@ _SHAPE = (
 )
 
 
+def _tidied(text: pd.Series) -> pd.Series:
+    """One cell with nanoseconds would make pandas refuse the year 9999 in all the others."""
+    text = text.str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
+    return text.str.replace(r"(:\d\d\.\d{6})\d+", r"\1", regex=True)
+
+
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
     """NaT where a cell fits neither ISO nor the format, with or without a time."""
+    text = _tidied(text)
+    shaped = text.str.fullmatch(_SHAPE)
     dates = pd.Series(pd.NaT, index=text.index, dtype=_UNIT)
     local = [] if date_format == ISO else [date_format + time for time in _TIMES]
     for attempt in (ISO, *local):
-        unread = (dates.isna() & text.str.fullmatch(_SHAPE)).to_numpy()
+        unread = (dates.isna() & shaped).to_numpy()
         if unread.any():
             parsed = pd.to_datetime(text[unread], format=attempt, errors="coerce", utc=True)
             dates[unread] = parsed.dt.tz_localize(None).astype(_UNIT).to_numpy()
@@ -35,7 +43,7 @@ def _parse(text: pd.Series, date_format: str) -> pd.Series:
 
 
 def looks_like_date(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(_SHAPE)
+    return _tidied(text).str.fullmatch(_SHAPE)
 
 
 def learn_format(name: str, text: pd.Series) -> str | None:

@@ -1,9 +1,11 @@
-"""Numbers and booleans as people write them."""
+"""Numbers, durations and booleans as people write them."""
 
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
 from mlknn_mlflow.schema.columns import Column
@@ -15,8 +17,12 @@ TRUTH_WORDS = {
 }
 # Leading zeros mark codes, such as postcodes, which have no order.
 CODE = r"0\d+"
+PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
+DURATION = (
+    r"(?:-?\d{1,5} days?,? \+?)?\d{1,6}:[0-5]\d:[0-5]\d(?:\.\d{1,6})?|-?\d{1,5} days?"
+    r"|-?P(?:-?\d{1,5}D)?T(?:\d{1,2}H)?(?:\d{1,2}M)?(?:\d{1,2}(?:\.\d{1,6})?S)?"
+)
 _OTHER_MARK = {".": ",", ",": "."}
-_PLAIN = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _SPACED_THOUSANDS = "[+-]?[0-9]{1,3}(?:[ \u00a0\u202f'’][0-9]{3})+(?:[.,][0-9]+)?"
 
 
@@ -26,20 +32,22 @@ def is_numeric(values: pd.Series) -> bool:
 
 def _undecorated(text: pd.Series) -> pd.Series:
     """Without currency and percent signs and spaced thousands, and with a plain minus."""
-    wide = text.str.contains("[０-９]")
-    text = text.mask(wide, text[wide].str.normalize("NFKC"))
+    if text.str.contains("[０-９]").any():
+        text = text.mask(text.str.contains("[０-９]"), text.str.normalize("NFKC"))
     text = text.str.replace("−", "-").str.replace("[$€£¥₹]|%$", "", regex=True).str.strip()
     text = text.str.replace(r"^\(([0-9][0-9.,]*)\)$", r"-\1", regex=True)
     text = text.str.replace(r"^([0-9][0-9.,]*)-$", r"-\1", regex=True)
     spaced = text.str.fullmatch(_SPACED_THOUSANDS)
-    return text.mask(spaced, text[spaced].str.replace("[^0-9.,+-]", "", regex=True))
+    return (
+        text.mask(spaced, text.str.replace("[^0-9.,+-]", "", regex=True)) if spaced.any() else text
+    )
 
 
 def _fits(text: pd.Series, decimal: str) -> pd.Series:
     """Which cells are numbers under this decimal mark."""
     thousands = rf"(?:\{_OTHER_MARK[decimal]}[0-9]{{3}})+"
     grouped = rf"[+-]?[1-9][0-9]{{0,2}}{thousands}(?:\{decimal}[0-9]*)?"
-    plain = _PLAIN.replace(r"\.", "\\" + decimal)
+    plain = PLAIN_NUMBER.replace(r"\.", "\\" + decimal)
     return text.str.fullmatch(f"(?:{plain}|{grouped})")
 
 
@@ -55,70 +63,107 @@ def decimal_mark(text: pd.Series) -> str | None:
     return None if lead == 0 else "." if lead > 0 else ","
 
 
-def _cast(text: pd.Series) -> pd.Series:
-    # Arrow's cast is exact, like Python's, and many times faster.
-    if getattr(text.dtype, "storage", None) == "pyarrow":
-        text = text.astype("float64[pyarrow]")
-    return text.astype("float64")
+def groups_thousands(text: pd.Series, decimal: str) -> bool:
+    text = _undecorated(text)
+    return bool((_fits(text, decimal) & text.str.contains(_OTHER_MARK[decimal], regex=False)).any())
 
 
-def _parse(column: Column, values: pd.Series) -> pd.Series:
+def plain_numbers(text: pd.Series, decimal: str | None) -> np.ndarray | None:
+    """The quick way through text that holds only numbers and gaps, with nothing around them."""
+    cells = pa.array(text, pa.large_string())
+    if decimal == ",":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return _cast(cells)
+    with suppress(pa.ArrowInvalid):
+        _cast(_without_gaps(cells[:100]))  # spares a column of prose the rest
+        return _cast(_without_gaps(cells))
+    return None
+
+
+def _cast(cells: pa.Array) -> np.ndarray:
+    """Arrow's cast is exact, like Python's, and many times faster."""
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _without_gaps(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(GAPS_AMONG_VALUES)), None, cells)
+
+
+def _parse(column: Column, values: pd.Series) -> np.ndarray:
+    """The column's decimal mark decides only where a cell can be read both ways."""
     written = as_text(values, GAPS_AMONG_VALUES)
-    text = _undecorated(written)
-    decimal = decimal_mark(text) or column.decimal
-    if decimal is None:
-        refuse_cells(
-            column.name,
-            values,
-            text.str.contains(",") & _fits(text, ","),
-            "may have a decimal comma or a thousands separator.\nWrite it as 1.234 or as 1234.",
-        )
-        decimal = "."
+    text = _undecorated(_in_seconds(written, column.decimal) if column.duration else written)
+    own = column.decimal or "."
+    other = _OTHER_MARK[own]
+    fits_own, fits_other = _fits(text, own), _fits(text, other)
     refuse_cells(
         column.name,
         values,
-        text.notna() & ~_fits(text, decimal),
+        text.notna() & ~fits_own & ~fits_other,
         "is not a number like the rest of the column.\nCorrect it, or leave the cell empty.",
     )
-    numbers = _cast(text.str.replace(_OTHER_MARK[decimal], "").str.replace(decimal, "."))
-    return numbers.mask(written.str.endswith("%"), numbers / 100)
+    if not column.thousands:
+        refuse_cells(
+            column.name,
+            values,
+            fits_own & fits_other & text.str.contains(other, regex=False),
+            f"may have a decimal {'comma' if other == ',' else 'point'} or a thousands separator."
+            f"\nWrite it as 1{own}234 or as 1234.",
+        )
+    readings = [
+        text.str.replace(_OTHER_MARK[mark], "").str.replace(mark, ".") for mark in (own, other)
+    ]
+    numbers = _cast(pa.array(readings[0].where(fits_own, readings[1]), pa.large_string()))
+    return np.where(written.str.endswith("%"), numbers / 100, numbers)
 
 
-def _read_numbers(column: Column, values: pd.Series) -> pd.Series:
+def _in_seconds(text: pd.Series, decimal: str | None) -> pd.Series:
+    spans = pd.to_timedelta(text.where(text.str.fullmatch(DURATION)), errors="coerce")
+    seconds = spans.dt.total_seconds().map("{:.6f}".format, na_action="ignore").astype("str")
+    return seconds.str.replace(".", decimal or ".").fillna(text)
+
+
+def _read_numbers(column: Column, values: pd.Series) -> np.ndarray:
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
     if is_numeric(values):
-        return values.astype("float64")
+        return values.to_numpy(np.float64, na_value=np.nan)
     if isinstance(values.dtype, pd.StringDtype):
-        with suppress(ValueError):  # plain numbers and gaps need no patterns
-            text = as_text(values, GAPS_AMONG_VALUES)
-            if column.decimal != ",":
-                return _cast(text)
-            if not text.str.contains(".", regex=False).any():
-                return _cast(text.str.replace(",", "."))
-        return _parse(column, values)
+        plain = plain_numbers(values, column.decimal)
+        return _parse(column, values) if plain is None else plain
     # A typed 1.234 is never a thousand, whatever the training file's decimal mark.
-    values = values.astype(object)
-    typed = values.map(lambda cell: isinstance(cell, int | float | np.number | np.bool_))
-    typed = typed.astype(bool)
-    numbers = values.where(typed).astype("float64")
-    return numbers if typed.all() else numbers.where(typed, _parse(column, values.mask(typed)))
+    cells = values.astype(object)
+    typed = np.array([isinstance(cell, float | np.floating | bool | np.bool_) for cell in cells])
+    numbers = cells.where(typed).to_numpy(np.float64) if len(cells) else np.empty(0)
+    if typed.all():
+        return numbers
+    return np.where(typed, numbers, _read_numbers(column, as_text(cells.mask(typed))))
 
 
 def to_numbers(column: Column, values: pd.Series) -> pd.Series:
     numbers = _read_numbers(column, values)
     problem = "is infinite.\nPut a finite number there, or leave the cell empty."
-    refuse_cells(column.name, values, np.isinf(numbers.to_numpy()), problem)
-    return numbers
+    refuse_cells(column.name, values, np.isinf(numbers), problem)
+    return pd.Series(numbers, index=values.index, copy=False)
 
 
 def truth_values(values: pd.Series) -> pd.Series:
     """1 and 0 for truth words, the number for a number, NaN for a gap, infinity for the rest."""
     if is_numeric(values):
         return values.astype("float64")
-    codes, distinct = pd.factorize(values.astype("str"))
-    words = as_text(pd.Series(distinct), GAPS_AMONG_VALUES).str.lower()
+    if (
+        isinstance(values.dtype, pd.StringDtype)
+        and (plain := plain_numbers(values, ".")) is not None
+    ):
+        return pd.Series(plain, index=values.index, copy=False)
+    codes, distinct = pd.factorize(as_text(values, GAPS_AMONG_VALUES))
+    words = pd.Series(distinct).str.lower()
     numbers = pd.to_numeric(words.str.replace(",", ".").str.replace("−", "-"), errors="coerce")
-    known = words.map(TRUTH_WORDS).astype("float64").fillna(numbers)
-    known = known.mask(known.isna() & words.notna(), np.inf)
+    known = words.map(TRUTH_WORDS).astype("float64").fillna(numbers).fillna(np.inf)
     return pd.Series(np.append(known, np.nan)[codes], index=values.index)
 
 

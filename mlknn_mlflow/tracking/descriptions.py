@@ -19,16 +19,19 @@ from mlknn_mlflow.wording import counted
 _MOST_LABELS = 8
 _LONGEST_REQUEST = 1_500  # a description holds 5,000 characters
 _LONGEST_TEXT = 300
+_MOST_NOTES = 12
 _MADE_UP: dict[str, Any] = {"number": 0, "boolean": False, "text": "some text"}
 
 
-def describe_run(result: TuneResult, summary: Sequence[str]) -> str:
+def describe_run(result: TuneResult, summary: Sequence[str], notes: Sequence[str]) -> str:
     name, version, alias, reason = result.registration
     return "\n\n".join(
         [
             *summary,
             f"Registered as {_as_text(name)} version {version}, {alias}. {_as_text(reason)}",
             f"[Compare the trials]({result.page('').removeprefix('/')}) · {_report_link(result)}",
+            "**How the data was read**",
+            "\n".join(f"- {_as_text(note, most_written=300)}" for note in notes[:_MOST_NOTES]),
         ]
     )
 

@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset, load_dataset
+from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators.scoring import by_name, score_verdict
 from mlknn_mlflow.metrics.outcome import Outcome
@@ -39,6 +40,15 @@ def tune(
     data: Dataset | str | os.PathLike[str],
     trials: int | None = None,
     *,
+    labels: Any = None,
+    test: Any = None,
+    test_size: float | None = None,
+    ignore: Spec | None = None,
+    group: str | None = None,
+    kinds: str | Mapping[str, str] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | str | None = None,
     model_name: str | None = None,
     experiment: str | None = None,
     timeout: float | None = None,
@@ -46,7 +56,6 @@ def tune(
     allow_explain: bool = False,
     client: Any = None,
     on_progress: Callable[[Search], object] = lambda search: None,
-    loading: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> TuneResult:
     """Search for the best model, log every trial to MLflow, and register the winner.
@@ -55,6 +64,8 @@ def tune(
     ----------
     data : a `Dataset`, or a name or file for `load_dataset`
     trials : how many different points to cross-validate; 100 by default
+    labels, test, test_size, ignore, group, kinds, separator, encoding, header
+        How to read `data`, as for `load_dataset`.
     model_name : the registered model; `mlknn-<data set>` by default
     experiment : MLflow's current experiment by default
     timeout : seconds after which the best trial so far wins
@@ -62,7 +73,6 @@ def tune(
     allow_explain : let callers of a served ML-kNN model ask for the nearest training rows
     client : a `dask.distributed.Client`, or its scheduler's address, to compute the trials on
     on_progress : called with the search at its start, and after each trial
-    loading : the options of `load_dataset` for a name or file, such as `{"labels": "tags"}`
     **settings
         `folds=5`, `objective="micro_f1"`, `space="wide"`, `learners="mlknn"`, `seed=0`,
         `search="exact"`, and the values to search on any axis, as in `k=range(5, 31)`.
@@ -75,7 +85,9 @@ def tune(
     store = connect()
     earlier = Plan.of(store, resume) if resume else Plan({}, "", {}, {})
     chosen = Settings.from_flat(earlier.settings | given)
-    loading = {**earlier.loading, **_given(loading or {})}
+    reading = {"labels": labels, "test": test, "test_size": test_size, "ignore": ignore}
+    reading |= {"group": group, "kinds": kinds, "separator": separator}
+    loading = {**earlier.loading, **_given(reading | {"encoding": encoding, "header": header})}
     with ExitStack() as stack:
         client = stack.enter_context(connected(client))  # before data that may take long to read
         if not isinstance(data, Dataset):
@@ -95,8 +107,8 @@ def tune(
         with one_at_a_time():  # searches of the same data insert the same dataset
             store.log_inputs(run.run_id, dataset_inputs(data))
         log_settings(store, run.run_id, chosen, data.source)
-        # An artifact folder that cannot be written should not wait for the winner.
-        store.log_dict(run.run_id, chosen.flat(), "settings.json")
+        # This also finds an artifact folder that cannot be written, before any trial.
+        store.log_text(run.run_id, "\n".join([*data.notes, ""]), "data_notes.txt")
         finished = read_trials(store, run) if resume else []
         _run_trials(store, run, search, finished, deadline, on_progress)
         return _conclude(store, run, search, data, plan)
@@ -157,7 +169,9 @@ def _conclude(
 
 def _publish(client: MlflowClient, result: TuneResult, report: Report, data: Dataset) -> None:
     report.log(client, result.run_id)
-    client.set_tag(result.run_id, "mlflow.note.content", describe_run(result, report.summary))
+    client.set_tag(
+        result.run_id, "mlflow.note.content", describe_run(result, report.summary, data.notes)
+    )
     name, version, *_ = result.registration
     client.update_model_version(name, version, describe_version(result, data))
 

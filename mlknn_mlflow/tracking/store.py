@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from getpass import getuser
 from pathlib import Path
 from typing import Any, TypeVar
@@ -87,6 +87,14 @@ def _try_sqlite(statements: tuple[str, ...], purpose: str) -> None:
             ) from None
 
 
+def _make_sqlite_folder() -> None:
+    """As MLflow would. If that fails, so does the trial of the file, with a better message."""
+    for uri in (mlflow.get_tracking_uri(), mlflow.get_registry_uri()):
+        if uri.startswith("sqlite:///"):
+            with suppress(OSError):
+                Path(uri.removeprefix("sqlite:///")).parent.mkdir(parents=True, exist_ok=True)
+
+
 def require_readable() -> None:
     _require_reachable()
     _try_sqlite(_READ, "read")
@@ -114,6 +122,7 @@ def one_at_a_time() -> FileLock:
 def connect() -> MlflowClient:
     _require_reachable()
     with one_at_a_time():  # the first client of a new database creates its tables
+        _make_sqlite_folder()
         _try_sqlite(_WRITE_AND_UNDO, "write to")
         try:
             return MlflowClient()

@@ -234,7 +234,7 @@ class Search:
 def _without_unseen_tags(data: Dataset) -> Dataset:
     """A tag that only test rows have must not reach the search, not even as an empty column."""
     known = data.Y.sum(axis=0) > 0
-    if data.schema.label_column is None or known.all():
+    if not data.schema.tag_columns or known.all():
         return data
     schema = replace(data.schema, label_names=tuple(compress(data.label_names, known)))
     Y, Y_test = (np.ascontiguousarray(labels[:, known]) for labels in (data.Y, data.Y_test))

@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from mlknn_mlflow.data import limits, load_dataset, load_whole, readers
+from mlknn_mlflow.data import limits, load_dataset, load_whole
+from mlknn_mlflow.data.readers import decoding
 from mlknn_mlflow.data.readers.delimited import read_delimited
+from mlknn_mlflow.data.readers.reading import Reading
 from mlknn_mlflow.errors import InputError
 
 CLEAN = "size,weight,tags\n1.5,1200,café|sea\n2.25,30,sea\n-3.5,4,\n"
@@ -57,29 +59,15 @@ def outcome(path):
 
 @pytest.mark.parametrize("delimiter", ",;")
 @pytest.mark.parametrize(
-    ("last_line", "short_cut"),
-    [
-        ('0.1,7,"a, b"', True),
-        ("NA,NA,", True),
-        ("inf,7,a", True),
-        (",,", True),
-        ("", True),
-        ("ten,7,a", False),
-        ("1,7", False),
-        ("1,7,a,b", False),
-        ('1,7,"a\nb"', False),
-    ],
+    "last_line",
+    ['0.1,7,"a, b"', "NA,NA,", "inf,7,a", ",,", "", "ten,7,a", "1,7", "1,7,a,b", '1,7,"a\nb"'],
 )
-def test_the_short_cut_for_large_files_changes_nothing(
-    write, monkeypatch, delimiter, last_line, short_cut
-):
+def test_the_size_of_the_blocks_changes_nothing(write, monkeypatch, delimiter, last_line):
     rows = [f"{x!r},00{i % 3},{'ab'[i % 2]}" for i, x in enumerate(np.sin(range(200)).tolist())]
     text = "\r\n".join(["\ufeffTitle", "", "x,code,tags", *rows, last_line, ""])
     path = write(text if delimiter == "," else text.replace(",", ";").replace(".", ","))
     expected = outcome(path)
-    monkeypatch.setattr(readers, "_LARGE_BYTES", 0)
-    monkeypatch.setattr(readers, "_HEAD_BYTES", 1000)
-    assert (readers._try_large_csv(path) is not None) == short_cut
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 300)
     assert outcome(path) == expected
 
 
@@ -107,7 +95,9 @@ def test_unusual_headers(write, content, names):
 )
 def test_any_text_survives_csv(texts, delimiter):
     frame = pd.DataFrame({"text": texts, "size": "1", "more": texts})
-    table = read_delimited(frame.to_csv(index=False, sep=delimiter, lineterminator="\n"))
+    table = read_delimited(
+        iter([frame.to_csv(index=False, sep=delimiter, lineterminator="\n").encode()]), Reading()
+    )
     assert table.frame.to_dict("list") == frame.to_dict("list")
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlknn_mlflow.data import load_dataset, load_whole
-from mlknn_mlflow.data.tags import read_tags
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.tags import read_tags
 
 Y = [[1, 1], [0, 1], [0, 0]]
 
@@ -39,7 +39,8 @@ def test_forms_of_a_tags_column(cells):
     [
         (["Food, Drink|News", "News"], ["Food, Drink", "News"]),
         (["a|b", "a;b"], ["a", "b"]),
-        (["10|2", "2.0"], ["2", "10"]),
+        (["10.0", "2.0", None], ["2", "10"]),
+        (["401.0;401", "038.0", "250.00"], ["038.0", "250.00", "401", "401.0"]),
         (["c++", "C++|é", "C++|e\u0301"], ["C++", "é"]),
         (["[0, 1, 1]", "[1, 0, 0]"], ["0", "1", "2"]),
     ],

@@ -61,14 +61,14 @@ def test_a_model_of_bare_arrays_matches_by_position(write):
     assert (X.tolist(), Y.tolist(), names) == ([[5, 6]], [[1, 0]], ["0", "1"])
     assert load_labelled(write("1,0,5.5,6\n"), BARE, "first:2")[0].tolist() == [[5.5, 6]]
     assert next(read_rows(write("5.5,6\n"), BARE))[0].tolist() == [[5.5, 6]]
-    with pytest.raises(InputError, match="takes 2 features by position, but there are 3"):
+    with pytest.raises(InputError, match="has 3 features, but the model is expecting 2"):
         next(read_rows(write("p,q,r\n1,2,3\n"), BARE))
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("size,code,tags\n1,A1,a\n", "no column 'day'"),
+        ("size,code,tags\n1,A1,a\n", "Missing columns: 'day'"),
         ("size,code,day\n1,A1,\n", "no label column tags"),
         ("size,code,day,tags\nbig,A1,,a\n", "'size', line 2: 'big' is not a number"),
         ("size,code,day,tags\n1,A1,,z\n", "none of the training labels"),

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from mlknn_mlflow import InputError
-from mlknn_mlflow.data import read_rows, readers
-from mlknn_mlflow.data.readers import large_csv, parquet
+from mlknn_mlflow.data import read_rows
+from mlknn_mlflow.data.readers import decoding, parquet
 from mlknn_mlflow.schema import Column, Schema
 
 SCHEMA = Schema((Column("x"), Column("note", "text")), ("a",), id_columns=("id",))
@@ -23,10 +23,7 @@ def joined_parts(path):
 
 
 def shrink_the_limits(monkeypatch):
-    monkeypatch.setattr(readers, "_LARGE_BYTES", 0)
-    monkeypatch.setattr(readers, "_HEAD_BYTES", 1000)
-    monkeypatch.setattr(large_csv, "_PART_BYTES", 1000)
-    monkeypatch.setattr(large_csv, "_PIECES", 2)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(parquet, "_PART_ROWS", 70)
 
 

@@ -54,7 +54,7 @@ def test_named_columns_are_matched_by_name():
     frame = pd.DataFrame(X, columns=list("abcdefgh"))
     model = MLkNNClassifier().fit(frame, Y)
     np.testing.assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(X))
-    with pytest.raises(InputError, match=r"Missing columns: 'c'\. Unknown columns: 'z'"):
+    with pytest.raises(InputError, match=r"Missing columns: 'c'"):
         model.predict(frame.rename(columns={"c": "z"}))
 
 

@@ -17,6 +17,7 @@ MODEL = MLkNNClassifier(
 ).fit(DATA.X, DATA.Y, DATA.schema)
 ROWS = json.loads(DATA.X_test.to_json(orient="records", date_format="iso"))
 ROW, NAMES = ROWS[0], DATA.feature_names
+MISSPELLED = {name.replace("price", "prize"): cell for name, cell in ROW.items()}
 
 pytestmark = pytest.mark.xdist_group("endpoint")
 
@@ -57,6 +58,7 @@ def split(names):
     [
         {"dataframe_records": ROWS},
         {"dataframe_records": [row | {"id": "r1", "tags": "sea"} for row in ROWS]},
+        {"dataframe_records": [{name.upper(): row[name] for name in row} | {"z": 1} for row in ROWS]},
         {"dataframe_split": split(NAMES)},
         {"dataframe_split": split(NAMES[::-1])},
         {"dataframe_split": {"data": split(NAMES)["data"]}},
@@ -113,7 +115,9 @@ def test_top_k_and_threshold_replace_the_models_cut(post):
     [
         ({"dataframe_split": split(NAMES[1:])}, "Missing columns: 'note'"),
         ({"dataframe_split": split([*NAMES, "price"])}, "Repeated columns: 'price'"),
-        ({"dataframe_records": [ROW | {"prize": 1}]}, "Unknown columns: 'prize'"),
+        ({"dataframe_records": [ROW, MISSPELLED]}, "Row 2: Missing columns: 'price'. Did you mean"),
+        ({"instances": [MISSPELLED, ROW]}, "Row 1: Missing columns: 'price'"),
+        ({"inputs": MISSPELLED}, "Missing columns: 'price'"),
         ({"dataframe_records": [ROW, ROW | {"price": "cheap"}]}, "'price', row 2: 'cheap'"),
         ({"dataframe_records": [ROW | {"price": float("inf")}]}, "'price', row 1"),
         ({"dataframe_records": [ROW | {"price": {"a": 1}}]}, "'price', row 1"),
@@ -121,7 +125,7 @@ def test_top_k_and_threshold_replace_the_models_cut(post):
         ({"dataframe_records": [ROW | {"day": "soon"}]}, "'day', row 1"),
         ({"inputs": [[1, 2, 3]]}, "3 features"),
         ({"inputs": [[0]] * 100_001}, "at most 100,000 rows"),
-        ({"inputs": {"price": [1, 2], "note": ["a"]}}, "differ in length"),
+        ({"inputs": ROW | {"price": [1, 2]}}, "differ in length"),
         ({"inputs": ROW, "params": {"top_k": 0}}, "top_k must be"),
         ({"inputs": ROW, "params": {"threshold": 1.5}}, "threshold must be"),
     ],

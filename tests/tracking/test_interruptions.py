@@ -70,7 +70,7 @@ def test_a_killed_search_resumes_to_what_it_would_have_been(store):
         assert json.loads(mlknn("tune", "t.csv", "--resume", run_id, "--json").stdout)["test"]
     assert len(store.search_model_versions()) == 1
     assert store.get_run(run_id).info.status == "FINISHED"
-    whole = tune("t.csv", 60, seed=2, space="paper", folds=3, loading={"labels": "tags"})
+    whole = tune("t.csv", 60, seed=2, space="paper", folds=3, labels="tags")
     assert finished_points(store, run_id) == finished_points(store, whole.run_id)
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, product
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,11 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data.limits import require_memory
+from mlknn_mlflow.data.readers.java_dates import read_dates
 from mlknn_mlflow.data.readers.mulan import labels_beside
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema.cells import QUOTED, refuse_cells
+from mlknn_mlflow.schema.cells import QUOTED
 from mlknn_mlflow.wording import counted
 
 _BEFORE_COMMENT = re.compile(rf"(?:{QUOTED}|[^%])*+")
@@ -34,18 +35,6 @@ _SPACES = re.compile(rf"({QUOTED})|\s+")
 _TABS = re.compile(rf"({QUOTED})|(?<![,\s]) *\t\s*+(?!,)")
 _SPACES_BETWEEN_PAIRS = re.compile(rf"""(\{{\s*|\d+\s+(?:{QUOTED}|[^\s'"]+))|\s+(?=\d)""")
 
-_DATE_TOKEN = re.compile(r"'(?:[^']|'')*'|([A-Za-z])\1*|.")
-# Java's SimpleDateFormat reads several spellings for one letter, and strptime only one.
-_DATE_DIRECTIVES = {
-    **dict.fromkeys(("y", "yy", "YY"), ("%y", "%Y")),
-    **dict.fromkeys(("yyy", "Y"), ("%Y",)),
-    **dict.fromkeys(("M", "MM"), ("%m",)),
-    **dict.fromkeys("zZX", ("%z", "%Z", "GMT%z")),
-    "MMM": ("%b", "%B"),
-    "E": ("%a", "%A"),
-    "h": ("%I", "%H"),
-    **{letter: (f"%{code}",) for letter, code in zip("dDHmsSa", "djHMSfp", strict=True)},
-}
 
 Lines = Iterator[tuple[int, str]]
 
@@ -70,7 +59,7 @@ class _Attribute:
         text = pd.Series(cells, index=index, dtype="str")
         if self.type == "relational":
             return "[" + text.str.replace("\n", ",") + "]"
-        return _dates(self, text) if self.type == "date" else text
+        return read_dates(self.name, self.date_format, text) if self.type == "date" else text
 
 
 @lru_cache(maxsize=64)
@@ -225,49 +214,6 @@ def _sparse_columns(
     starts = np.cumsum([0, *map(len, rows)])
     matrix = sparse.csr_matrix((values, positions, starts), shape=(len(rows), len(attributes)))
     return frame, matrix.tocsc()[:, numeric]
-
-
-def _dates(attribute: _Attribute, text: pd.Series) -> pd.Series:
-    """In UTC, where the format has a time zone."""
-    dates = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
-    unread = text.str.contains(r"\d")  # pandas reads "now" and "today" in any format
-    for form in _strptime_formats(attribute):
-        parsed = pd.to_datetime(text[unread], format=form, errors="coerce", utc=True)
-        parsed = parsed.dt.tz_localize(None).dt.as_unit("us")
-        if "%y" in form:  # Java puts a year of two digits at most 20 years ahead
-            too_late = parsed > pd.Timestamp.now() + pd.DateOffset(years=20)
-            parsed = parsed.mask(too_late, parsed - pd.DateOffset(years=100))
-        dates = dates.fillna(parsed)
-        unread &= dates.isna()
-    declared = attribute.date_format or "yyyy-MM-dd'T'HH:mm:ss"
-    problem = f'does not fit the date format "{declared}".\nCorrect it, or write ? for a gap.'
-    refuse_cells(attribute.name, text, text.notna() & dates.isna(), problem)
-    return dates
-
-
-def _strptime_formats(attribute: _Attribute) -> list[str]:
-    if not attribute.date_format:
-        return ["ISO8601"]
-    tokens = list(_DATE_TOKEN.finditer(attribute.date_format))
-    letters = [token[1] for token in tokens if token[1]]
-    # In yyyy-mm-dd and yyyy-MM-DD, mm is the minute and DD the day of the year.
-    is_slip = ("d" in letters and "M" not in letters) or {"M", "D"} <= set(letters)
-    choices = [_directives(token[0]) for token in tokens]
-    directives = [choice for token, choice in zip(tokens, choices, strict=True) if token[1]]
-    if is_slip or not all(choices) or len(set(directives)) < len(directives):
-        raise InputError(
-            f'Cannot use the date format "{attribute.date_format}" of {attribute.name!r}.\n'
-            'Write it like "yyyy-MM-dd HH:mm:ss", with MM for the month and mm for the minute.'
-        )
-    return ["".join(choice) for choice in product(*choices)]
-
-
-def _directives(token: str) -> tuple[str, ...]:
-    if token.isascii() and token.isalpha():
-        return _DATE_DIRECTIVES.get(token[:3]) or _DATE_DIRECTIVES.get(token[0], ())
-    if token.startswith("'"):
-        token = token[1:-1].replace("''", "'") or "'"
-    return (token.replace("%", "%%"),)
 
 
 def _meka_labels(relation: str, names: list[str]) -> list[str]:

@@ -5,46 +5,47 @@ from io import BytesIO
 
 import pandas as pd
 
-from mlknn_mlflow.data.readers.spreadsheet import (
-    HEAD_ROWS,
-    file_decimal,
-    first_table_row,
-    is_header,
-    spreadsheet_table,
-)
-from mlknn_mlflow.data.table import Table, numbered
+from mlknn_mlflow.data.readers.headers import HEAD_ROWS, locate_table
+from mlknn_mlflow.data.readers.reading import Reading
+from mlknn_mlflow.data.readers.spreadsheet import named_table, without_margins, without_total
+from mlknn_mlflow.data.table import NO_ROWS, Table, numbered
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import as_text
 
 
-def read_excel(content: bytes) -> Table:
-    """The first sheet that holds a table; a cover sheet has one column or none."""
-    from python_calamine import CalamineError
+def read_excel(content: bytes, reading: Reading) -> Table:
+    """The first visible sheet that holds a table; a cover sheet has one column or none."""
+    from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum
 
     try:
-        sheets = pd.read_excel(
-            BytesIO(content),
-            sheet_name=None,
-            header=None,
-            dtype=object,
-            engine="calamine",
-            keep_default_na=False,
-            na_values=[""],
-        )
+        with pd.ExcelFile(BytesIO(content), engine="calamine") as file:
+            visible = [
+                sheet.name
+                for sheet in file.book.sheets_metadata
+                if sheet.visible == SheetVisibleEnum.Visible
+                and sheet.typ == SheetTypeEnum.WorkSheet
+            ]
+            sheets = pd.read_excel(
+                file, visible, header=None, dtype=object, keep_default_na=False, na_values=[""]
+            )
     except CalamineError as error:
         raise InputError(f"Cannot read the workbook ({error}).\nSave it again as .xlsx.") from None
-    name = max(sheets, key=lambda name: min(*sheets[name].shape, 2))
-    table = _sheet_table(sheets[name])
-    if sum(not sheet.empty for sheet in sheets.values()) > 1:
+    filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
+    if not filled:
+        raise InputError(NO_ROWS)
+    name = max(filled, key=lambda name: min(*filled[name].shape, 2))
+    table = _sheet_table(filled[name], reading)
+    if len(filled) > 1:
         return replace(table, notes=(*table.notes, f"Read only the sheet {name!r}."))
     return table
 
 
-def _sheet_table(grid: pd.DataFrame) -> Table:
-    grid = grid.set_axis(numbered(range(1, len(grid) + 1), "row"))
-    grid = grid.dropna(axis=1, how="all")
+def _sheet_table(grid: pd.DataFrame, reading: Reading) -> Table:
+    grid = without_margins(grid.set_axis(numbered(range(1, len(grid) + 1), "row")), None)
     rows = [as_text(row, gaps=()).fillna("").tolist() for _, row in grid[:HEAD_ROWS].iterrows()]
-    first = first_table_row(rows)
-    header = rows[first] if is_header(rows[first], rows[first + 1 :]) else None
-    table = spreadsheet_table(grid.iloc[first + (header is not None) :].infer_objects(), header)
-    return replace(table, decimal=file_decimal(table.frame))
+    first, has_header = locate_table(rows, reading)
+    header = rows[first] if has_header else None
+    frame = without_margins(grid.iloc[first + has_header :], header)
+    table = without_total(named_table(frame, header))
+    frame = table.frame.apply(lambda values: values if values.hasnans else values.infer_objects())
+    return replace(table, frame=frame)

@@ -4,13 +4,16 @@ import json
 import re
 from typing import Any
 
-import pandas as pd
-
 from mlknn_mlflow.data.table import Table, column_names, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.nested import records_frame
+
+# Text that was cut short may end in half an emoji, which is no character.
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
 def read_json(text: str) -> Table:
+    text = _ESCAPE.sub(lambda escape: "?" if escape[1] else escape[0], text)
     if re.match(r"\s*\[\s*[{\]]", text):
         unit, records = "row", dict(enumerate(_parse(text, 1), start=1))
     else:
@@ -22,32 +25,18 @@ def read_json(text: str) -> Table:
                 f"{unit.title()} {number} is not a JSON object.\n"
                 'Write each row as {"column": value, ...}.'
             )
-    # As objects, since long ids beside a gap would lose their last digits as floats.
-    rows = list(map(_flattened, records.values()))
-    frame = pd.DataFrame(rows, index=numbered(list(records), unit), dtype=object)
+    frame = records_frame(list(records.values()), numbered(list(records), unit))
     names = column_names(frame.columns)
-    return Table(names, frame.set_axis(names, axis=1).apply(_narrowed))
-
-
-def _narrowed(values: pd.Series) -> pd.Series:
-    return values if values.isna().any() else values.infer_objects()
+    return Table(names, frame.set_axis(names, axis=1))
 
 
 def _parse(text: str, first_line: int) -> Any:
     try:
         return json.loads(text)
+    except RecursionError:
+        raise InputError(f"Line {first_line} is nested too deeply to be a row.") from None
     except json.JSONDecodeError as error:
         raise InputError(
             f"Line {first_line + error.lineno - 1} is not valid JSON ({error.msg}).\n"
             "Put one complete JSON object on each line."
         ) from None
-
-
-def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat.update(_flattened(value, f"{prefix}{key}."))
-        else:
-            flat[prefix + key] = value
-    return flat

@@ -8,13 +8,15 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data import limits
-from mlknn_mlflow.data.table import Table, column_names, numbered, positional_names
+from mlknn_mlflow.data.table import Table, column_names, numbered
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import SEQUENCES
+from mlknn_mlflow.schema.frames import as_frame
+from mlknn_mlflow.schema.matching import header_of, positional_names
 
 
 def frame_table(frame: pd.DataFrame, first_row: int = 1) -> Table:
-    named = not all(isinstance(name, int | np.integer) for name in frame.columns)
+    named = header_of(frame.columns) is not None
     index_names = [name for name in frame.index.names if name is not None and name not in frame]
     if named and index_names:
         frame = frame.reset_index(index_names)
@@ -26,8 +28,8 @@ def frame_table(frame: pd.DataFrame, first_row: int = 1) -> Table:
 
 
 def array_table(X: Any) -> Table:
-    if isinstance(X, pd.DataFrame):
-        return frame_table(X)
+    if (frame := as_frame(X)) is not None:
+        return frame_table(frame)
     if sparse.issparse(X):
         limits.require_count(X.shape[1], limits.MAX_COLUMNS, "columns")
         matrix = sparse.csc_matrix(X, dtype=np.float64, copy=True)
@@ -60,8 +62,11 @@ def with_labels(table: Table, Y: Any) -> Table:
 
 
 def _label_frame(Y: Any) -> pd.DataFrame:
-    if isinstance(Y, pd.DataFrame):
-        return Y
+    if (
+        not isinstance(Y, list | tuple | np.ndarray | pd.Series)
+        and (frame := as_frame(Y)) is not None
+    ):
+        return frame
     if sparse.issparse(Y):
         limits.require_memory(Y.shape[0], Y.shape[1], Y.dtype.itemsize, "labels")
         Y = Y.toarray()

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data.tags import read_tags, tag_key
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.matching import name_key
+from mlknn_mlflow.schema.tags import read_tags
 
 _logger = logging.getLogger(__name__)
 
@@ -89,8 +90,8 @@ def _frame(frame: pd.DataFrame, known: Sequence[str]) -> Cells:
             f"The model gives the columns {list(frame)[:8]}. Name the one that holds the labels "
             "with predictions=."
         ) from error
-    spelling = {tag_key(name): name for name in known}
-    names = [spelling.get(tag_key(str(name)), str(name)) for name in frame]
+    spelling = {name_key(name): name for name in known}
+    names = [spelling.get(name_key(str(name)), str(name)) for name in frame]
     named = set(names) & set(known) if known else all(isinstance(name, str) for name in frame)
     return _Table(values, names) if named else Cells(values)
 

@@ -23,6 +23,8 @@ def search_report(search: Search, outcome: Outcome, test: Mapping[str, float]) -
     _add_comparison(report, {"winner": search.leader.scores.mean, **others})
     add_parameters(report, search)
     add_outcome(report, outcome, test, bounds)
+    notes = tag("ul", *(tag("li", note) for note in search.data.notes))
+    report.add("How was the data read?", "Its columns, and which rows were tested.", notes)
     return report
 
 

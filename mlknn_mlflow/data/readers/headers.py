@@ -1,0 +1,135 @@
+"""Where the table starts among the first rows of a sheet or a CSV file, and if it has a header."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from mlknn_mlflow.data.readers.reading import Reading
+from mlknn_mlflow.data.table import NO_ROWS
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES
+from mlknn_mlflow.schema.matching import name_key
+
+HEAD_ROWS = 100
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_VALUE = re.compile(rf"{_NUMBER.pattern}|[-+−($€£¥₹]*\d[\d\s.,:/T'’+-]*[%€$)Z]?")
+"""Also dates, and numbers with signs around them."""
+_LIST_MARK = re.compile(r"\||^[\[{<]")
+_SENTENCE = re.compile(r"(\S+\s+){5,}\S*[^?:\s]")
+
+Row = Sequence[str]
+
+
+def locate_table(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
+    """The table's first row, and whether that is its header."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    if reading.schema and reading.header is not False:
+        for position, row in enumerate(rows):
+            if features_named(row, reading.schema) > len(reading.schema.features) / 2:
+                return position, True
+    first = _first_row_below_title(rows)
+    if reading.header is not None:
+        has_header = reading.header
+    elif reading.schema:
+        has_header = _cannot_be_data(rows[first], reading.schema)
+    else:
+        has_header = _is_header(rows[first], rows[first + 1 :], reading.columns)
+    if not has_header:  # then what looked like a title may be a row with gaps
+        first = next(position for position, row in enumerate(rows) if len(row) == len(rows[first]))
+    return first, has_header
+
+
+def features_named(row: Row, schema: Schema) -> int:
+    return len(set(map(name_key, row)).intersection(map(name_key, schema.feature_names)))
+
+
+def _cannot_be_data(row: Row, schema: Schema) -> bool:
+    """Goes by the kinds of the schema, and never by the other rows."""
+    if not schema.named and not schema.delimiter and _numbers_the_columns(row):
+        return True  # as pandas saves the array that such a model was fitted on
+    if any(map(_VALUE.fullmatch, row)):
+        return False
+    words = sum(map(_is_word, row))
+    room_for_words = len(row) - sum(column.kind == "number" for column in schema.features)
+    return schema.named or words > max(room_for_words, 0)
+
+
+def _first_row_below_title(rows: Sequence[Row]) -> int:
+    """A title fills fewer columns than the table does."""
+    filled = [{i for i, cell in enumerate(row) if cell} for row in rows]
+    counts = [len(columns) for columns in filled if columns]
+    if not rows:
+        raise InputError(NO_ROWS)
+    if not counts:
+        return 0
+    width = sorted(counts)[len(counts) * 3 // 4]
+    candidates = [
+        position
+        for position, columns in enumerate(filled)
+        # A saved index has no name in the header.
+        if columns and len(columns | {0}) > width / 2
+    ]
+    for first, second in pairwise(candidates):
+        is_shorter = max(filled[first]) < max(filled[second])
+        if not is_shorter or not _could_be_names(rows[second], rows[second + 1 :]):
+            return first
+    return candidates[-1]
+
+
+def _could_be_names(row: Row, below: Sequence[Row]) -> bool:
+    if not below or any(map(_VALUE.fullmatch, row)):
+        return False
+    return not any(_belongs(cell, others) for cell, others in _columns(row, below))
+
+
+def _is_header(row: Row, below: Sequence[Row], asked_for: Sequence[str]) -> bool:
+    if any(fnmatchcase(name_key(cell), name_key(name)) for name in asked_for for cell in row):
+        return True
+    columns = _columns(row, below)
+    words = [(cell, others) for cell, others in columns if _is_word(cell)]
+    if _numbers_the_columns(row) or any(_are_values(others) for _, others in words):
+        return True
+    if any(_belongs(cell, others) for cell, others in words):
+        return False
+    numbers = [(cell, others) for cell, others in columns if _NUMBER.fullmatch(cell)]
+    if not numbers:
+        return bool(words)
+    # Numbers are names only where they count up or down, as years do, beside real names.
+    steps = pairwise(float(cell.replace(",", ".")) for cell, _ in numbers)
+    is_series = {(b > a) - (b < a) for a, b in steps} in ({1}, {-1})
+    return bool(words) and is_series and not all(cell in others for cell, others in numbers)
+
+
+def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    """Each cell of the row with those under it. Joined files repeat their header."""
+    below = [later for later in below if later != row]
+    return [(cell, [later[i] for later in below if i < len(later)]) for i, cell in enumerate(row)]
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in GAPS_AMONG_VALUES and not _VALUE.fullmatch(cell)
+
+
+def _are_values(cells: list[str]) -> bool:
+    values = sum(_VALUE.fullmatch(cell) is not None for cell in cells)
+    return values > 9 * sum(map(_is_word, cells))
+
+
+def _belongs(cell: str, others: list[str]) -> bool:
+    """Whether a word is like the cells under it, rather than their name."""
+    if not _is_word(cell):
+        return False
+    if any(cell in other.split("|") for other in others):
+        return True
+    return any(
+        looks(cell) and any(map(looks, others))
+        for looks in (_LIST_MARK.search, _SENTENCE.fullmatch)
+    )
+
+
+def _numbers_the_columns(row: Row) -> bool:
+    numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
+    counts_up = numbers == [str(position) for position in range(len(numbers))]
+    return counts_up and (len(numbers) > 2 or len(numbers) == len(row))

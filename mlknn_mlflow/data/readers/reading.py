@@ -1,0 +1,32 @@
+"""What is known about a file before it is opened."""
+
+from dataclasses import dataclass
+
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.schema import Schema
+
+
+@dataclass(frozen=True)
+class Reading:
+    encoding: str | None = None
+    header: bool | None = None
+    """Whether the first row names the columns; None leaves that to the file."""
+    columns: tuple[str, ...] = ()
+    """Names or patterns that the user gave for some of the columns."""
+    schema: Schema | None = None
+    """For a file that comes after training."""
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"There is no encoding {self.encoding!r}. Give one such as utf-8, cp1251 or gbk."
+            ) from None
+
+
+def yes_or_no(header: bool | str | None) -> bool | None:
+    if not isinstance(header, str):
+        return header
+    check_choice("value for --header", header.lower(), ("yes", "no"))
+    return header.lower() == "yes"

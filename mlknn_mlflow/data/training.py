@@ -1,0 +1,113 @@
+"""Learn the schema from a training table, and read that table by it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data import long_form, notes
+from mlknn_mlflow.data.dataset import Dataset, take_rows
+from mlknn_mlflow.data.features import read_features
+from mlknn_mlflow.data.labels import Labels, learn_labels
+from mlknn_mlflow.data.notation import file_decimal, with_numbers
+from mlknn_mlflow.data.roles import GROUP, IGNORED, Roles, assign_roles, with_remedy
+from mlknn_mlflow.data.selection import Spec, in_file_order, select_columns, select_kinds
+from mlknn_mlflow.data.sources import Source
+from mlknn_mlflow.data.suggestions import missing_labels_error
+from mlknn_mlflow.data.table import Table
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.categories import as_categories
+from mlknn_mlflow.schema.cells import refuse_cells
+from mlknn_mlflow.wording import listed
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user says about the columns."""
+
+    ignore: Spec
+    group: str | None
+    kinds: Mapping[str, str]
+    separator: str | None
+
+
+def read_training(source: Source, overrides: Overrides) -> Dataset:
+    """All rows for training, and none for testing."""
+    table = source.records()
+    set_aside = dict.fromkeys(select_columns(table, overrides.ignore, "--ignore"), IGNORED)
+    group = table.require(overrides.group, "for --group") if overrides.group else None
+    set_aside |= {group: GROUP} if group else {}
+    label_columns = _label_columns(source, table, set(set_aside))
+    kinds = select_kinds(table, overrides.kinds, label_columns)
+    taken = {*label_columns, *set_aside}
+    others = [name for name in table.names if name not in taken]
+    decimal = file_decimal(table, others)
+    labels = learn_labels(table, label_columns, overrides.separator, decimal)
+
+    said, positions = list(table.notes), np.arange(len(table))
+    items = long_form.find_items(table, labels, [*others, *filter(None, [group])])
+    if items is not None:
+        said.append(f"Each row gives one tag of an item: {len(table):,} rows are merged by item.")
+        table, labels, positions = long_form.merged(table, labels, items)
+
+    typed = with_numbers(table, [name for name in others if name not in kinds], decimal)
+    roles = assign_roles(typed, labels, set_aside, kinds, decimal)
+    if not roles.features:
+        raise InputError("\n".join(["No column is left as a feature.", *notes.role_notes(roles)]))
+    schema = _schema(table, labels, roles, is_long=items is not None)
+    try:
+        X = read_features(typed, schema, labels.columns)
+    except InputError as error:
+        raise (with_remedy(error) if str(error).startswith("Column") else error) from None
+    said += [notes.labels_note(labels), notes.features_note(roles.features)]
+    return Dataset(
+        name=source.name,
+        source=source.origin,
+        X=X,
+        Y=labels.Y,
+        X_test=take_rows(X, np.arange(0)),
+        Y_test=labels.Y[:0],
+        schema=schema,
+        groups=read_groups(table, group) if group else None,
+        ids=table.written(roles.ids[0]) if roles.ids else pd.Series(positions),
+        notes=(*said, *notes.role_notes(roles)),
+        doubtful=tuple(name for names in roles.doubtful.values() for name in names),
+    )
+
+
+def read_groups(table: Table, name: str) -> np.ndarray:
+    values = table.written(name)
+    groups = as_categories(values)
+    refuse_cells(name, values, groups.isna(), "names no group.\nGive every row a group.")
+    return groups.to_numpy(dtype=object)
+
+
+def _label_columns(source: Source, table: Table, set_aside: set[str]) -> list[str]:
+    if source.spec is not None:
+        columns = select_columns(table, source.spec, "--labels")
+    else:
+        columns = in_file_order(table, table.declared_labels)
+    if not columns:
+        raise missing_labels_error(table, None if source.in_memory else source.origin)
+    if set_aside.issuperset(columns):
+        raise InputError(f"{listed(columns)} cannot be the labels and also ignored or the group.")
+    return [name for name in columns if name not in set_aside]
+
+
+def _schema(table: Table, labels: Labels, roles: Roles, is_long: bool) -> Schema:
+    left_out = [name for names in roles.left_out.values() for name in names]
+    return Schema(
+        features=tuple(roles.features),
+        label_names=tuple(labels.names),
+        named=table.named,
+        multiclass=labels.multiclass,
+        tag_columns=tuple(labels.columns) if labels.are_tags else (),
+        separator=labels.separator,
+        long_form=is_long,
+        id_columns=tuple(roles.ids),
+        unused_columns=tuple(name for name in left_out if name not in roles.ids),
+        delimiter=table.delimiter,
+        encoding=table.encoding,
+    )

@@ -1,0 +1,116 @@
+"""Tags that a cell holds as a list or an object, typed or written out by some program."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.schema.cells import QUOTED, SEQUENCES, spell
+from mlknn_mlflow.schema.numbers import TRUTH_WORDS
+
+_NUMPY_SCALAR = re.compile(rf"\bnp\.(?:\w+\(({QUOTED}|[^()]*)\)|(True|False)_)")
+_NUMPY_ARRAY = re.compile(r"^(?:array|tensor)\((\[.*\])(?:,\s*dtype=[^()]*)?\)$", re.DOTALL)
+_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|set)?\((.*)\)", re.DOTALL)
+_SURELY_A_LIST = re.compile(
+    r"""(?:c|set)?[\[{(]\s*(?:[ub]?['"]|[\[{]|[\])}]$)|\[[-+\d\s.,]*\]$|\{[^{}]*:[^{}]*\}$"""
+)
+_QUOTED_ITEMS = re.compile(rf"(?:{QUOTED})(?:\s*,\s*(?:{QUOTED}))*")
+_ITEM = re.compile(rf"[ub]?({QUOTED})|([^,;|\s][^,;|]*)")
+_BARE_VALUES = re.compile(r"(?:[-+\d\s.]|True|False)*")
+# Where labelling tools and web services put the tags within an object.
+_TAG_KEYS = ("name", "label", "labels", "tag", "tags", "choices", "result", "value", "title")
+
+
+def written_out(cell: Any) -> Any:
+    """A typed list or object as JSON, so that it is read like one in a text file."""
+    if isinstance(cell, (*SEQUENCES, dict)):
+        return json.dumps(_plain(cell))
+    return cell
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {spell(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, SEQUENCES):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, bool | np.bool_ | float | np.floating | int | np.integer):
+        return None if pd.isna(value) else json.loads(spell(value).lower().replace("inf", "1e999"))
+    return None if pd.isna(value) is True else spell(value)
+
+
+def without_numpy(cell: str) -> str:
+    if "np." in cell:
+        cell = _NUMPY_SCALAR.sub(lambda match: match[1] or match[2], cell)
+    return _NUMPY_ARRAY.sub(r"\1", cell)
+
+
+def is_bracketed(cell: str) -> bool:
+    return _BRACKETED.fullmatch(cell) is not None
+
+
+def is_surely_a_list(cell: str) -> bool:
+    """Unlike "(none listed)", which is one only among other lists."""
+    return bool(_SURELY_A_LIST.match(cell) or _QUOTED_ITEMS.fullmatch(cell))
+
+
+def list_items(cell: str) -> list[str] | None:
+    """None for what cannot be understood."""
+    bracketed = _BRACKETED.fullmatch(cell)
+    if bracketed is None and not _QUOTED_ITEMS.fullmatch(cell):
+        return None
+    inner = bracketed[bracketed.lastindex or 0] if bracketed else cell
+    bare = re.sub(QUOTED, "", inner)
+    if "..." in bare:  # NumPy and pandas cut long lists short
+        return None
+    if re.search(r"[\[{]|\(\s*," if cell[0] != "{" else r"[\[{:]", bare):
+        return _tags_in(_parsed(cell))
+    if _BARE_VALUES.fullmatch(inner):  # NumPy prints no commas
+        return inner.split()
+    items = _ITEM.findall(inner)
+    return [
+        _unquoted(quoted) if quoted else word.strip()
+        for quoted, word in items
+        if word.strip() not in ("None", "null", "NULL", "nan")
+    ]
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return None
+
+
+def _unquoted(token: str) -> str:
+    if "\\" not in token:
+        return token[1:-1]
+    text = _parsed(token)
+    return spell(text) if isinstance(text, str) else token[1:-1]
+
+
+def _tags_in(value: Any) -> list[str] | None:
+    if isinstance(value, dict):
+        return _tags_of_object(value)
+    if not isinstance(value, list | tuple | set):
+        return None if value is None else [spell(value)]
+    if any(isinstance(entry, list | tuple) for entry in value):  # spans, or pairs with a score
+        return None
+    lists = [_tags_in(entry) for entry in value if entry is not None]
+    return None if None in lists else [tag for tags in lists for tag in tags or ()]
+
+
+def _tags_of_object(entries: dict[Any, Any]) -> list[str] | None:
+    """Either each key is a tag, and its value says whether it applies; or one key holds tags."""
+    values: list[Any] = [
+        TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value or 0
+        for value in entries.values()
+    ]
+    if all(isinstance(value, int | float) for value in values):
+        return [spell(key) for key, value in zip(entries, values, strict=True) if value > 0]
+    key = next((key for key in _TAG_KEYS if key in entries), None)
+    return None if key is None else _tags_in(entries[key])

@@ -1,0 +1,136 @@
+"""A column of tags or classes to a 0/1 matrix."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.schema import separators, tag_lists
+from mlknn_mlflow.schema.cells import as_text, refuse_cells
+from mlknn_mlflow.schema.matching import name_key
+
+_INDICATORS = {
+    **dict.fromkeys(("1", "+1", "1.", "1.0", "true"), True),
+    **dict.fromkeys(("0", "0.", "0.0", "-1", "-1.", "-1.0", "false"), False),
+}
+_SAVED_AS_FLOAT = re.compile(r"(-?\d+)\.0?")
+_NOT_UNDERSTOOD = (
+    "is cut short, or has nested objects or lists in which no tags can be found.\n"
+    'Write tags as a|b, ["a", "b"], {"a": 1, "b": 0} or [{"name": "a"}].'
+)
+
+
+@dataclass(frozen=True)
+class Tags:
+    names: list[str]
+    matrix: sparse.csr_array
+    """Rows × names, 1 where the row has the tag."""
+    separator: str | None
+
+
+def read_tags(values: pd.Series, known: Sequence[str] = (), separator: str | None = None) -> Tags:
+    """The known tags first, then the others in natural order under their commonest spelling."""
+    name = str(values.name)
+    text = as_text(values.map(tag_lists.written_out) if values.dtype == object else values)
+    codes, cells = pd.factorize(text.fillna(""))
+    counts = np.bincount(codes).tolist()
+    found, separator = _split_cells(cells.tolist(), set(map(name_key, known)), separator)
+    refuse_cells(name, text, np.array([tags is None for tags in found])[codes], _NOT_UNDERSTOOD)
+    lists = [tags or [] for tags in found]
+    if size := _indicator_size(lists, counts):
+        wrong = np.array([len(tags) > 0 and not _is_indicator(tags, size) for tags in lists])
+        problem = f"is not {size} values of 0 or 1 like the other rows.\nCorrect it."
+        refuse_cells(name, text, wrong[codes], problem)
+        lists = [_marked_positions(tags) for tags in lists]
+        known = known or [str(position) for position in range(size)]
+    else:
+        lists = _as_whole_numbers(lists, known)
+    names = _names(lists, counts, known)
+    return Tags(names, _matrix(lists, names)[codes], separator)
+
+
+def _split_cells(
+    cells: list[str], known: set[str], separator: str | None
+) -> tuple[list[list[str] | None], str | None]:
+    cells = list(map(tag_lists.without_numpy, cells))
+    filled = [cell for cell in cells if cell]
+    among_lists = sum(map(tag_lists.is_bracketed, filled)) > len(filled) / 2
+    lists = {
+        cell: tag_lists.list_items(cell)
+        for cell in filled
+        if name_key(cell) not in known
+        if tag_lists.is_surely_a_list(cell) or (among_lists and tag_lists.is_bracketed(cell))
+    }
+    plain = [cell for cell in filled if cell not in lists]
+    unknown = [cell for cell in plain if name_key(cell) not in known]
+    if not separator and unknown:
+        separator = separators.find_separator(unknown, known)
+    split = {cell: separators.split(cell, separator) for cell in unknown}
+    seen = known | {name_key(tag) for tags in split.values() for tag in tags}
+    for cell, tags in split.items():
+        lists[cell] = [
+            part
+            for tag in tags
+            for part in ([tag] if name_key(tag) in known else separators.mended(tag, seen))
+        ]
+    return [lists.get(cell, [cell] if cell else []) for cell in cells], separator
+
+
+def _is_indicator(tags: list[str], size: int) -> bool:
+    return len(tags) == size and all(tag.lower() in _INDICATORS for tag in tags)
+
+
+def _indicator_size(lists: list[list[str]], counts: list[int]) -> int | None:
+    """[0, 1, 1] marks labels by position; [0], [1] and [0, 1] are the tags 0 and 1."""
+    sizes: Counter[int] = Counter()
+    for tags, count in zip(lists, counts, strict=True):
+        if tags:
+            sizes[len(tags) if _is_indicator(tags, len(tags)) else 0] += count
+    size, count = sizes.most_common(1)[0] if sizes else (0, 0)
+    alike = {tuple(tags) for tags in lists if _is_indicator(tags, size)}
+    if size < 2 or count <= sizes.total() / 2 or (size == 2 and len(alike) == 1 < len(sizes)):
+        return None
+    return size
+
+
+def _marked_positions(tags: list[str]) -> list[str]:
+    return [str(position) for position, tag in enumerate(tags) if _INDICATORS[tag.lower()]]
+
+
+def _as_whole_numbers(lists: list[list[str]], known: Sequence[str]) -> list[list[str]]:
+    """One gap is enough for pandas to save the class 3 as 3.0. Among other codes, 401.0 stays."""
+    floats = {tag: _SAVED_AS_FLOAT.fullmatch(tag) for tags in lists for tag in tags}
+    whole = {tag: match[1] for tag, match in floats.items() if match}
+    if len(whole) < len(floats) or not whole.keys().isdisjoint(known):
+        return lists
+    return [[whole[tag] for tag in tags] for tags in lists]
+
+
+def _names(lists: list[list[str]], counts: list[int], known: Sequence[str]) -> list[str]:
+    spellings: Counter[str] = Counter()
+    for tags, count in zip(lists, counts, strict=True):
+        spellings.update(dict.fromkeys(filter(str.strip, tags), count))
+    names = {name_key(name): name for name in known}
+    for spelling, _ in spellings.most_common():
+        names.setdefault(name_key(spelling), spelling.strip())
+    return [*known, *sorted(set(names.values()) - set(known), key=_natural_order)]
+
+
+def _natural_order(name: str) -> list[tuple[int, str]]:
+    """Puts 2 before 10."""
+    parts = re.split(r"([0-9]+)", name_key(name))
+    return [(len(part) * (position % 2), part) for position, part in enumerate(parts)]
+
+
+def _matrix(lists: list[list[str]], names: list[str]) -> sparse.csr_array:
+    positions = {name_key(name): position for position, name in enumerate(names)}
+    rows = [sorted({positions[name_key(tag)] for tag in tags if tag.strip()}) for tags in lists]
+    indices = np.array([position for row in rows for position in row], dtype=np.int64)
+    return sparse.csr_array(
+        (np.ones(len(indices), np.int8), indices, np.cumsum([0, *map(len, rows)])),
+        shape=(len(rows), len(names)),
+    )
