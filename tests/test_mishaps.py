@@ -86,7 +86,7 @@ def test_a_store_that_fills_up_says_how_to_resume():
 
 def test_a_store_that_cannot_be_opened_is_refused(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///t.csv/mlflow.db")
-    with pytest.raises(InputError, match="Cannot write to the MLflow store sqlite:///t.csv"):
+    with pytest.raises(InputError, match=r"Cannot write to the MLflow store sqlite:///t\.csv"):
         tune("t.csv")
     with pytest.raises(InputError, match="Cannot read the MLflow store"):
         require_readable()

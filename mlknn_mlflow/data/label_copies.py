@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,14 @@ _SLIPS, _SUSPICIOUS = 0.02, 0.1
 _FEWEST_ROWS = 5  # fewer agree by chance
 
 
+class Likeness(Enum):
+    NONE = auto()
+    CLOSE = auto()
+    """It may be a leak, or a fine feature such as last year's purchases."""
+    COPY = auto()
+    """The labels over again, under their own names or under that of their column."""
+
+
 class LabelCopies:
     def __init__(self, labels: Labels) -> None:
         self._Y = labels.Y
@@ -28,35 +37,31 @@ class LabelCopies:
         own = labels.columns if labels.are_tags else []
         self._label_words = {"label", "target", *(word for name in own for word in _words(name))}
 
-    def is_copy(self, name: str, values: pd.Series) -> bool:
-        """The labels over again, under their own names or under that of their column."""
-        sample = values.iloc[self._sample]
-        if (marked := self._marked_rows(values, sample)) is not None:
-            prefixed = re.split(r"[\W_]+", name, maxsplit=1)[-1]  # is_sea, tag_sea
-            if self._agrees(name, marked, self._Y, _SLIPS):
-                return True
-            if self._agrees(prefixed, marked, self._Y, 0):
-                return True
-        if self._lists_by_name(self._tag_columns(sample), _SLIPS):
-            return True
-        return not self._label_words.isdisjoint(_words(name)) and self._follows_exactly(values)
-
-    def looks_too_good(self, name: str, values: pd.Series) -> bool:
-        """It may be a leak, or a fine feature such as last year's purchases."""
-        sample = values.iloc[self._sample]
-        marked = self._marked_rows(values, sample)
-        prefixed = re.split(r"[\W_]+", name, maxsplit=1)[-1]
-        return (
-            marked is not None
-            and any(self._agrees(tag, marked, self._Y, _SUSPICIOUS) for tag in (name, prefixed))
-        ) or (
-            self._lists_by_name(self._tag_columns(sample), _SUSPICIOUS)
-            or self._follows_exactly(values)
+    def likeness(self, name: str, values: pd.Series) -> Likeness:
+        sample = values if len(values) == len(self._sample) else values.iloc[self._sample]
+        marked, tags = self._marked_rows(values, sample), self._tag_columns(sample)
+        prefixed = re.split(r"[\W_]+", name, maxsplit=1)[-1]  # is_sea, tag_sea
+        if (
+            self._agrees(name, marked, self._Y, _SLIPS)
+            or self._agrees(prefixed, marked, self._Y, 0)
+            or self._lists_by_name(tags, _SLIPS)
+        ):
+            return Likeness.COPY
+        if self._marks_a_label(marked) or self._renames_labels(tags) or self._codes_labels(sample):
+            is_named_so = not self._label_words.isdisjoint(_words(name))
+            return Likeness.COPY if is_named_so else Likeness.CLOSE
+        is_close = self._lists_by_name(tags, _SUSPICIOUS) or any(
+            self._agrees(tag, marked, self._Y, _SUSPICIOUS) for tag in (name, prefixed)
         )
+        return Likeness.CLOSE if is_close else Likeness.NONE
 
     @cached_property
     def _counts(self) -> np.ndarray:
         return self._Y.sum(axis=0)
+
+    @cached_property
+    def _labels_per_row(self) -> np.ndarray:
+        return self._sampled_Y.sum(axis=1)
 
     @cached_property
     def _label_sets(self) -> np.ndarray:
@@ -64,14 +69,15 @@ class LabelCopies:
 
     def _marked_rows(self, values: pd.Series, sample: pd.Series) -> np.ndarray | None:
         """The rows that a yes/no column marks."""
-        if not truth_values(sample[:200]).dropna().isin((0, 1, -1)).all():
-            return None
-        truth = truth_values(values).to_numpy()
-        return None if (np.abs(truth) > 1).any() else truth == 1
+        for cells in (sample, values):
+            truth = (cells if cells.dtype == np.float64 else truth_values(cells)).to_numpy()
+            if ((np.abs(truth) != 1) & (np.abs(truth) > 0)).any():
+                return None
+        return truth == 1
 
-    def _agrees(self, tag: str, rows: np.ndarray, Y: np.ndarray, slack: float) -> bool:
+    def _agrees(self, tag: str, rows: np.ndarray | None, Y: np.ndarray, slack: float) -> bool:
         label = self._positions.get(name_key(tag))
-        if label is None or not rows.any():
+        if label is None or rows is None or not rows.any():
             return False
         return bool((Y[:, label] != rows).sum() <= slack * rows.sum())
 
@@ -91,23 +97,28 @@ class LabelCopies:
         named = sum(self._agrees(tag, rows, self._sampled_Y, slack) for tag, rows in tags.items())
         return named > 0 and named >= self._sampled_Y.any(axis=0).sum() / 2
 
-    def _follows_exactly(self, values: pd.Series) -> bool:
-        """One label or its opposite, the labels renamed, their number, or a code for each set."""
-        sample = values.iloc[self._sample]
-        marked = self._marked_rows(values, sample)
-        if marked is not None and min(marked.sum(), (~marked).sum()) >= 3:
-            for rows in (marked, ~marked):
-                alike = np.flatnonzero(self._counts == rows.sum())
-                if any(np.array_equal(self._Y[:, label], rows) for label in alike):
-                    return True
-        renamed = {rows.tobytes() for rows in self._tag_columns(sample).values()}
-        if renamed and all(rows.tobytes() in renamed for rows in self._sampled_Y.T if rows.any()):
-            return True
+    def _marks_a_label(self, marked: np.ndarray | None) -> bool:
+        """Or its opposite, in too many rows for chance."""
+        if marked is None or min(marked.sum(), (~marked).sum()) < 3:
+            return False
+        return any(
+            np.array_equal(self._Y[:, label], rows)
+            for rows in (marked, ~marked)
+            for label in np.flatnonzero(self._counts == rows.sum())
+        )
+
+    def _renames_labels(self, tags: dict[str, np.ndarray]) -> bool:
+        renamed = {rows.tobytes() for rows in tags.values()}
+        labels = (rows.tobytes() for rows in self._sampled_Y.T if rows.any())
+        return bool(renamed) and all(label in renamed for label in labels)
+
+    def _codes_labels(self, sample: pd.Series) -> bool:
+        """The number of a row's labels, or one code for each set of them."""
         cells = sample if is_numeric(sample) else as_text(sample).str.lower()
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         if not 1 < len(distinct) <= len(sample) / 3:
             return False
-        if is_numeric(sample) and np.array_equal(sample, self._sampled_Y.sum(axis=1)):
+        if is_numeric(sample) and np.array_equal(sample, self._labels_per_row):
             return True
         pairs = np.unique(self._label_sets * len(distinct) + codes)
         return len(pairs) == len(distinct) == self._label_sets.max() + 1

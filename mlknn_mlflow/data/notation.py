@@ -30,7 +30,7 @@ def file_decimal(table: Table, names: Sequence[str]) -> str | None:
 def with_numbers(table: Table, names: Sequence[str], decimal: str | None) -> Table:
     """Convert, once and on all cores, those of these columns that plainly hold numbers."""
     wanted = set(names)
-    columns = dict(table.frame.items())
+    columns = {name: table.written(name) for name in table.frame}
     texts = [
         values
         for name, values in columns.items()

@@ -5,8 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
-from mlknn_mlflow.data.label_copies import LabelCopies
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data.label_copies import LabelCopies, Likeness
 from mlknn_mlflow.data.labels import Labels
+from mlknn_mlflow.data.notation import has_fractions
 from mlknn_mlflow.data.row_ids import is_row_id, is_unique_code, looks_like_row_numbers
 from mlknn_mlflow.data.table import Table, is_empty
 from mlknn_mlflow.errors import InputError
@@ -33,6 +37,10 @@ class Roles:
     """The features that may be leaks, by reason."""
     ids: list[str] = field(default_factory=list)
 
+    def leave_out(self, name: str, reason: str, is_id: bool = False) -> None:
+        self.left_out[reason].append(name)
+        self.ids += [name] if is_id else []
+
 
 def assign_roles(
     table: Table,
@@ -47,32 +55,49 @@ def assign_roles(
     for name in table.names:
         if name in label_columns:
             continue
-        is_plain = name in table.sparse_positions and not _sparse_suspect(table, name, label_keys)
         is_decided = name in set_aside or name in kinds
-        if is_plain and not is_decided:
+        is_sparse = name in table.sparse_positions
+        if is_sparse and not is_decided and not _sparse_suspect(table, name, label_keys):
             roles.features.append(Column(name))
             continue
         values = table.written(name)
+        if name in set_aside:  # an id is worth copying to the predictions all the same
+            roles.leave_out(
+                name, set_aside[name], kinds.get(name) == "id" or is_row_id(name, values)
+            )
+        elif kinds.get(name) == "id":
+            roles.leave_out(name, ID, is_id=True)
         # Callers send every column of an array, and by position.
-        is_judged = not is_decided and not table.positional
-        reason = set_aside.get(name) or (ID if kinds.get(name) == "id" else None)
-        reason = reason or (_reason_to_leave_out(table, name, copies) if is_judged else None)
-        if not reason:
-            column = _feature(table, name, cast(Kind | None, kinds.get(name)), decimal)
-            if is_judged and column.kind == "category" and is_unique_code(convert(column, values)):
-                reason = CODES
-        if reason:
-            roles.left_out[reason].append(name)
-            # An id is worth copying to the predictions even if it was ignored or is the group.
-            if reason in (ID, CODES) or (name in set_aside and is_row_id(name, values)):
-                roles.ids.append(name)
-            continue
-        roles.features.append(column)
-        if is_judged and copies.looks_too_good(name, values):
-            roles.doubtful[TOO_GOOD].append(name)
-        elif is_judged and looks_like_row_numbers(values):
-            roles.doubtful[ROW_NUMBERS].append(name)
+        elif is_decided or table.positional or _is_measurement(values):
+            roles.features.append(_feature(values, cast(Kind | None, kinds.get(name)), decimal))
+        else:
+            _judge(roles, values, name == table.names[0], copies, decimal)
     return roles
+
+
+def _judge(
+    roles: Roles, values: pd.Series, is_first: bool, copies: LabelCopies, decimal: str | None
+) -> None:
+    name = str(values.name)
+    if is_empty(values):
+        return roles.leave_out(name, EMPTY)
+    if is_row_id(name, values, is_first):
+        return roles.leave_out(name, ID, is_id=True)
+    likeness = copies.likeness(name, values)
+    if likeness is Likeness.COPY:
+        return roles.leave_out(name, COPY)
+    column = _feature(values, None, decimal)
+    if column.kind == "category" and is_unique_code(convert(column, values)):
+        return roles.leave_out(name, CODES, is_id=True)
+    if likeness is Likeness.CLOSE:
+        roles.doubtful[TOO_GOOD].append(name)
+    elif column.kind == "number" and looks_like_row_numbers(values):
+        roles.doubtful[ROW_NUMBERS].append(name)
+    return roles.features.append(column)
+
+
+def _is_measurement(values: pd.Series) -> bool:
+    return values.dtype == np.float64 and has_fractions(values.to_numpy())
 
 
 def _sparse_suspect(table: Table, name: str, label_keys: Collection[str]) -> bool:
@@ -84,18 +109,9 @@ def _sparse_suspect(table: Table, name: str, label_keys: Collection[str]) -> boo
     return filled >= len(table) - 1 or name_key(name) in label_keys
 
 
-def _reason_to_leave_out(table: Table, name: str, copies: LabelCopies) -> str | None:
-    values = table.written(name)
-    if is_empty(values):
-        return EMPTY
-    if is_row_id(name, values, is_first=name == table.names[0]):
-        return ID
-    return COPY if copies.is_copy(name, values) else None
-
-
-def _feature(table: Table, name: str, kind: Kind | None, decimal: str | None) -> Column:
+def _feature(values: pd.Series, kind: Kind | None, decimal: str | None) -> Column:
     try:
-        return infer_column(name, table.written(name), decimal, kind)
+        return infer_column(str(values.name), values, decimal, kind)
     except InputError as error:
         raise with_remedy(error) from None
 

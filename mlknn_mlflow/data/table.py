@@ -67,6 +67,10 @@ class Table:
     def _header(self) -> Header:
         return Header(self.names)
 
+    @cached_property
+    def _dense(self) -> dict[str, pd.Series]:
+        return dict(self.frame.items())
+
     def find(self, name: str) -> str | None:
         """The column of that name, in any letter case."""
         return self._header.find(name)
@@ -82,7 +86,7 @@ class Table:
 
     def written(self, name: str) -> pd.Series:
         if self.matrix is None or name not in self.sparse_positions:
-            return self.frame[name]
+            return self._dense[name]
         position = self.sparse_positions[name]
         entries = slice(*self.matrix.indptr[position : position + 2])
         values = np.zeros(len(self))
@@ -99,7 +103,8 @@ class Table:
         for name in self.frame:
             if not empty.any():
                 break
-            empty[empty] = _is_blank(self.frame[name] if empty.all() else self.frame[name][empty])
+            values = self.written(name)
+            empty[empty] = _is_blank(values if empty.all() else values[empty])
         return empty
 
     def without_empty_rows(self) -> Self:
@@ -116,9 +121,16 @@ def is_empty(values: pd.Series) -> bool:
 
 
 def _is_blank(values: pd.Series) -> np.ndarray:
-    if values.dtype == object or isinstance(values.dtype, pd.StringDtype):
-        return as_text(values, gaps=("", "[]", "{}")).isna().to_numpy()
+    if values.dtype == object:
+        values = as_text(values.map(lambda cell: "x" if _is_filled_list(cell) else cell), gaps=())
+    if isinstance(values.dtype, pd.StringDtype):
+        return (values.isna() | values.str.strip().isin(("", "[]", "{}"))).to_numpy()
     return values.isna().to_numpy()
+
+
+def _is_filled_list(cell: object) -> bool:
+    """Writing out a column of embeddings would take long."""
+    return cell.size > 0 if isinstance(cell, np.ndarray) else isinstance(cell, list) and bool(cell)
 
 
 def column_names(header: Iterable[object]) -> list[str]:

@@ -27,4 +27,5 @@ def convert(column: Column, values: pd.Series) -> pd.Series:
     Numbers and booleans become float64, categories and text `str`, dates naive datetime64
     (UTC where a zone was given), and vectors float64 arrays. Gaps are NaN, NaT or None.
     """
-    return _CONVERTERS[column.kind](column, values).rename(column.name)
+    converted = _CONVERTERS[column.kind](column, values)
+    return converted if converted.name == column.name else converted.rename(column.name)

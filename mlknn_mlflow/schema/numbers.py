@@ -148,7 +148,9 @@ def to_numbers(column: Column, values: pd.Series) -> pd.Series:
     numbers = _read_numbers(column, values)
     problem = "is infinite.\nPut a finite number there, or leave the cell empty."
     refuse_cells(column.name, values, np.isinf(numbers), problem)
-    return pd.Series(numbers, index=values.index, copy=False)
+    if values.dtype == np.float64:
+        return values
+    return pd.Series(numbers, index=values.index, name=column.name, copy=False)
 
 
 def truth_values(values: pd.Series) -> pd.Series:

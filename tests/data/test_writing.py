@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from mlknn_mlflow.schema.tags import read_tags
 
 from mlknn_mlflow.data import choose_output
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor.answers import Answers
+from mlknn_mlflow.schema.tags import read_tags
 
 NEAREST = [{"id": "7", "distance": 0.5, "labels": ["海"]}]
 

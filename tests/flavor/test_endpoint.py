@@ -58,7 +58,11 @@ def split(names):
     [
         {"dataframe_records": ROWS},
         {"dataframe_records": [row | {"id": "r1", "tags": "sea"} for row in ROWS]},
-        {"dataframe_records": [{name.upper(): row[name] for name in row} | {"z": 1} for row in ROWS]},
+        {
+            "dataframe_records": [
+                {name.upper(): row[name] for name in row} | {"z": 1} for row in ROWS
+            ]
+        },
         {"dataframe_split": split(NAMES)},
         {"dataframe_split": split(NAMES[::-1])},
         {"dataframe_split": {"data": split(NAMES)["data"]}},
