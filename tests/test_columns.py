@@ -128,3 +128,8 @@ def test_any_cells_are_read_or_refused(cells, kind):
     except InputError:
         return
     assert len(converted) == len(cells)
+
+
+def test_spaces_within_a_date_do_not_matter():
+    dates = read(["20-JAN-2019 10:15:05.40", "31-MAR-2019  10:15:05.40"])[1]
+    assert dates.dt.strftime("%m-%d %H").tolist() == ["01-20 10", "03-31 10"]

@@ -18,8 +18,10 @@ TAGGED = WIDE[["x"]].assign(tags=["|".join(RNG.permutation(NAMES[row == 1])) for
     [
         ("", range(ROWS)),
         ("id", np.arange(ROWS) % 30),
-        ("ticket", np.arange(ROWS) ** 2),
-        ("n", RNG.permutation(ROWS)),
+        ("ticket", np.arange(ROWS) + 1001),
+        ("X", RNG.permutation(ROWS)),
+        ("index", RNG.choice(5000, ROWS, replace=False)),
+        ("index", np.arange(ROWS) % 40),
         ("customerId", RNG.integers(0, 10**9, ROWS)),
         ("file", [f"img{i}.png" for i in range(ROWS)]),
         ("ID", [*range(ROWS - 1), "17b"]),
@@ -37,6 +39,8 @@ def test_row_ids_are_no_features(write, name, values):
     [
         ("income", RNG.choice(100_000, ROWS, replace=False)),
         ("index", RNG.normal(size=ROWS)),
+        ("index", RNG.integers(0, 12, ROWS)),
+        ("NO", RNG.integers(0, 200, ROWS)),
         ("paid", RNG.integers(0, 2, ROWS)),
         ("shop_id", RNG.integers(0, 5, ROWS)),
         ("time", np.arange(ROWS) / 7),
@@ -45,7 +49,61 @@ def test_row_ids_are_no_features(write, name, values):
     ],
 )
 def test_real_features_are_kept(name, values):
-    assert load_whole(TAGGED.assign(**{name: values}), "tags").feature_names == ["x", name]
+    data = load_whole(TAGGED.assign(**{name: values}), "tags")
+    assert (data.feature_names, data.doubtful) == (["x", name], ())
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("price", np.arange(ROWS) ** 2),
+        ("motif", Y[:, 1]),
+        ("dry", np.where(Y[:, 0], "no", "yes")),
+        ("had_sea", [1 - Y[0, 0], *Y[1:, 0]]),
+        ("code", Y @ [1, 2, 4]),
+        ("count", Y.sum(axis=1)),
+        ("hot", Y.tolist()),
+        ("ids", [list(np.flatnonzero(row)) for row in Y]),
+    ],
+)
+def test_a_column_that_only_looks_too_good_is_kept_and_named(write, name, values):
+    frame = TAGGED.assign(**{name: values})
+    for source in frame, write(frame.to_csv(index=False)):
+        data = load_whole(source, "tags")
+        assert (data.feature_names, data.doubtful) == (["x", name], (name,))
+        assert data.notes[-1].startswith("Kept, though it")
+
+
+def test_kinds_override_every_decision(write):
+    frame = WIDE.assign(tags=TAGGED["tags"], id=range(ROWS), zip=RNG.choice([10115, 80331], ROWS))
+    kinds = "id=number, s*=boolean, ZIP=category, x=id"
+    data = load_whole(write(frame.to_csv(index=False)), "tags", kinds=kinds)
+    assert {column.name: column.kind for column in data.schema.features} == {
+        **dict.fromkeys(NAMES, "boolean"),
+        "id": "number",
+        "zip": "category",
+    }
+    assert data.schema.id_columns == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "message"),
+    [("x", "COLUMN=KIND"), ("x=float", "one of: number"), ("y=text", "no column 'y'")],
+)
+def test_wrong_kinds_are_named(kinds, message):
+    with pytest.raises(InputError, match=message):
+        load_whole(TAGGED, "tags", kinds=kinds)
+
+
+def test_codes_as_the_only_input_come_with_advice():
+    frame = TAGGED[["tags"]].assign(formula=[f"C{i}H{2 * i}(O)" for i in range(ROWS)])
+    with pytest.raises(InputError, match="--kinds formula=text"):
+        load_whole(frame, "tags")
+    assert load_whole(frame, "tags", kinds={"formula": "text"}).feature_names == ["formula"]
+
+
+def test_a_column_of_empty_lists_is_empty():
+    assert "Left out as empty: z." in load_whole(TAGGED.assign(z=[[]] * ROWS), "tags").notes
 
 
 @pytest.mark.parametrize(
@@ -53,12 +111,9 @@ def test_real_features_are_kept(name, values):
     [
         (WIDE.assign(tags=TAGGED["tags"]), "tags", ("sea", "sun", "sky")),
         (WIDE.assign(tags=TAGGED["tags"]), "sea,sun,sky", ("tags",)),
-        (WIDE.assign(ids=[list(np.flatnonzero(row)) for row in Y]), "s*", ("ids",)),
-        (WIDE.assign(hot=Y.tolist()), "s*", ("hot",)),
-        (TAGGED.assign(dry=np.where(Y[:, 0], "no", "yes")), "tags", ("dry",)),
-        (TAGGED.assign(has_sea=[1 - Y[0, 0], *Y[1:, 0]]), "tags", ("has_sea",)),
-        (TAGGED.assign(code=Y @ [1, 2, 4]), "tags", ("code",)),
-        (TAGGED.assign(count=Y.sum(axis=1)), "tags", ("count",)),
+        (WIDE.assign(label_ids=[list(np.flatnonzero(row)) for row in Y]), "s*", ("label_ids",)),
+        (TAGGED.assign(is_sea=Y[:, 0]), "tags", ("is_sea",)),
+        (TAGGED.assign(n_tags=Y.sum(axis=1)), "tags", ("n_tags",)),
     ],
 )
 def test_copies_of_the_labels_are_left_out_and_named(write, frame, labels, copies):

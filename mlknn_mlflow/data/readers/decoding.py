@@ -50,11 +50,11 @@ class Text:
             while block := self._file.read(BLOCK_BYTES) + self._file.readline():
                 if not self.encoding and (not block.isascii() or b"\0" in block[:100]):
                     self._choose_encoding(block)
+                text = block
                 if self.encoding:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
-                    yield decoder.decode(block).encode()
-                else:
-                    yield block
+                    text = decoder.decode(block).encode()
+                yield text if block.endswith(b"\n") or text.endswith(b"\n") else text + b"\n"
                 start += len(block)
             if decoder:
                 decoder.decode(b"", final=True)

@@ -121,7 +121,7 @@ def _belongs(cell: str, others: list[str]) -> bool:
     """Whether a word is like the cells under it, rather than their name."""
     if not _is_word(cell):
         return False
-    if any(cell in other.split("|") for other in others):
+    if any(not set(cell.split("|")).isdisjoint(other.split("|")) for other in others):
         return True
     return any(
         looks(cell) and any(map(looks, others))

@@ -13,7 +13,7 @@ _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNOREC
 
 
 def read_json(text: str) -> Table:
-    text = _ESCAPE.sub(lambda escape: "?" if escape[1] else escape[0], text)
+    text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
     if re.match(r"\s*\[\s*[{\]]", text):
         unit, records = "row", dict(enumerate(_parse(text, 1), start=1))
     else:
