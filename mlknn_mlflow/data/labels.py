@@ -143,8 +143,8 @@ def _refuse_non_labels(column: str, tags: Tags, decimal: str | None, is_vouched:
     elif distinct > 0.9 * uses > 5 or (uses <= rows and distinct > max(20, uses / 2)):
         problem = f"has {distinct:,} different values in {rows:,} rows, so it is not a label"
         remedy += " If its cells hold several tags, say what is between them with --separator."
-    elif distinct and uses == distinct * rows:
-        problem = f"gives every row {listed(tags.names)}, so there is nothing to learn"
+    elif distinct and uses > 0.98 * distinct * rows:
+        problem = f"gives (nearly) every row {listed(tags.names)}, so there is nothing to learn"
     else:
         return
     raise InputError(f"Column {column} {problem}.\n{remedy}")

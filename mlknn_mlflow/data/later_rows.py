@@ -55,7 +55,8 @@ def read_rows(
     header: bool | str | None = None,
 ) -> Iterator[tuple[Features, pd.DataFrame]]:
     """The features of every row, and the id columns as they were written, in one or more parts."""
-    reading, file = Reading(encoding, yes_or_no(header), schema=schema), user_path(path)
+    reading = Reading(encoding, yes_or_no(header), schema=schema, to_predict=True)
+    file = user_path(path)
     is_file = file.is_file() or (file.is_dir() and any(file.rglob("*.parquet")))
     tables = read_in_parts(file, reading) if is_file else [open_test(path, None, reading).table]
     opens = leading_to([*schema.feature_names, *schema.id_columns])

@@ -1,5 +1,7 @@
 """Columns that name or count the rows. In a file sorted by class, they give the labels away."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,7 @@ from mlknn_mlflow.schema.numbers import looks_numeric
 
 # With fewer rows, a real feature may count up or never repeat by chance.
 _ENOUGH_ROWS = 10
+_TIME_NAME = re.compile(r"(?i)(?<![a-z])(year|month|week|day|date|hour|time|age)s?(?![a-z])")
 
 
 def is_row_id(name: str, values: pd.Series, is_first: bool = False) -> bool:
@@ -25,7 +28,7 @@ def is_row_id(name: str, values: pd.Series, is_first: bool = False) -> bool:
         # Joining files makes an index start anew.
         restarts = numbers is not None and distinct > len(filled) / 10 and _counts_up(numbers)
         return distinct == len(filled) > 0 or restarts
-    if numbers is None or len(numbers) < _ENOUGH_ROWS:
+    if numbers is None or len(numbers) < _ENOUGH_ROWS or _TIME_NAME.search(name):
         return False
     return bool((np.diff(numbers) == 1).all()) or (is_first and _is_index(numbers))
 

@@ -15,8 +15,7 @@ from mlknn_mlflow.data.selection import Spec, terms_of
 from mlknn_mlflow.data.table import Table, naming
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.frames import in_order_of
-from mlknn_mlflow.schema.matching import name_key
-from mlknn_mlflow.schema.nested import leading_to
+from mlknn_mlflow.schema.nested import all_but, leading_to
 from mlknn_mlflow.wording import nearest
 
 
@@ -57,8 +56,7 @@ def _flattened(table: Table, labels: list[str], reading: Reading) -> Table:
     if schema := reading.schema:
         wanted = [*schema.feature_names, *schema.id_columns, *schema.label_columns, *labels]
         return table.flattened(leading_to(wanted))
-    whole = set(map(name_key, labels))
-    return table.flattened(lambda name: name_key(name) not in whole)
+    return table.flattened(all_but(labels))
 
 
 def _could_name_columns(labels: Any) -> bool:

@@ -85,6 +85,10 @@ def read_groups(table: Table, name: str) -> np.ndarray:
 
 
 def _label_columns(source: Source, table: Table, set_aside: set[str]) -> list[str]:
+    if len(table.names) == 1 and table.delimiter:
+        raise InputError(
+            "There is only one column.\nSeparate the cells by commas, semicolons, tabs or bars."
+        )
     if source.spec is not None:
         columns = select_columns(table, source.spec, "--labels")
     else:

@@ -15,7 +15,7 @@ from mlknn_mlflow.schema import Column, Schema, convert, infer_column, match_fea
 from mlknn_mlflow.schema.cells import SEQUENCES
 from mlknn_mlflow.schema.frames import as_frame
 from mlknn_mlflow.schema.matching import header_of, positional_names
-from mlknn_mlflow.schema.nested import flat_frame, leading_to
+from mlknn_mlflow.schema.nested import all_but, flat_frame, leading_to
 from mlknn_mlflow.schema.separators import parts_are_tags, split
 from mlknn_mlflow.schema.tags import Tags, read_tags
 
@@ -60,7 +60,7 @@ def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
 def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
     header = header_of(X.columns) if isinstance(X, pd.DataFrame) else None
     if header:
-        X = flat_frame(X, lambda name: True)
+        X = flat_frame(X, all_but(()))
         header = header_of(X.columns)
     names = header or positional_names(X.shape[1])
     if isinstance(X, pd.DataFrame):

@@ -82,7 +82,7 @@ def _from_csv(body: bytes | str, schema: Schema) -> dict[str, Any]:
     from mlknn_mlflow.data.readers.reading import Reading
     from mlknn_mlflow.data.table import NoRowsError
 
-    reading = Reading("utf-8", schema=schema)
+    reading = Reading("utf-8", schema=schema, to_predict=True)
     text = Text(BytesIO(body.encode() if isinstance(body, str) else body), reading)
     try:
         table = read_delimited(iter(text), reading)

@@ -8,16 +8,29 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.schema.cells import as_text, refuse_cells, spell
+from mlknn_mlflow.schema.cells import QUOTED, as_text, refuse_cells, spell
 from mlknn_mlflow.schema.columns import Column
 from mlknn_mlflow.schema.numbers import PLAIN_NUMBER
+from mlknn_mlflow.schema.tag_lists import list_items
 
+_WRITTEN_LIST = rf"\[(?:(?:{QUOTED}|-?\d+),?\s*)*\]"
 _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
+
+
+def as_words(values: pd.Series) -> pd.Series:
+    """Text, in which the list that a CSV file holds as ['a', 'b'] reads like the typed one."""
+    text = as_text(values)
+    is_list = text.str.fullmatch(_WRITTEN_LIST).to_numpy()
+    if not is_list.any():
+        return text
+    items = [", ".join(list_items(cell) or ()) for cell in text[is_list]]
+    text[is_list] = items
+    return as_text(text)
 
 
 def as_categories(values: pd.Series) -> pd.Series:
     # One gap is enough for pandas to save the code 3 as 3.0.
-    return as_text(values).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return as_words(values).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
 def _once_typed(category: str) -> str:

@@ -10,8 +10,9 @@ from mlknn_mlflow.errors import InputError
 SEQUENCES = (list, tuple, set, np.ndarray)
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 GAPS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
+_SHEET_ERRORS = ("#div/0!", "#value!", "#num!", "#ref!", "#name?")
 # Among words these can be meant: NA is North America, and None an answer.
-GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "\\n")
+GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "\\n", *_SHEET_ERRORS)
 _LONGEST_GAP = max(map(len, GAPS_AMONG_VALUES))
 # A reader names its index so, when it holds the numbers that users see in their file.
 PLACES = ("row", "line")

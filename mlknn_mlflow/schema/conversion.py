@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from mlknn_mlflow.schema.categories import to_categories
-from mlknn_mlflow.schema.cells import as_text
+from mlknn_mlflow.schema.categories import as_words, to_categories
 from mlknn_mlflow.schema.columns import Column, Kind
 from mlknn_mlflow.schema.dates import to_dates
 from mlknn_mlflow.schema.numbers import to_booleans, to_numbers
@@ -15,7 +14,7 @@ _CONVERTERS: dict[Kind, Callable[[Column, pd.Series], pd.Series]] = {
     "number": to_numbers,
     "boolean": to_booleans,
     "category": to_categories,
-    "text": lambda _, values: as_text(values),
+    "text": lambda _, values: as_words(values),
     "date": to_dates,
     "vector": to_vectors,
 }

@@ -10,10 +10,16 @@ _UNIT = "datetime64[us]"
 _SWAPPED = {
     f"%d{mark}%m{mark}{year}": f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")
 }
-_FORMATS = (
-    *(ISO, "%d.%m.%Y", "%d.%m.%y", *_SWAPPED, *_SWAPPED.values()),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+_UNMISTAKABLE = (
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
 )
+_FORMATS = (ISO, *_UNMISTAKABLE, "%d.%m.%y", "%d-%b-%y", *_SWAPPED, *_SWAPPED.values())
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 # Stricter than the parser, which also takes a bare year, or a version such as 1.2.10.
 _SHAPE = (
@@ -25,6 +31,7 @@ _SHAPE = (
 def _tidied(text: pd.Series) -> pd.Series:
     """One cell with nanoseconds would make pandas refuse the year 9999 in all the others."""
     text = text.str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
+    text = text.str.replace(" (?:UTC|GMT)$", "", regex=True)
     return text.str.replace(r"(:\d\d\.\d{6})\d+", r"\1", regex=True)
 
 
@@ -66,6 +73,9 @@ def to_dates(column: Column, values: pd.Series) -> pd.Series:
         return pd.to_datetime(values, utc=True).dt.tz_localize(None).astype(_UNIT)
     text = as_text(values, GAPS_AMONG_VALUES)
     dates = _parse(text, column.date_format or ISO)
+    for unmistakable in _UNMISTAKABLE:
+        if (unread := (text.notna() & dates.isna()).to_numpy()).any():
+            dates[unread] = _parse(text[unread], unmistakable).to_numpy()
     problem = (
         "is not a date like the rest of the column.\nWrite it as 2024-12-31, or leave it empty."
     )

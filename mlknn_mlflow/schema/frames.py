@@ -14,6 +14,10 @@ def as_frame(X: Any) -> pd.DataFrame | None:
     """A table with columns, or one column of texts; None for what may be a matrix of numbers."""
     if isinstance(X, pd.DataFrame):
         return X
+    if isinstance(X, str):
+        raise InputError("Give a list of texts, even for one: [text].")
+    if isinstance(X, dict) and all(map(pd.api.types.is_list_like, X.values())):
+        return pd.DataFrame(X)
     if isinstance(X, pd.Series):
         return None if X.dtype.kind in "biuf" else X.to_frame(0 if X.name is None else X.name)
     if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):  # Arrow, Polars
@@ -35,7 +39,7 @@ def _holds_words(rows: Any) -> bool:
     else:
         return False
     kinds = set(map(type, cells))
-    return any(issubclass(kind, str) for kind in kinds) or kinds == {dict}
+    return any(issubclass(kind, str) for kind in kinds) or kinds in ({dict}, {type(None)})
 
 
 def in_order_of(X: Any, y: Any) -> Any:

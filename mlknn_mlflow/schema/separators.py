@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 
 from mlknn_mlflow.schema.matching import name_key
 
-ALWAYS = ("|", ";", ",", "\n")
+ALWAYS = ("|", ";#", ";", ",", "\n", "、", "；", "，")
 # These also occur within names, as in "new york" and "C#", so the cells must show it.
-_ON_EVIDENCE = (" / ", " ", "#", "/")
+_ON_EVIDENCE = (" / ", " + ", " ", "::", "#", "/")
 ANGLES = "<>"
-_ANGLED = re.compile(r"(?:<[^<>]+>\s*)+")
+_ANGLED = re.compile(r"(?:<[^<>]+>\s*|<(\w+)>[^<>]*</\1>\s*)+")
 _HASHTAGS = re.compile(r"(?:#[^\s#|;,]+\s*)+")
 _BITS = re.compile(r"[01](?: +[01])+")
 
@@ -38,7 +38,9 @@ def _ends_a_name(mark: str, cells: Sequence[str]) -> bool:
 
 def split(cell: str, separator: str | None) -> list[str]:
     if separator == ANGLES:
-        parts = re.findall(r"<([^<>]+)>", cell) or [cell]
+        parts = re.findall(r">([^<>]*)</", cell) or re.findall(r"<([^<>]+)>", cell) or [cell]
+    elif separator == ";" and "&" in cell:  # as in &amp;
+        parts = re.findall(r"(?:&#?\w+;|[^;])+", cell)
     elif separator in (",", "/") and re.search(r"[(\[]", cell):  # "Food (hot, cold)" is one
         parts = re.findall(rf"(?:[(\[][^()\[\]]*[)\]]|[^{separator}])+", cell)
     else:
@@ -61,5 +63,5 @@ def parts_are_tags(lists: Collection[list[str]]) -> bool:
 
 def mended(tag: str, others: Collection[str]) -> list[str]:
     """Typing "a;b" among "a|b" is a slip, where a and b are tags of their own."""
-    parts = [part.strip() for part in re.split(f"[{''.join(ALWAYS)}]", tag) if part.strip()]
+    parts = [part.strip() for part in re.split(r"[|;,\n、；，]", tag) if part.strip()]
     return parts if all(name_key(part) in others for part in parts) else [tag]

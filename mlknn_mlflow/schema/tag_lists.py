@@ -13,16 +13,20 @@ from mlknn_mlflow.schema.cells import QUOTED, SEQUENCES, spell
 from mlknn_mlflow.schema.numbers import TRUTH_WORDS
 
 _NUMPY_SCALAR = re.compile(rf"\bnp\.(?:\w+\(({QUOTED}|[^()]*)\)|(True|False)_)")
-_NUMPY_ARRAY = re.compile(r"^(?:array|tensor)\((\[.*\])(?:,\s*dtype=[^()]*)?\)$", re.DOTALL)
-_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|set)?\((.*)\)", re.DOTALL)
+_NUMPY_ARRAY = re.compile(
+    r"^(?:array|tensor|frozenset)\(([\[{].*[\]}])(?:,\s*dtype=[^()]*)?\)$", re.DOTALL
+)
+_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|set|frozenset)?\((.*)\)", re.DOTALL)
 _SURELY_A_LIST = re.compile(
-    r"""(?:c|set)?[\[{(]\s*(?:[ub]?['"]|[\[{]|[\])}]$)|\[[-+\d\s.,]*\]$|\{[^{}]*:[^{}]*\}$"""
+    r"""(?:c|set|frozenset)?[\[{(]\s*(?:[ub]?['"]|[\[{]|[\])}]$)|\[[-+\d\s.,]*\]$|\{[^{}]*:[^{}]*\}$"""
 )
 _QUOTED_ITEMS = re.compile(rf"(?:{QUOTED})(?:\s*,\s*(?:{QUOTED}))*")
 _ITEM = re.compile(rf"[ub]?({QUOTED})|([^,;|\s][^,;|]*)")
 _BARE_VALUES = re.compile(r"(?:[-+\d\s.]|True|False)*")
 # Where labelling tools and web services put the tags within an object.
 _TAG_KEYS = ("name", "label", "labels", "tag", "tags", "choices", "result", "value", "title")
+_FLAG_KEYS = ("value", "selected", "checked", "score")
+_ID_KEY = re.compile(r"^[\d/]")
 
 
 def written_out(cell: Any) -> Any:
@@ -100,17 +104,30 @@ def _tags_in(value: Any) -> list[str] | None:
         return None if value is None else [spell(value)]
     if any(isinstance(entry, list | tuple) for entry in value):  # spans, or pairs with a score
         return None
-    lists = [_tags_in(entry) for entry in value if entry is not None]
+    lists = [
+        _tags_under_key(entry) if isinstance(entry, dict) else _tags_in(entry)
+        for entry in value
+        if entry is not None
+    ]
     return None if None in lists else [tag for tags in lists for tag in tags or ()]
 
 
 def _tags_of_object(entries: dict[Any, Any]) -> list[str] | None:
-    """Either each key is a tag, and its value says whether it applies; or one key holds tags."""
+    """Either each key is a tag, and its value says whether it applies; or the values are tags."""
     values: list[Any] = [
-        TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value or 0
+        TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
         for value in entries.values()
     ]
-    if all(isinstance(value, int | float) for value in values):
-        return [spell(key) for key, value in zip(entries, values, strict=True) if value > 0]
+    if all(isinstance(value, int | float | None) for value in values):
+        return [spell(key) for key, value in zip(entries, values, strict=True) if (value or 0) > 0]
+    if all(_ID_KEY.search(str(key)) for key in entries):
+        return _tags_in(list(entries.values()))
+    return _tags_under_key(entries)
+
+
+def _tags_under_key(entries: dict[Any, Any]) -> list[str] | None:
     key = next((key for key in _TAG_KEYS if key in entries), None)
-    return None if key is None else _tags_in(entries[key])
+    if key is None:
+        return None
+    is_off = any(entries.get(flag) in (False, -1) for flag in _FLAG_KEYS if flag != key)
+    return [] if is_off or entries[key] is None else _tags_in(entries[key])

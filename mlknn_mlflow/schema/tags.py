@@ -18,6 +18,8 @@ _INDICATORS = {
     **dict.fromkeys(("0", "0.", "0.0", "-1", "-1.", "-1.0", "false"), False),
 }
 _SAVED_AS_FLOAT = re.compile(r"(-?\d+)\.0?")
+_SHARE = re.compile(r"0\.\d+")
+_GAP_MARKS = ("\\N", "character(0)")  # of databases, and of R
 _NOT_UNDERSTOOD = (
     "is cut short, or has nested objects or lists in which no tags can be found.\n"
     'Write tags as a|b, ["a", "b"], {"a": 1, "b": 0} or [{"name": "a"}].'
@@ -48,7 +50,7 @@ def read_tags(values: pd.Series, known: Sequence[str] = (), separator: str | Non
         lists = [_marked_positions(tags) for tags in lists]
         known = known or [str(position) for position in range(size)]
     else:
-        lists = _as_whole_numbers(lists, known)
+        lists = _without_gap_marks(_as_whole_numbers(lists, known), known)
     names = _names(lists, counts, known)
     return Tags(names, _matrix(lists, names)[codes], separator)
 
@@ -89,7 +91,8 @@ def _indicator_size(lists: list[list[str]], counts: list[int]) -> int | None:
     sizes: Counter[int] = Counter()
     for tags, count in zip(lists, counts, strict=True):
         if tags:
-            sizes[len(tags) if _is_indicator(tags, len(tags)) else 0] += count
+            hard = [tag for tag in tags if not _SHARE.fullmatch(tag)]  # the others are refused
+            sizes[len(tags) if _is_indicator(hard, len(hard)) else 0] += count
     size, count = sizes.most_common(1)[0] if sizes else (0, 0)
     alike = {tuple(tags) for tags in lists if _is_indicator(tags, size)}
     if size < 2 or count <= sizes.total() / 2 or (size == 2 and len(alike) == 1 < len(sizes)):
@@ -105,9 +108,17 @@ def _as_whole_numbers(lists: list[list[str]], known: Sequence[str]) -> list[list
     """One gap is enough for pandas to save the class 3 as 3.0. Among other codes, 401.0 stays."""
     floats = {tag: _SAVED_AS_FLOAT.fullmatch(tag) for tags in lists for tag in tags}
     whole = {tag: match[1] for tag, match in floats.items() if match}
-    if len(whole) < len(floats) or not whole.keys().isdisjoint(known):
+    are_codes = any(len(tags) > 1 and tags[0].endswith(".0") for tags in lists)
+    if len(whole) < len(floats) or are_codes or not whole.keys().isdisjoint(known):
         return lists
     return [[whole[tag] for tag in tags] for tags in lists]
+
+
+def _without_gap_marks(lists: list[list[str]], known: Sequence[str]) -> list[list[str]]:
+    """Among classes, or beside another tag, NA is North America."""
+    combined = {tag for tags in lists if len(tags) > 1 for tag in tags}
+    gaps = {*_GAP_MARKS, *(["NA"] if combined else [])} - combined - set(known)
+    return [[] if tags[:1] and tags[0] in gaps else tags for tags in lists]
 
 
 def _names(lists: list[list[str]], counts: list[int], known: Sequence[str]) -> list[str]:

@@ -34,6 +34,12 @@ BY_NAME = {
     "hashtags": lambda tags: " ".join(f"#{tag}" for tag in tags),
     "slash": " / ".join,
     "angles": lambda tags: "".join(f"<{tag}>" for tag in tags),
+    "Chinese": "、".join,
+    "SharePoint": ";#".join,
+    "elements": lambda tags: "".join(f"<D>{tag}</D>" for tag in tags),
+    "frozenset": lambda tags: repr(frozenset(tags)),
+    "from ids": lambda tags: {f"/m/{NAMES.index(tag)}": tag for tag in tags},
+    "flags": lambda tags: [{"name": name, "value": name in tags} for name in NAMES],
     "quoted": lambda tags: ", ".join(map(repr, tags)),
     "R": lambda tags: f"c({', '.join(map(json.dumps, tags))})",
     "PostgreSQL": lambda tags: "{" + ",".join(tags) + "}",
@@ -43,7 +49,10 @@ BY_NAME = {
     "to scores": lambda tags: dict.fromkeys(tags, 62.5),
     "objects": lambda tags: [{"id": len(tag), "name": tag} for tag in tags],
     "choices": lambda tags: {"choices": tags} if len(tags) > 1 else tags[0],
-    "annotations": lambda tags: [{"by": 1, "result": [{"value": {"choices": tags}}]}],
+    "annotations": lambda tags: [
+        {"by": 1, "result": [{"value": {"choices": tags}}]},
+        {"by": 2, "result": []},
+    ],
 }
 
 
@@ -79,6 +88,7 @@ def test_tags_by_position(tmp_path, write):
     [
         ("[0, 1, 1]", "1", "is not 3 values of 0 or 1"),
         ("[0, 1, 1]", "[0, 2, 1]", "is not 3 values of 0 or 1"),
+        ("[0, 0.5, 1]", "[0, 0.25, 1]", "is not 3 values of 0 or 1"),
         ("['a', 'b']", "['a', 'b", "cut short"),
         ("['a', 'b']", "['a', ..., 'z']", "cut short"),
         ("['a', 'b']", '[[0, 4, "a"]]', "nested objects"),
@@ -86,8 +96,8 @@ def test_tags_by_position(tmp_path, write):
     ],
 )
 def test_what_cannot_be_understood_is_refused_by_its_line(write, others, cell, message):
-    path = write(frame([others] * 5 + [cell] + [others] * 74).to_csv(index=False))
-    with pytest.raises(InputError, match=f"'tags', line 7: .*{message}"):
+    path = write(frame([None] * 5 + [cell] + [others] * 74).to_csv(index=False))
+    with pytest.raises(InputError, match=f"'tags', line 7.*{message}"):
         load_whole(path, "tags")
 
 
@@ -118,7 +128,7 @@ def test_the_separator_settles_doubt_in_both_directions(write):
 
 
 def test_probabilities_for_every_tag_are_no_tags():
-    with pytest.raises(InputError, match="gives every row ash, elm"):
+    with pytest.raises(InputError, match="every row ash, elm"):
         load_whole(frame([{"ash": p, "elm": 1 - p} for p in RANDOM.random(80)]), "tags")
 
 
@@ -173,3 +183,9 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
     np.testing.assert_array_equal(
         model.set_params(distance="euclidean").predict_proba(TEXTS), before
     )
+
+
+@pytest.mark.parametrize("mark", ["NA", "\\N", "character(0)"])
+def test_marks_for_no_tags(mark):
+    data = load_whole(frame([mark, *map("|".join, LISTS[1:])]), "tags")
+    assert (data.label_names, data.Y[0].sum()) == (NAMES, 0)

@@ -152,3 +152,22 @@ def test_nested_objects_and_durations_in_every_form(tmp_path):
         assert data.feature_names == ["who.home.size", "took"]
         np.testing.assert_array_equal(data.X, expected)
         np.testing.assert_array_equal(rows_of(tmp_path / "t.jsonl", data.schema), expected)
+
+
+def test_lists_as_features_read_alike_typed_and_written(tmp_path):
+    table = pd.DataFrame({"colours": [["red", "pink"], ["red"], []], "tags": ["a", "b", "a"]})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    data = load_whole(table, "tags")
+    pd.testing.assert_frame_equal(rows_of(tmp_path / "t.csv", data.schema), data.X)
+
+
+def test_a_later_row_is_answered_even_if_it_looks_like_a_total(write):
+    schema = load_whole(write("brand,x,tags\nTotal,1.5,a\nBP,2.5,b\n"), "tags").schema
+    assert len(rows_of(write("brand,x\nBP,1\nBP,1\nBP,1\nTotal,3\n", "later.csv"), schema)) == 4
+
+
+def test_a_null_object_is_a_gap_in_all_its_columns(write):
+    schema = load_whole(pd.DataFrame({"u": [{"x": 1.5}, {"x": 2.5}], "t": ["a", "b"]}), "t").schema
+    assert rows_of(write('{"u": null}', "later.jsonl"), schema).isna().to_numpy().tolist() == [
+        [True]
+    ]

@@ -1,6 +1,7 @@
 """A text file in any encoding, as blocks of whole lines in UTF-8."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import IO
 
@@ -9,6 +10,7 @@ from mlknn_mlflow.errors import InputError
 
 BLOCK_BYTES = 1 << 24
 _SAMPLE_LINES = 2_000
+_SPECIAL_CELL = re.compile(rb"(?<![^,;\t\n])[^,;\t\n\x80-\xff]*+[\x80-\xff][^,;\t\n]*")
 # What Windows and spreadsheets save. Every further candidate makes short files harder to tell.
 _LIKELY = [
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
@@ -48,7 +50,7 @@ class Text:
         decoder, start = None, 0
         try:
             while block := self._file.read(BLOCK_BYTES) + self._file.readline():
-                if not self.encoding and (not block.isascii() or b"\0" in block[:100]):
+                if not self.encoding and (not block.isascii() or _is_wide(block)):
                     self._choose_encoding(block)
                 text = block
                 if self.encoding:
@@ -70,23 +72,28 @@ class Text:
         return self._file.read(offset).count(b"\n") + 1
 
     def _choose_encoding(self, block: bytes) -> None:
-        if _is_utf8(block) and b"\0" not in block[:100]:
+        if _is_utf8(block) and not _is_wide(block):
             self.encoding = "utf-8"
             return
         trained = self._reading.schema.encoding if self._reading.schema else None
         special = [line for line in block.splitlines() if not line.isascii()]
         special = list(dict.fromkeys(special))[:_SAMPLE_LINES]
-        if b"\0" in block[:100]:
+        if _is_wide(block):
             self.encoding = _detect(block[: 1 << 16])
         elif sum(map(_is_utf8, special)) >= len(special) / 4:
             self.encoding = "utf-8"  # a stray byte must not garble the other rows
         elif trained and not codecs.lookup(trained).name.startswith("utf"):
             self.encoding = trained
         else:
-            self.encoding = _detect(b"\n".join(special))
+            self.encoding = _detect(b" ".join(_SPECIAL_CELL.findall(b"\n".join(special))))
         words = block[: 1 << 20].decode(self.encoding, "ignore").replace(",", " ").split()
         example = next((f", as in {word[:30]!r}" for word in words if not word.isascii()), "")
         self.notes = (f"Read as {self.encoding}{example}. If that is wrong, give --encoding.",)
+
+
+def _is_wide(block: bytes) -> bool:
+    """In UTF-16 and UTF-32, every ASCII character comes with zeros."""
+    return block.count(b"\0", 0, 400) > 3 or block.startswith((codecs.BOM_LE, codecs.BOM_BE))
 
 
 def _is_utf8(content: bytes) -> bool:
@@ -96,13 +103,13 @@ def _is_utf8(content: bytes) -> bool:
 def _detect(sample: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(sample, cp_isolation=_LIKELY)
-    best = matches.best()
+    best = from_bytes(sample, cp_isolation=_LIKELY).best()
     if best is None:
         raise InputError(_NOT_TEXT)
-    # Where several read equally well, it names the first in the alphabet, not the commonest.
-    equals = [match.could_be_from_charset for match in matches if match.chaos <= best.chaos]
-    return "cp1252" if any("cp1252" in names for names in equals) else best.encoding
+    # It names the first in the alphabet wherever the far commoner cp1252 reads just as well.
+    western = from_bytes(sample, cp_isolation=["cp1252"]).best()
+    is_tie = best.encoding == "cp1250" and western is not None and western.chaos <= best.chaos
+    return "cp1252" if is_tie else best.encoding
 
 
 def _with_plain_breaks(block: bytes) -> bytes:

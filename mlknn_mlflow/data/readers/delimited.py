@@ -29,18 +29,14 @@ def read_delimited(blocks: Iterator[bytes], reading: Reading) -> Table:
     frame = _frame(pa.concat_tables(cells), np.concatenate(lines))
     if layout.header or not reading.schema:
         frame = without_margins(frame, layout.header)
-    return without_total(_table(frame, layout))
+    table = _table(frame, layout)
+    return table if reading.to_predict else without_total(table)
 
 
 def delimited_parts(blocks: Iterator[bytes], reading: Reading) -> Iterator[Table]:
-    """The same rows, a block at a time."""
+    """Rows to predict, a block at a time."""
     layout, parts = _open(blocks, reading)
-    tables = (_table(_frame(*part), layout) for part in parts)
-    last = next(tables)
-    for table in tables:
-        yield last
-        last = table
-    yield without_total(last)
+    return (_table(_frame(*part), layout) for part in parts)
 
 
 def _open(blocks: Iterator[bytes], reading: Reading) -> tuple[Layout, Iterator[Part]]:
@@ -79,7 +75,8 @@ def _parts(blocks: Iterator[bytes], layout: Layout) -> Iterator[Part]:
                 has_rows = True
                 yield cells, lines
     if not has_rows:
-        raise NoRowsError(NO_ROWS)
+        advice = "\nIf its one line is data, give --header no." if layout.header else ""
+        raise NoRowsError(NO_ROWS + advice)
 
 
 def _read_lines(text: bytes, line: int, layout: Layout) -> tuple[pa.Table, np.ndarray, int]:

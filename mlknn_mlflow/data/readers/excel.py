@@ -46,6 +46,7 @@ def _sheet_table(grid: pd.DataFrame, reading: Reading) -> Table:
     first, has_header = locate_table(rows, reading)
     header = rows[first] if has_header else None
     frame = without_margins(grid.iloc[first + has_header :], header)
-    table = without_total(named_table(frame, header))
+    table = named_table(frame, header)
+    table = table if reading.to_predict else without_total(table)
     frame = table.frame.apply(lambda values: values if values.hasnans else values.infer_objects())
     return replace(table, frame=frame)

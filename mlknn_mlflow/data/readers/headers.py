@@ -16,7 +16,7 @@ HEAD_ROWS = 100
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _VALUE = re.compile(rf"{_NUMBER.pattern}|[-+−($€£¥₹]*\d[\d\s.,:/T'’+-]*[%€$)Z]?")
 """Also dates, and numbers with signs around them."""
-_LIST_MARK = re.compile(r"\||^[\[{<]")
+_MARK_OF_DATA = re.compile(r"\||^[\[{<]|\s\w+[.!]$")
 _SENTENCE = re.compile(r"(\S+\s+){5,}\S*[^?:\s]")
 
 Row = Sequence[str]
@@ -27,7 +27,9 @@ def locate_table(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
     rows = [[cell.strip() for cell in row] for row in rows]
     if reading.schema and reading.header is not False:
         for position, row in enumerate(rows):
-            if features_named(row, reading.schema) > len(reading.schema.features) / 2:
+            is_below_data = position > 0 and len(row) == 1  # one column can have no title
+            named = features_named(row, reading.schema)
+            if named > len(reading.schema.features) / 2 and not is_below_data:
                 return position, True
     first = _first_row_below_title(rows)
     if reading.header is not None:
@@ -125,7 +127,7 @@ def _belongs(cell: str, others: list[str]) -> bool:
         return True
     return any(
         looks(cell) and any(map(looks, others))
-        for looks in (_LIST_MARK.search, _SENTENCE.fullmatch)
+        for looks in (_MARK_OF_DATA.search, _SENTENCE.fullmatch)
     )
 
 

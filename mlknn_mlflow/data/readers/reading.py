@@ -15,6 +15,8 @@ class Reading:
     """Names or patterns that the user gave for some of the columns."""
     schema: Schema | None = None
     """For a file that comes after training."""
+    to_predict: bool = False
+    """Every row gets an answer, even a last one that looks like a total."""
 
     def __post_init__(self) -> None:
         try:
