@@ -15,7 +15,7 @@ SAYINGS = {
     "cp1251": ("сегодня весь день идёт холодный дождь", "дождь", "ветер"),
     "gbk": ("今天外面一直在下很大的雨", "下雨", "大风"),
     "shift_jis": ("今日は一日中冷たい雨が降っています", "雨", "風"),
-    "cp1252": ("à côté de l'hôtel, très près du niño", "crème", "São"),
+    "cp1252": ("à côté de l'hôtel, très près du niño", "crème", "ação"),
     "cp1250": ("zażółć gęślą jaźń w pięknej Łodzi", "śnieg", "słońce"),
     "utf-16": ("a plain line of text", "café", "山"),
     "utf-16-le": ("a plain line of text", "rain", "wind"),

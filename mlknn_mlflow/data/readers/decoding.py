@@ -10,6 +10,7 @@ from mlknn_mlflow.errors import InputError
 
 BLOCK_BYTES = 1 << 24
 _SAMPLE_LINES = 2_000
+_TO_SPACES = str.maketrans(",;", "  ")
 _SPECIAL_CELL = re.compile(rb"(?<![^,;\t\n])[^,;\t\n\x80-\xff]*+[\x80-\xff][^,;\t\n]*")
 # What Windows and spreadsheets save. Every further candidate makes short files harder to tell.
 _LIKELY = [
@@ -86,7 +87,7 @@ class Text:
             self.encoding = trained
         else:
             self.encoding = _detect(b" ".join(_SPECIAL_CELL.findall(b"\n".join(special))))
-        words = block[: 1 << 20].decode(self.encoding, "ignore").replace(",", " ").split()
+        words = block[: 1 << 20].decode(self.encoding, "ignore").translate(_TO_SPACES).split()
         example = next((f", as in {word[:30]!r}" for word in words if not word.isascii()), "")
         self.notes = (f"Read as {self.encoding}{example}. If that is wrong, give --encoding.",)
 
@@ -107,8 +108,8 @@ def _detect(sample: bytes) -> str:
     if best is None:
         raise InputError(_NOT_TEXT)
     # It names the first in the alphabet wherever the far commoner cp1252 reads just as well.
-    western = from_bytes(sample, cp_isolation=["cp1252"]).best()
-    is_tie = best.encoding == "cp1250" and western is not None and western.chaos <= best.chaos
+    western = from_bytes(sample, cp_isolation=["cp1252"], threshold=0.4).best()
+    is_tie = best.encoding == "cp1250" and western and western.coherence >= best.coherence
     return "cp1252" if is_tie else best.encoding
 
 
