@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from mlknn_mlflow.data import Dataset, load_dataset
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from mlknn_mlflow.metrics.scorers import scorer
     from mlknn_mlflow.tracking.autologging import autolog
     from mlknn_mlflow.tracking.result import TuneResult
-    from mlknn_mlflow.tracking.search import tune
+    from mlknn_mlflow.workflows.compare import compare
+    from mlknn_mlflow.workflows.promote import promote
+    from mlknn_mlflow.workflows.retrain import retrain
+    from mlknn_mlflow.workflows.tune import tune
 
 __all__ = [
     "FLAVOR_NAME",
@@ -25,10 +28,13 @@ __all__ = [
     "MLkNNClassifier",
     "TuneResult",
     "autolog",
+    "compare",
     "load_dataset",
     "load_model",
     "log_model",
     "multilabel_metrics",
+    "promote",
+    "retrain",
     "save_model",
     "scorer",
     "tune",
@@ -45,7 +51,7 @@ _HOMES = {
     "metrics.scorers": ("scorer",),
     "tracking.autologging": ("autolog",),
     "tracking.result": ("TuneResult",),
-    "tracking.search": ("tune",),
+    **{f"workflows.{name}": (name,) for name in ("compare", "promote", "retrain", "tune")},
 }
 
 

@@ -36,7 +36,9 @@ def test_from_a_users_file_to_predictions(store):
     assert load_model(result["model_uri"]).k == result["best_params"]["k"]
 
     uri = "models:/mlknn-shop@champion"
-    assert json.loads(mlknn("evaluate", uri, "later.csv", "--json").stdout) == result["test"]
+    evaluated = json.loads(mlknn("evaluate", uri, "later.csv", "--json").stdout)
+    assert evaluated.pop("per_label")["C++"]["support"] == later["tags"].str.contains("C").sum()
+    assert evaluated == result["test"]
     mlknn("predict", uri, "later.csv", "--output", "out.csv")
     predicted = pd.read_csv("out.csv", keep_default_na=False)
     assert predicted["id"].tolist() == later["id"].tolist()
@@ -60,7 +62,7 @@ def test_the_summary_ends_with_commands_that_work(store):
         summary = mlknn("tune", "t.csv", "--labels", "tags", "--trials", 1).stdout
     assert "classic ML-kNN" in summary
     assert "mlflow models serve -m models:/mlknn-t@challenger" in summary
-    promotion = next(line for line in summary.splitlines() if "python -c" in line)
+    promotion = next(line for line in summary.splitlines() if "mlknn promote" in line)
     subprocess.run(shlex.split(promotion), check=True)
     assert int(store.get_registered_model("mlknn-t").aliases["champion"]) == 2
 

@@ -1,7 +1,7 @@
 """Training and test rows, with how their columns were understood."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,9 @@ from scipy import sparse
 
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.wording import counted
+
+if TYPE_CHECKING:
+    from mlknn_mlflow.schema.identity import Identity
 
 Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
 # So many rows of an array stay in cache.
@@ -32,13 +35,25 @@ class Dataset:
     Y_test: np.ndarray
     schema: Schema
     groups: np.ndarray | None = None
-    """For each training row; rows of one group stay on one side of every split."""
+    """For each training row; the user's own, or else copies. A group is never split."""
+    times: np.ndarray | None = None
+    """For each training row, if the rows are to be validated forward in time."""
     ids: pd.Series | None = None
     """For each training row, its cell in the id column, or else its position in the table."""
     notes: tuple[str, ...] = ()
     """How the columns were understood, what was left out, and how the rows were split."""
     doubtful: tuple[str, ...] = ()
     """The features that were kept although they may be leaks."""
+    others: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The training rows' cells in the columns that are neither features nor labels."""
+    test_others: pd.DataFrame = field(default_factory=pd.DataFrame)
+    test_groups: np.ndarray | None = None
+    is_test: np.ndarray | None = None
+    """For each row of the table, if the test rows were held out of it."""
+    identity: "Identity | None" = None
+    """Of the training rows."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """What `load_dataset` was told, where that is text or a number."""
 
     @property
     def feature_names(self) -> list[str]:

@@ -51,6 +51,12 @@ def feature_columns(table: Table, schema: Schema, label_columns: Collection[str]
     return [table.names[position] for position in positions]
 
 
+def other_columns(table: Table, names: Collection[str]) -> pd.DataFrame:
+    """Those of these columns that the table has, as they were written."""
+    found = {name: table.written(own).array for name in names if (own := table.find(name))}
+    return pd.DataFrame(found, index=range(len(table)), copy=False)
+
+
 def _stacked(columns: list[np.ndarray]) -> np.ndarray:
     """In blocks, since each column is written with a stride."""
     shape = len(columns[0]), len(columns)

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import long_form
 from mlknn_mlflow.data.dataset import Features
-from mlknn_mlflow.data.features import feature_columns, read_features
+from mlknn_mlflow.data.features import feature_columns, other_columns, read_features
 from mlknn_mlflow.data.labels import labels_like
 from mlknn_mlflow.data.paths import user_path
 from mlknn_mlflow.data.readers.files import read_in_parts
@@ -25,7 +25,15 @@ from mlknn_mlflow.schema.cells import as_text
 from mlknn_mlflow.schema.nested import leading_to
 from mlknn_mlflow.wording import listed
 
-Labelled = tuple[Features, np.ndarray, list[str]]
+
+class Labelled(NamedTuple):
+    X: Features
+    Y: np.ndarray
+    label_names: list[str]
+    others: pd.DataFrame
+    """The columns that are neither features nor labels."""
+
+
 _logger = logging.getLogger(__name__)
 
 
@@ -38,7 +46,7 @@ def load_labelled(
     encoding: str | None = None,
     header: bool | str | None = None,
 ) -> Labelled:
-    """X, Y and the label names: the schema's, then any that only this file has.
+    """The label names are the schema's, then any that only this file has.
 
     A set's name gives its test rows.
     """
@@ -114,7 +122,10 @@ def read_labelled(
             table, labels, _ = long_form.merged(
                 table, labels, long_form.number_items(table, own)[0]
             )
-        return read_features(table, schema, labels.columns), labels.Y, labels.names
+        taken = {*labels.columns, *feature_columns(table, schema, labels.columns)}
+        others = other_columns(table, [name for name in table.frame if name not in taken])
+        X = read_features(table, schema, labels.columns)
+        return Labelled(X, labels.Y, labels.names, others)
 
 
 def _trained_label_columns(table: Table, schema: Schema) -> list[str]:

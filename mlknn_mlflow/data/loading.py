@@ -2,22 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data.dataset import Dataset, keep_rows, stack_rows, take_rows
-from mlknn_mlflow.data.duplicates import row_fingerprints
+from mlknn_mlflow.data.dataset import Dataset, stack_rows
+from mlknn_mlflow.data.hold_out import with_hold_out, with_identity
 from mlknn_mlflow.data.later_rows import open_test, read_labelled
 from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
 from mlknn_mlflow.data.selection import Spec, read_kinds
 from mlknn_mlflow.data.sources import Source, open_source
-from mlknn_mlflow.data.splits import hold_out
 from mlknn_mlflow.data.table import naming
-from mlknn_mlflow.data.training import Overrides, read_groups, read_training
+from mlknn_mlflow.data.training import Overrides, read_groups, read_times, read_training
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.rows import convert_rows
 from mlknn_mlflow.wording import counted, listed
 
 
@@ -28,6 +31,7 @@ def load_dataset(
     *,
     ignore: Spec = (),
     group: str | None = None,
+    time: str | None = None,
     kinds: str | Mapping[str, str] | None = None,
     separator: str | None = None,
     encoding: str | None = None,
@@ -46,58 +50,107 @@ def load_dataset(
         Without them a named set keeps its standard split, and other data has some rows held out.
     ignore : columns that are no features
     group : a column whose equal values keep rows on one side of every split
+    time : a column of dates or numbers; the latest rows are held out, and validation goes forward
     kinds : the kinds of some columns, as `{"zip": "category"}` or `"zip=category,ref=id"`
     separator : what stands between two tags in a cell, where the cells leave doubt
     encoding : the file's encoding, if it is not UTF-8 and is taken for another
     header : whether the file's first row names the columns, where that is in doubt
-    test_size, seed : the share of rows to hold out, and what decides which
+    test_size, seed : the share of rows to hold out (0 trains on all), and what decides which
 
     Raises
     ------
     InputError : with the file, the row or column, and the remedy
     """
-    overrides = Overrides(ignore or (), group, read_kinds(kinds), separator or None)
-    reading = Reading(
-        encoding or None, yes_or_no(header), (*overrides.kinds, *filter(None, [group]))
-    )
-    source = open_source(data, labels, reading)
-    with naming(source.origin):
-        dataset = read_training(source, overrides)
-    if test is not None and not (isinstance(test, str) and not test):
-        later = Reading(header=reading.header, schema=dataset.schema)
-        dataset = _with_test(dataset, open_test(test, None, later), source.spec, separator)
-    elif source.standard_test and dataset.groups is None and test_size:
-        dataset = _with_test(dataset, replace(source, table=source.standard_test))
-    else:
-        with naming(source.origin):
-            dataset = _with_all_rows(dataset, source, group)
-            dataset = _with_hold_out(dataset, test_size, seed) if test_size else dataset
-    return _with_overlap_note(dataset)
+    options = {"labels": labels, "test": test, "ignore": ignore, "group": group, "time": time}
+    options |= {"kinds": kinds, "separator": separator, "encoding": encoding, "header": header}
+    return read_dataset(data, options | {"test_size": test_size, "seed": seed})
 
 
 def load_whole(data: Any, labels: Any = None, **options: Any) -> Dataset:
-    """Like `load_dataset`, with every row in `X` and `Y` and an empty test part."""
-    return load_dataset(data, labels, test_size=0, **options)
+    """Every row in `X` and `Y`, as the table has them. The options are `load_dataset`'s."""
+    source, dataset = _read(data, options | {"labels": labels}, None)
+    return _with_all_rows(dataset, source, options)
 
 
-def _with_all_rows(dataset: Dataset, source: Source, group: str | None) -> Dataset:
+def read_dataset(data: Any, options: Mapping[str, Any], like: Schema | None = None) -> Dataset:
+    """`load_dataset` with its options in a mapping, and perhaps an earlier model's features."""
+    options = {"test_size": 0.2, "seed": 0, **given(options)}
+    source, dataset = _read(data, options, like)
+    dataset = replace(dataset, options=_storable(options))
+    if "test" in options:
+        later = Reading(header=yes_or_no(options.get("header")), schema=dataset.schema)
+        test = open_test(options["test"], None, later)
+        dataset = _with_test(with_identity(dataset), test, source.spec, options.get("separator"))
+    elif source.standard_test and options["test_size"] and not options.keys() & {"group", "time"}:
+        dataset = _with_test(with_identity(dataset), replace(source, table=source.standard_test))
+    else:
+        with naming(source.origin):
+            dataset = with_identity(_with_all_rows(dataset, source, options))
+            if options["test_size"]:
+                return with_hold_out(dataset, options["test_size"], options["seed"])
+        return replace(dataset, notes=(*dataset.notes, "Test: none; all rows are trained on."))
+    return _with_overlap_note(dataset)
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """`mlflow run -P test=` passes empty text for what is not given."""
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not None and not (isinstance(value, str | tuple) and not value)
+    }
+
+
+def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without tables and arrays."""
+    plain = {name: str(v) if isinstance(v, PathLike) else v for name, v in options.items()}
+    if "kinds" in plain:
+        plain["kinds"] = read_kinds(plain["kinds"])
+    for name in ("labels", "ignore"):
+        if isinstance(terms := plain.get(name), list | tuple | pd.Index):
+            are_names = len(set(map(str, terms))) == len(terms) and all(
+                isinstance(term, str) for term in terms
+            )
+            plain[name] = list(terms) if are_names else None
+    return {name: v for name, v in plain.items() if isinstance(v, str | int | float | list | dict)}
+
+
+def _read(data: Any, options: Mapping[str, Any], like: Schema | None) -> tuple[Source, Dataset]:
+    options = given(options)
+    own = {
+        name: options[name] for name in ("ignore", "group", "time", "separator") if name in options
+    }
+    overrides = Overrides(**own, kinds=read_kinds(options.get("kinds")), like=like)
+    named = (*overrides.kinds, *filter(None, [overrides.group, overrides.time]))
+    reading = Reading(options.get("encoding"), yes_or_no(options.get("header")), named)
+    source = open_source(data, options.get("labels"), reading)
+    with naming(source.origin):
+        return source, read_training(source, overrides)
+
+
+def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any]) -> Dataset:
     """A named set's training and test rows as one table."""
     rest = source.standard_test
     if rest is None:
         return dataset
     both = _with_test(dataset, replace(source, table=rest))
-    groups = dataset.groups
-    if group and groups is not None:
-        groups = np.concatenate([groups, read_groups(rest, rest.require(group, "for --group"))])
     X, Y = stack_rows(both.X, both.X_test), np.vstack([both.Y, both.Y_test])
+    by_row: dict[str, Any] = {
+        field: np.concatenate([own, read(rest, rest.require(options[option], f"for --{option}"))])
+        for option, field, read in (("group", "groups", read_groups), ("time", "times", read_times))
+        if (own := getattr(dataset, field)) is not None
+    }
+    others = pd.concat([both.others, both.test_others], ignore_index=True)
     ids = pd.Series(range(len(Y)))
-    return replace(dataset, X=X, Y=Y, Y_test=Y[:0], schema=both.schema, groups=groups, ids=ids)
+    return replace(
+        dataset, X=X, Y=Y, Y_test=Y[:0], schema=both.schema, ids=ids, others=others, **by_row
+    )
 
 
 def _with_test(
     dataset: Dataset, test: Source, training_spec: Spec | None = None, separator: str | None = None
 ) -> Dataset:
-    X_test, Y_test, names = read_labelled(test, dataset.schema, training_spec, separator)
+    X_test, Y_test, names, others = read_labelled(test, dataset.schema, training_spec, separator)
     if sparse.issparse(dataset.X):
         X_test = sparse.csr_matrix(X_test)
     elif isinstance(X_test, sparse.csr_matrix):
@@ -113,38 +166,19 @@ def _with_test(
         Y=np.pad(dataset.Y, ((0, 0), (0, len(new)))),
         X_test=X_test,
         Y_test=Y_test,
+        test_others=others,
         schema=replace(dataset.schema, label_names=tuple(names)),
         notes=tuple(notes),
     )
 
 
-def _with_hold_out(dataset: Dataset, test_size: float, seed: int) -> Dataset:
-    X, Y, groups = dataset.X, dataset.Y, dataset.groups
-    train, test = hold_out(Y, test_size, seed, groups)
-    X_test = take_rows(X, test)
-    how = "stratified by label" if groups is None else "in whole groups"
-    note = f"Test: {len(test):,} of {len(Y):,} rows held out, {how}, with seed {seed}."
-    return replace(
-        dataset,
-        X=keep_rows(X, train),
-        Y=Y[train],
-        X_test=X_test,
-        Y_test=Y[test],
-        groups=None if groups is None else groups[train],
-        ids=None if dataset.ids is None else dataset.ids.iloc[train],
-        notes=(*dataset.notes, note),
-    )
-
-
 def _with_overlap_note(dataset: Dataset) -> Dataset:
-    if not len(dataset.Y_test):
-        return dataset
-    train, test = np.split(row_fingerprints(dataset.X, dataset.X_test), [len(dataset.Y)])
-    shared = int(pd.Index(test).isin(train).sum())
+    test = Identity.of(convert_rows(dataset.X_test, dataset.schema), dataset.schema)
+    shared = int(dataset.identity.knows(test.content).sum()) if dataset.identity else 0
     if not shared:
         return dataset
     note = (
         f"The features of {counted(shared, 'test row')} also occur in training. "
-        "If these are copies, the test scores flatter: remove them, or use --group."
+        "If these are copies, the test scores flatter: remove them."
     )
     return replace(dataset, notes=(*dataset.notes, note))

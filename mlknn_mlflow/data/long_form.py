@@ -9,7 +9,7 @@ import pandas as pd
 from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.schema.cells import as_text
-from mlknn_mlflow.schema.identity import is_named_like_id
+from mlknn_mlflow.schema.id_names import is_named_like_id
 
 
 def find_items(table: Table, labels: Labels, columns: list[str]) -> np.ndarray | None:

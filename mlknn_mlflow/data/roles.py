@@ -23,6 +23,7 @@ COPY = "repeating the labels"
 EMPTY = "empty"
 IGNORED = "ignored"
 GROUP = "the group"
+TIME = "the time"
 
 TOO_GOOD = "follows the labels very closely"
 ROW_NUMBERS = "could be a row number"

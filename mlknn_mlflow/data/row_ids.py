@@ -7,7 +7,7 @@ import pandas as pd
 
 from mlknn_mlflow.data.notation import has_fractions
 from mlknn_mlflow.schema.cells import as_text, spread_sample
-from mlknn_mlflow.schema.identity import ID_NAME, KEY_NAME, is_named_like_id
+from mlknn_mlflow.schema.id_names import ID_NAME, KEY_NAME, is_named_like_id
 from mlknn_mlflow.schema.numbers import looks_numeric
 
 # With fewer rows, a real feature may count up or never repeat by chance.

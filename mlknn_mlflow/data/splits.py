@@ -1,11 +1,13 @@
-"""Seeded, label-stratified folds and hold-outs that keep groups together."""
+"""Folds that keep groups together: stratified by label, or forward in time."""
 
 import numpy as np
 import pandas as pd
 
+from mlknn_mlflow.data.stratification import assign_parts
 from mlknn_mlflow.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
+_BLOCKS = 10
 
 
 def stratified_folds(
@@ -19,10 +21,38 @@ def stratified_folds(
     return [_split_off(parts, fold) for fold in range(n_folds)]
 
 
-def hold_out(Y: np.ndarray, test_size: float, seed: int, groups: np.ndarray | None) -> Split:
-    """Sorted training and test indices."""
-    if not 0 < test_size < 1:
-        raise InputError(f"--test-size is a share between 0 and 1, such as 0.2, not {test_size}.")
+def forward_folds(times: np.ndarray, n_folds: int, groups: np.ndarray | None = None) -> list[Split]:
+    """Each fold validates a stretch of the later half of the rows, and trains on all before it."""
+    times = group_times(times, groups)
+    starts = np.unique(np.quantile(times, np.linspace(0.5, 1, n_folds + 1)[:-1], method="higher"))
+    starts = starts[starts > times.min()]
+    if not len(starts):
+        starts = np.unique(times)[1:2]
+    if not len(starts):
+        raise InputError("All training rows have the same time, so none can be validated forward.")
+    stretches = np.searchsorted(starts, times, side="right")
+    return [
+        (np.flatnonzero(stretches < stretch), np.flatnonzero(stretches == stretch))
+        for stretch in range(1, len(starts) + 1)
+    ]
+
+
+def time_blocks(times: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
+    """Groups for a fit: rows that are close in time are more alike than later rows will be."""
+    times = group_times(times, groups)
+    blocks = np.searchsorted(np.quantile(times, np.linspace(0, 1, _BLOCKS + 1)[1:-1]), times)
+    return blocks if blocks.min() < blocks.max() else groups
+
+
+def group_times(times: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A group counts as of its first row."""
+    return times if groups is None else pd.Series(times).groupby(groups).transform("min").to_numpy()
+
+
+def stratified_hold_out(
+    Y: np.ndarray, test_size: float, seed: int, groups: np.ndarray | None
+) -> Split:
+    """Sorted training and test indices, as in searches of format 1."""
     n_test = min(max(1, round(test_size * len(Y))), len(Y) - 1)
     room = np.array([len(Y) - n_test, n_test])
     return _split_off(_stratify(Y, room, seed, groups, "a training and a test part"), 1)
@@ -35,8 +65,6 @@ def _split_off(parts: np.ndarray, part: int) -> Split:
 def _stratify(
     Y: np.ndarray, room: np.ndarray, seed: int, groups: np.ndarray | None, purpose: str
 ) -> np.ndarray:
-    from mlknn_mlflow.data.stratification import assign_parts  # Numba is slow to import
-
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
     if groups is None:

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data.dataset import Dataset, Features
-from mlknn_mlflow.data.duplicates import row_fingerprints
+from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.rows import convert_rows
 
 # With fewer rows than this, some of the default five folds cannot test the label.
 RARE_BELOW = 5
@@ -24,6 +25,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     counts = dict(zip(dataset.label_names, Y.sum(axis=0).tolist(), strict=True))
     imbalance = max(counts.values()) / np.array([count for count in counts.values() if count])
     cardinality = sum(counts.values()) / len(Y)
+    parts = (convert_rows(X, dataset.schema) for X in (dataset.X, dataset.X_test))
+    contents = [Identity.of(rows, dataset.schema).content for rows in parts]
     return {
         "name": dataset.name,
         "rows": len(Y),
@@ -38,7 +41,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "mean_imbalance": float(imbalance.mean()),
         "max_imbalance": float(imbalance.max()),
         "unlabelled_rows": int((~Y.any(axis=1)).sum()),
-        "duplicate_rows": len(Y) - len(pd.unique(row_fingerprints(dataset.X, dataset.X_test))),
+        "duplicate_rows": len(Y) - len(pd.unique(np.concatenate(contents))),
         "label_counts": counts,
         "rare_labels": [name for name, count in counts.items() if count < RARE_BELOW],
         "notes": list(dataset.notes),

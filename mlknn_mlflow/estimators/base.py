@@ -13,14 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.estimators.cut import Cut
-from mlknn_mlflow.estimators.encoding import Encoded, Encoder
 from mlknn_mlflow.estimators.fingerprints import fingerprint_rows
-from mlknn_mlflow.estimators.inputs import Matrix, as_rows, infer_schema, read_table, read_target
+from mlknn_mlflow.estimators.inputs import infer_schema, read_target
 from mlknn_mlflow.estimators.memo import Memo
-from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS, SCALINGS, Space
+from mlknn_mlflow.features.encoding import Encoded, Encoder
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
 from mlknn_mlflow.metrics import metric_named
+from mlknn_mlflow.neighbors.groups import Groups, group_codes
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.frames import in_order_of
+from mlknn_mlflow.schema.identity import Identity, content_hashes
+from mlknn_mlflow.schema.rows import Matrix, as_rows, convert_rows
 
 _DIGITS = 12  # beyond these, scores differ by the batch they came in, and equal ones would not tie
 
@@ -49,13 +52,19 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     scaling: str
     feature_weights: str
+    dates: str
     cut_for: str | None
     _classes: np.ndarray | None
     row_ids_: list[str] | None
     """What to call the training rows in an explanation; without them, their positions."""
+    training_rows_: Identity
+    recipe_: dict[str, Any] | None
+    """How `tune` made this model, for `retrain`."""
 
     @abstractmethod
-    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> LeftOut | None:
+    def _fit_scores(
+        self, rows: Matrix, Y: np.ndarray, groups: Groups, memo: Memo
+    ) -> LeftOut | None:
         """Learn to score. Return what the cut learns from, if `cut_for` is set."""
 
     @abstractmethod
@@ -69,7 +78,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _restore_scorer(self, state: dict[str, Any]) -> None: ...
 
-    def fit(self, X: Any, y: Any, schema: Schema | None = None) -> Self:
+    def fit(self, X: Any, y: Any, schema: Schema | None = None, groups: Any = None) -> Self:
         """Learn from labelled rows.
 
         Parameters
@@ -81,6 +90,9 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
             With tags, `classes_` names the columns of the predictions.
         schema : a `Dataset`'s schema, optional
             Gives the names and kinds of the columns, which are otherwise taken from X and y.
+        groups : array of shape (n_rows,), optional
+            Rows of one group never score each other, so that the post-processor, the threshold
+            and the probabilities learn from scores like those of new groups.
         """
         target = read_target(in_order_of(X, y), type(self).__name__)
         X = as_rows(X, min_rows=1)
@@ -93,18 +105,21 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
                 f"y has {target.Y.shape[1]} labels, but the schema {len(schema.label_names)}."
             )
         fitted = copy.copy(self)  # a fit that fails leaves this model as it was
-        fitted.fit_checked(X, target.Y, schema or infer_schema(X, target), Memo())
+        fitted.fit_checked(X, target.Y, schema or infer_schema(X, target), Memo(), groups)
         fitted._classes = target.classes
         self.__dict__.update(vars(fitted))
         return self
 
-    def fit_checked(self, X: Any, Y: np.ndarray, schema: Schema, memo: Memo) -> Self:
+    def fit_checked(
+        self, X: Any, Y: np.ndarray, schema: Schema, memo: Memo, groups: Any = None
+    ) -> Self:
         """Fit on a `Dataset`'s rows, sharing stages with other fits through `memo`."""
         if self.cut_for is not None:
             metric_named(self.cut_for)
-        left_out = self._fit_scores(self._fit_space(X, Y, schema, memo), Y, memo)
+        codes = memo("groups", lambda: group_codes(groups, len(Y)))
+        left_out = self._fit_scores(self._fit_space(X, Y, schema, memo), Y, codes, memo)
         self._cut = Cut.fit(*left_out, self.cut_for) if left_out and self.cut_for else Cut()
-        self._classes = self.row_ids_ = None
+        self._classes = self.row_ids_ = self.recipe_ = None
         self.schema_ = schema
         return self
 
@@ -115,10 +130,11 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _fit_space(self, X: Any, Y: np.ndarray, schema: Schema, memo: Memo) -> Matrix:
         check_choice("scaling", self.scaling, SCALINGS)
         check_choice("feature_weights", self.feature_weights, FEATURE_WEIGHTS)
+        table = memo("converted", lambda: self._table(X, schema))
         self._encoder, encoded = memo(
-            "encoded", lambda: Encoder.fit(self._table(X, schema), schema)
+            ("encoded", self.dates), lambda: Encoder.fit(table, schema, self.dates)
         )
-        self._fingerprints = memo("fingerprints", lambda: fingerprint_rows(encoded))
+        self.training_rows_ = memo("identity", lambda: Identity.of(table, schema))
         self._space, rows = memo(
             self._in_space("rows"),
             lambda: Space.fit(encoded, Y, self.scaling, self.feature_weights),
@@ -159,9 +175,16 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
         """Give each label's probability, within [0, 1]; calibrated if `cut_for` is set."""
         return self.judge(X).probabilities
 
+    def identify(self, X: Any) -> np.ndarray:
+        """Hash each row's content, as `training_rows_.content` holds that of the training rows."""
+        check_is_fitted(self)
+        if self.training_rows_.salts is None:
+            return fingerprint_rows(self._encode(X))
+        return content_hashes(self._table(X, self.schema_), self.schema_, self.training_rows_.salts)
+
     def was_trained_on(self, X: Any) -> np.ndarray:
-        """Tell for each row whether a training row has the same features."""
-        return np.isin(fingerprint_rows(self._encode(X)), self._fingerprints)
+        """Tell for each row whether a training row has the same features, dates apart."""
+        return np.isin(self.identify(X), self.training_rows_.content)
 
     @property
     def _gives_classes(self) -> bool:
@@ -190,7 +213,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
             "schema": asdict(self.schema_),
             "classes": None if self._classes is None else self._classes.tolist(),
             "row_ids": self.row_ids_,
-            "fingerprints": self._fingerprints,
+            "training_rows": self.training_rows_._asdict(),
+            "recipe": self.recipe_,
             "encoder": self._encoder.state,
             "space": self._space._asdict(),
             "scorer": self._export_scorer(),
@@ -203,7 +227,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
         model.schema_ = Schema.from_dict(state["schema"])
         model._classes = None if state["classes"] is None else np.array(state["classes"])
         model.row_ids_ = state["row_ids"]
-        model._fingerprints = state["fingerprints"]
+        model.training_rows_ = Identity(**state["training_rows"])
+        model.recipe_ = state["recipe"]
         model._encoder = Encoder(state["encoder"])
         model._space = Space(**state["space"])
         model._cut = Cut(**state["cut"])
@@ -219,10 +244,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _in_space(self, *stage: Any) -> tuple[Any, ...]:
         """The memo's name for a stage that builds on this model's space."""
-        return (self.scaling, self.feature_weights, *stage)
+        return (self.dates, self.scaling, self.feature_weights, *stage)
 
     def _table(self, X: Any, schema: Schema) -> Any:
-        return read_table(as_rows(X), schema, type(self).__name__)
+        return convert_rows(X, schema, type(self).__name__)
 
     def _encode(self, X: Any) -> Encoded:
         check_is_fitted(self)
@@ -231,7 +256,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _rows(self, X: Any, memo: Memo) -> Matrix:
         def place() -> Matrix:
-            encoded = memo("encoded", lambda: self._encode(X))
+            encoded = memo(("encoded", self.dates), lambda: self._encode(X))
             return self._space.transform(encoded)
 
         return memo(self._in_space("rows"), place)

@@ -1,6 +1,6 @@
 """Whatever callers pass as X and y, checked and brought into one form."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,24 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column, Schema, convert, infer_column, match_features
+from mlknn_mlflow.schema import Column, Schema, infer_column
 from mlknn_mlflow.schema.cells import SEQUENCES
 from mlknn_mlflow.schema.frames import as_frame
 from mlknn_mlflow.schema.matching import header_of, positional_names
-from mlknn_mlflow.schema.nested import all_but, flat_frame, leading_to
+from mlknn_mlflow.schema.nested import all_but, flat_frame
+from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.schema.separators import parts_are_tags, split
 from mlknn_mlflow.schema.tags import Tags, read_tags
-
-Matrix: TypeAlias = Any
-"""A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
-
-
-class Table(NamedTuple):
-    """Rows in the schema's column order."""
-
-    numbers: Matrix
-    """The number and boolean columns, as float64 with NaN for gaps."""
-    others: list[pd.Series]
 
 
 class Target(NamedTuple):
@@ -37,24 +27,6 @@ class Target(NamedTuple):
     classes: np.ndarray | None
     """The values of a one-dimensional y, whose one-hot form is `Y`; or the names of its tags."""
     multiclass: bool = False
-
-
-def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
-    """A table or texts as a DataFrame, and anything else as a float64 matrix."""
-    if (frame := as_frame(X)) is not None:
-        return frame
-    matrix = check_array(
-        X,
-        accept_sparse="csr",
-        dtype=np.float64,
-        ensure_all_finite=False,
-        ensure_min_samples=min_rows,
-    )
-    if sparse.issparse(matrix):
-        matrix = sparse.csr_matrix(matrix, copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-    return matrix
 
 
 def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
@@ -70,47 +42,6 @@ def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
     else:
         columns = [Column(name) for name in names]
     return Schema(tuple(columns), target.label_names, bool(header), target.multiclass)
-
-
-def in_schema_order(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> pd.DataFrame | Matrix:
-    """Just the features; `reader` names the model in errors."""
-    is_frame = isinstance(X, pd.DataFrame)
-    if is_frame and X.columns.tolist() != schema.feature_names:
-        X = flat_frame(X, leading_to(schema.feature_names))
-    elif X.shape[1] == len(schema.features):
-        return X
-    names = header_of(X.columns) if is_frame else None
-    positions = match_features(names, X.shape[1], schema, model=reader)
-    return X.iloc[:, positions] if is_frame else X[:, positions]
-
-
-def read_table(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> Table:
-    X = in_schema_order(X, schema, reader)
-    numeric = [column.is_numeric for column in schema.features]
-    if all(numeric) and (numbers := _plain_numbers(X)) is not None:
-        return Table(numbers, [])
-    # Column by column is slower, but reads numbers written as text, and names the faulty cell.
-    frame = pd.DataFrame(X.toarray()) if sparse.issparse(X) else pd.DataFrame(X)
-    numbers = np.empty((len(frame), sum(numeric)))
-    others, filled = [], 0
-    for column, (_, values) in zip(schema.features, frame.items(), strict=True):
-        if column.is_numeric:
-            numbers[:, filled] = convert(column, values)
-            filled += 1
-        else:
-            others.append(convert(column, values))
-    return Table(numbers, others)
-
-
-def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
-    if sparse.issparse(X):
-        if np.isinf(X.data).any():
-            raise InputError("X holds infinity. Put finite numbers there, or NaN for gaps.")
-        return X
-    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-    if values.dtype.kind not in "biuf" or np.isinf(values).any():
-        return None
-    return np.ascontiguousarray(values, dtype=np.float64)
 
 
 def read_target(y: Any, reader: str) -> Target:

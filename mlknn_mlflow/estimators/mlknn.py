@@ -10,13 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.estimators.base import LeftOut, MultiLabelClassifier, Verdict
-from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.memo import Memo
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS, Fitted
 from mlknn_mlflow.estimators.ridge import RIDGES
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS, count_votes
 from mlknn_mlflow.neighbors import DISTANCES, SEARCHES, Graph, NeighborIndex
+from mlknn_mlflow.neighbors.groups import Groups, group_codes, leave_group_out
+from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.rows import Matrix
 
 MOST_TEACHING_ROWS = 100_000
 
@@ -39,6 +41,8 @@ class MLkNNClassifier(MultiLabelClassifier):
         The share of the votes that a ridge regression on the features casts.
     ridge : "kernel" or "linear"
         That regression. The kernel is more accurate, and takes up to 10,000 rows.
+    dates : "all", "none", or parts such as "created:weekday,born:trend"
+        What to use of the date columns: their `trend`, `hour`, `weekday` and `season`.
     cut_for : a metric's name, optional
         Tune the decision threshold for this metric, and calibrate the probabilities.
     search : "exact" or "approximate"
@@ -64,6 +68,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         vote_weights: str = "uniform",
         blend: float = 0.0,
         ridge: str = "kernel",
+        dates: str = "all",
         cut_for: str | None = None,
         search: str = "exact",
     ) -> None:
@@ -75,6 +80,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         self.vote_weights = vote_weights
         self.blend = blend
         self.ridge = ridge
+        self.dates = dates
         self.cut_for = cut_for
         self.search = search
 
@@ -121,22 +127,32 @@ class MLkNNClassifier(MultiLabelClassifier):
         return [self._graph_stage(), *([self._ridge_stage()] if self.blend else [])]
 
     def find_share(
-        self, X: Any, Y: np.ndarray, schema: Schema, X_new: Any, share: int, shares: int
+        self,
+        X: Any,
+        Y: np.ndarray,
+        groups: Any,
+        schema: Schema,
+        X_new: Any,
+        share: int,
+        shares: int,
     ) -> tuple[Graph, Graph]:
         """One share of the graphs that a fit on X and a verdict on X_new would compute.
 
         All shares, end to end, can be handed to those two as `Memo(graph=...)`.
         """
-        memo, self.schema_ = Memo(), schema
+        memo, self.schema_, self._groups = Memo(), schema, group_codes(groups, len(Y))
         self._remember(self._fit_space(X, Y, schema, memo), sparse.csr_matrix(Y), memo)
         own, depth = self._teaching_rows(), self._depth(memo)
         if shares > 1:
             own = np.array_split(np.arange(len(Y)) if own is None else own, shares)[share]
         new = np.array_split(np.arange(X_new.shape[0]), shares)[share]
         queries = self._rows(X_new, memo)[new]
-        return self._index.leave_one_out(depth, own), self._index.query(queries, depth)
+        return self._own_graph(depth, own), self._index.query(queries, depth)
 
-    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> LeftOut | None:
+    def _fit_scores(
+        self, rows: Matrix, Y: np.ndarray, groups: Groups, memo: Memo
+    ) -> LeftOut | None:
+        self._groups = groups
         self._remember(rows, memo("labels", lambda: sparse.csr_matrix(Y)), memo)
         votes, Y, self._ridge_fit = self._left_out_votes(Y, memo)
         self._prepare_ridge(memo)
@@ -162,10 +178,11 @@ class MLkNNClassifier(MultiLabelClassifier):
         ridge_fit = ridge_scores = None
         if self.blend:
             ridge_fit, ridge_scores = memo(
-                self._ridge_stage(), lambda: RIDGES[self.ridge].fit(self._training_rows, Y)
+                self._ridge_stage(),
+                lambda: RIDGES[self.ridge].fit(self._training_rows, Y, self._groups),
             )
             ridge_scores = ridge_scores[kept]
-        graph = self._graph(memo, lambda depth: self._index.leave_one_out(depth, own))
+        graph = self._graph(memo, lambda depth: self._own_graph(depth, own))
         return self._votes(graph, ridge_scores), Y[kept], ridge_fit
 
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
@@ -173,6 +190,21 @@ class MLkNNClassifier(MultiLabelClassifier):
         ridge_scores = memo(self._ridge_stage(), lambda: self._ridge(rows)) if self.blend else None
         votes = self._votes(graph, ridge_scores)
         return POSTPROCESSORS[self.postprocessor].score(self._post_fit, votes, self.k_)
+
+    def _own_graph(self, depth: int, own: np.ndarray | None) -> Graph:
+        rows, groups = self._training_rows, self._groups
+        return leave_group_out(self._index, rows, self.distance, groups, depth, own)
+
+    def _most_neighbors(self) -> int:
+        """How many rows lie outside the largest group."""
+        largest = 1 if self._groups is None else np.bincount(self._groups).max()
+        return int(self._labels.shape[0] - largest)
+
+    def near_training_rows(self, X: Any) -> np.ndarray:
+        """Tell for each row whether it is a clear near-copy of a training row."""
+        depth = min(DEPTH, self._labels.shape[0])
+        distances = self._index.query(self._rows(X, Memo()), depth).distances
+        return count_near_copies(np.sqrt(distances) if self.distance == "cosine" else distances) > 0
 
     def _graph(self, memo: Memo, find: Callable[[int], Graph]) -> Graph:
         return memo.graph or memo(self._graph_stage(), lambda: find(self._depth(memo)))
@@ -192,7 +224,7 @@ class MLkNNClassifier(MultiLabelClassifier):
 
     def _depth(self, memo: Memo) -> int:
         needed = self.k_ + (self.vote_weights != "uniform")
-        return min(max(needed, memo.depth), self._labels.shape[0] - 1)
+        return min(max(needed, memo.depth), self._most_neighbors())
 
     def _remember(
         self, rows: Matrix, labels: sparse.csr_matrix, memo: Memo, stored: dict | None = None
@@ -204,7 +236,7 @@ class MLkNNClassifier(MultiLabelClassifier):
             self._in_space("index", self.distance, self.search),
             lambda: NeighborIndex(rows, self.distance, **(stored or {"search": self.search})),
         )
-        self.k_ = min(int(self.k), labels.shape[0] - 1)
+        self.k_ = min(int(self.k), self._most_neighbors())
 
     def _prepare_ridge(self, memo: Memo) -> None:
         fitted = self._ridge_fit
@@ -229,6 +261,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         return {
             "rows": self._training_rows,
             "labels": self._labels,
+            "groups": self._groups,
             "postprocessor": self._post_fit,
             "ridge": self._ridge_fit,
             "index": {"approximation": self._index.approximation},
@@ -237,6 +270,7 @@ class MLkNNClassifier(MultiLabelClassifier):
     def _restore_scorer(self, state: dict[str, Any]) -> None:
         if state["rows"].shape[0] != state["labels"].shape[0]:
             raise ValueError("its rows and labels differ in number")
+        self._groups = group_codes(state["groups"], state["rows"].shape[0])
         self._remember(state["rows"], state["labels"], Memo(), state["index"])
         self._post_fit, self._ridge_fit = state["postprocessor"], state["ridge"]
         self._prepare_ridge(Memo())

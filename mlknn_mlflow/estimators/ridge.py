@@ -12,10 +12,11 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.postprocessors import Fitted
 from mlknn_mlflow.estimators.solver import conjugate_gradients
+from mlknn_mlflow.neighbors.groups import Groups, members_by_size, parts_of
 from mlknn_mlflow.neighbors.pairwise import ManhattanTable
+from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.threads import run_parallel
 
 MAX_KERNEL_ROWS = 10_000
@@ -27,8 +28,8 @@ _RESOLUTION = 1e-12  # sparse rows are not centred, so differences below this sh
 
 
 class Ridge(NamedTuple):
-    fit: Callable[[Matrix, np.ndarray], tuple[Fitted, np.ndarray]]
-    """(rows, Y) → named arrays to store, and the rows' out-of-sample scores."""
+    fit: Callable[[Matrix, np.ndarray, Groups], tuple[Fitted, np.ndarray]]
+    """(rows, Y, groups) → named arrays to store, and the rows' out-of-sample scores."""
     scorer: Callable[[Fitted, Matrix], Callable[[Matrix], np.ndarray]]
     """(those arrays, the training rows) → a function that scores new rows."""
 
@@ -38,7 +39,7 @@ def _similarity(distances: np.ndarray, width: np.ndarray) -> np.ndarray:
     return np.exp(distances, out=distances)
 
 
-def _fit_kernel(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
+def _fit_kernel(rows: Matrix, Y: np.ndarray, groups: Groups) -> tuple[Fitted, np.ndarray]:
     if len(Y) > MAX_KERNEL_ROWS:
         raise InputError(
             f"ridge='kernel' takes at most {MAX_KERNEL_ROWS:,} rows, and there are {len(Y):,}. "
@@ -54,6 +55,10 @@ def _fit_kernel(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
     mean = Y.mean(axis=0)
     weights = inverse_root.T @ (inverse_root @ (Y - mean))
     left_out = Y - weights / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
+    for members in members_by_size(groups):  # the same formula, with a block for each group
+        blocks = inverse_root.T[members]
+        residuals = np.linalg.solve(blocks @ blocks.transpose(0, 2, 1), weights[members])
+        left_out[members] = Y[members] - residuals
     return {"weights": weights, "intercept": mean, "width": width}, left_out
 
 
@@ -70,10 +75,10 @@ class _KernelScorer:
         return kernel @ self._fitted["weights"] + self._fitted["intercept"]
 
 
-def _fit_linear(rows: Matrix, Y: np.ndarray) -> tuple[Fitted, np.ndarray]:
+def _fit_linear(rows: Matrix, Y: np.ndarray, groups: Groups) -> tuple[Fitted, np.ndarray]:
     """Fit without each fifth of the rows in turn, score that fifth, and average the five fits."""
-    parts = min(_PARTS, len(Y))
-    part_of = np.arange(len(Y)) % parts
+    part_of = parts_of(groups, len(Y), _PARTS)
+    parts = part_of.max() + 1
     fits = run_parallel(
         lambda part: _solve_linear(rows[part_of != part], Y[part_of != part]), range(parts)
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlknn_mlflow.estimators.base import MultiLabelClassifier, Verdict
 from mlknn_mlflow.metrics import multilabel_metrics
+from mlknn_mlflow.schema.matching import name_key
 
 
 def judge_by_name(model: MultiLabelClassifier, X: Any, label_names: Sequence[str]) -> Verdict:
@@ -15,8 +16,9 @@ def judge_by_name(model: MultiLabelClassifier, X: Any, label_names: Sequence[str
 
 def by_name(model: MultiLabelClassifier, verdict: Verdict, label_names: Sequence[str]) -> Verdict:
     """Give one column per name. A label unknown to the model ranks last, and is never chosen."""
-    column_of = {name: column for column, name in enumerate(model.schema_.label_names)}
-    columns = [column_of.get(name, -1) for name in label_names]
+    column_of = {name_key(name): column for column, name in enumerate(model.schema_.label_names)}
+    exact = {name: column for column, name in enumerate(model.schema_.label_names)}
+    columns = [exact.get(name, column_of.get(name_key(name), -1)) for name in label_names]
     unknown = (False, verdict.decisions.min(initial=0) - 1, 0.0)
     return Verdict(
         *(

@@ -2,7 +2,12 @@
 
 from typing import Any
 
+import pandas as pd
+
+from mlknn_mlflow.features.dates import PARTS
 from mlknn_mlflow.schema.categories import fragile_codes
+from mlknn_mlflow.schema.id_names import is_named_like_key
+from mlknn_mlflow.schema.identity import key_hashes
 
 State = dict[str, Any]
 
@@ -30,3 +35,14 @@ def _to_format_3(state: State) -> None:
     learned = [column for column in state["encoder"]["columns"] if column["kind"] == "category"]
     for column, encoding in zip(categories, learned, strict=True):
         column["codes"] = fragile_codes(encoding["levels"])
+    for encoding in state["encoder"]["columns"]:
+        if encoding["kind"] == "date":
+            encoding |= {"parts": list(PARTS), "span": None}
+    first_id = next(iter(state["schema"]["id_columns"]), "")
+    has_keys = is_named_like_key(first_id) and state["row_ids"]
+    state["schema"]["key_column"] = first_id if has_keys else None
+    keys = key_hashes(pd.Series(state["row_ids"])) if has_keys else None
+    state["training_rows"] = {"content": state.pop("fingerprints"), "salts": None, "keys": keys}
+    state["recipe"] = None
+    if state["learner"] == "mlknn":
+        state["scorer"]["groups"] = None

@@ -12,8 +12,9 @@ from sklearn.pipeline import Pipeline
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.base import Verdict
-from mlknn_mlflow.estimators.inputs import in_schema_order
 from mlknn_mlflow.schema import Column, Schema, infer_column
+from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.rows import in_schema_order
 
 
 class StoredPipeline(Pipeline):
@@ -46,6 +47,13 @@ class StoredPipeline(Pipeline):
 
     def judge(self, X: Any) -> Verdict:
         return self[-1].judge(self.prepare(X))
+
+    @property
+    def training_rows_(self) -> Identity:
+        return self[-1].training_rows_
+
+    def identify(self, X: Any) -> np.ndarray:
+        return self[-1].identify(self.prepare(X))
 
     def was_trained_on(self, X: Any) -> np.ndarray:
         return self[-1].was_trained_on(self.prepare(X))

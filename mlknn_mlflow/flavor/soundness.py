@@ -6,17 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
-from mlknn_mlflow.estimators.encoding import Encoder
-from mlknn_mlflow.estimators.inputs import read_table
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
-from mlknn_mlflow.estimators.space import Space
+from mlknn_mlflow.features.encoding import Encoder
+from mlknn_mlflow.features.space import Space
+from mlknn_mlflow.schema.rows import convert_rows
 
 
 def check_soundness(model: MultiLabelClassifier, state: dict[str, Any]) -> None:
     """Check the shapes that kernels trust or only some rows reach, then try a prediction."""
     gaps = np.full((2, model.n_features_in_), np.nan)
     n_labels = len(model.schema_.label_names)
-    encoded = Encoder(state["encoder"]).transform(read_table(gaps, model.schema_, "the model"))
+    encoded = Encoder(state["encoder"]).transform(convert_rows(gaps, model.schema_, "the model"))
     expected, rows = Space.fit(encoded, np.zeros((2, n_labels)), model.scaling, "none")
     space = Space(**state["space"])
     _require(space.scaling == model.scaling, "scaling")

@@ -51,6 +51,12 @@ class Outcome:
         columns = (names[pairs.row[top]], names[pairs.col[top]], pairs.data[top])
         return pd.DataFrame(dict(zip(("missed", "given instead", "rows"), columns, strict=True)))
 
+    def of_labels(self, names: Sequence[str]) -> Self:
+        own = {name: column for column, name in enumerate(self.names)}
+        kept = [own[name] for name in names]
+        arrays = {n: part for n, part in vars(self).items() if n != "names" and part is not None}
+        return replace(self, names=names, **{n: part[:, kept] for n, part in arrays.items()})
+
     def sample(self, most_cells: int) -> Self:
         """Random rows, where all would be too many."""
         rows, labels = self.truth.shape

@@ -14,7 +14,7 @@ class Column:
     name: str
     kind: Kind = "number"
     date_format: str | None = None
-    """Whether 01/02 is in January."""
+    """Whether 01/02 is in January; or `s` or `ms`, for dates that are counted from 1970."""
     decimal: str | None = None
     """The decimal mark; a point, unless the training file showed otherwise."""
     thousands: bool = False
@@ -49,6 +49,9 @@ class Schema:
     """An item had one row for each of its tags."""
     id_columns: tuple[str, ...] = ()
     """No features, but copied to the output of a prediction."""
+    key_column: str | None = None
+    """The id that stays with its row from one export to the next, unlike a saved index."""
+    group_column: str | None = None
     unused_columns: tuple[str, ...] = ()
     """Ignored columns, the group column, and columns that repeat the labels."""
     delimiter: str | None = None

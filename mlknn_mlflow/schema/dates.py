@@ -1,11 +1,15 @@
 """Dates: ISO always, and one local format for each column."""
 
+import re
+
 import pandas as pd
 
-from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, refuse_cells, spread_sample
 from mlknn_mlflow.schema.columns import Column
 
 ISO = "ISO8601"
+_PER_SECOND = {"s": 1, "ms": 1000}
+_STAMP_NAME = re.compile(r"(?i:time|date|created|updated|(\b|_)(at|ts|utc)$)|[a-z]At$")
 _UNIT = "datetime64[us]"
 _SWAPPED = {
     f"%d{mark}%m{mark}{year}": f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")
@@ -68,11 +72,30 @@ def learn_format(name: str, text: pd.Series) -> str | None:
     return best
 
 
+def unix_unit(name: str, values: pd.Series, is_date: bool) -> str | None:
+    """The unit of a column such as `created_at` that counts from 1970."""
+    if not (is_date or _STAMP_NAME.search(name)) or values.dtype.kind in "bMm":
+        return None
+    counts = pd.to_numeric(as_text(spread_sample(values)).dropna(), errors="coerce")
+    for unit, per_second in _PER_SECOND.items():
+        if len(counts) and counts.between(5e8 * per_second, 4e9 * per_second).all():
+            return unit
+    return None
+
+
+def _counts_as_iso(text: pd.Series, unit: str) -> pd.Series:
+    counts = pd.to_numeric(text.where(text.str.fullmatch(r"\d{9,13}(\.\d*)?")))
+    dates = pd.to_datetime(counts.where(counts < 9e9 * _PER_SECOND[unit]), unit=unit)
+    return dates.dt.strftime("%Y-%m-%d %H:%M:%S.%f").astype("str").fillna(text)
+
+
 def to_dates(column: Column, values: pd.Series) -> pd.Series:
     if values.dtype.kind == "M":
         return pd.to_datetime(values, utc=True).dt.tz_localize(None).astype(_UNIT)
     text = as_text(values, GAPS_AMONG_VALUES)
-    dates = _parse(text, column.date_format or ISO)
+    if column.date_format in _PER_SECOND:
+        text = _counts_as_iso(text, column.date_format)
+    dates = _parse(text, ISO if column.date_format in _PER_SECOND else column.date_format or ISO)
     for unmistakable in _UNMISTAKABLE:
         if (unread := (text.notna() & dates.isna()).to_numpy()).any():
             dates[unread] = _parse(text[unread], unmistakable).to_numpy()

@@ -1,5 +1,6 @@
 """The one matcher of columns, for files, DataFrames and requests alike."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -7,13 +8,19 @@ from numbers import Integral
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.columns import Schema
-from mlknn_mlflow.schema.identity import is_named_like_id
+from mlknn_mlflow.schema.id_names import is_named_like_id
 from mlknn_mlflow.wording import listed, nearest
 
 
 def name_key(name: str) -> str:
     """What two spellings of one column or tag share: letter case and spacing do not count."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """Puts 2 before 10."""
+    parts = re.split(r"([0-9]+)", name_key(name))
+    return [(len(part) * (position % 2), part) for position, part in enumerate(parts)]
 
 
 def positional_names(count: int) -> list[str]:

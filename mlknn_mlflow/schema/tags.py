@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mlknn_mlflow.schema import separators, tag_lists
 from mlknn_mlflow.schema.cells import as_text, refuse_cells
-from mlknn_mlflow.schema.matching import name_key
+from mlknn_mlflow.schema.matching import name_key, natural_order
 
 _INDICATORS = {
     **dict.fromkeys(("1", "+1", "1.", "1.0", "true"), True),
@@ -128,13 +128,7 @@ def _names(lists: list[list[str]], counts: list[int], known: Sequence[str]) -> l
     names = {name_key(name): name for name in known}
     for spelling, _ in spellings.most_common():
         names.setdefault(name_key(spelling), spelling.strip())
-    return [*known, *sorted(set(names.values()) - set(known), key=_natural_order)]
-
-
-def _natural_order(name: str) -> list[tuple[int, str]]:
-    """Puts 2 before 10."""
-    parts = re.split(r"([0-9]+)", name_key(name))
-    return [(len(part) * (position % 2), part) for position, part in enumerate(parts)]
+    return [*known, *sorted(set(names.values()) - set(known), key=natural_order)]
 
 
 def _matrix(lists: list[list[str]], names: list[str]) -> sparse.csr_array:

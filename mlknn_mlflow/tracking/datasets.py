@@ -22,7 +22,7 @@ def content_digest(X: Any, Y: np.ndarray) -> str:
         parts = [X]
     digest = hashlib.sha256(repr((X.shape, Y.shape)).encode())
     for part in (*parts, Y):
-        digest.update(np.ascontiguousarray(part).data)
+        digest.update(np.ascontiguousarray(part).ravel().data)
     return digest.hexdigest()[:16]
 
 
@@ -35,6 +35,8 @@ def _hash_column(values: pd.Series) -> np.ndarray:
 def dataset_inputs(data: Dataset) -> list[DatasetInput]:
     inputs = []
     for context, X, Y in (("training", data.X, data.Y), ("testing", data.X_test, data.Y_test)):
+        if not len(Y):
+            continue
         profile = {"num_rows": len(Y), "num_features": X.shape[1], "num_labels": Y.shape[1]}
         dataset = MlflowDataset(
             data.name,
@@ -47,15 +49,20 @@ def dataset_inputs(data: Dataset) -> list[DatasetInput]:
     return inputs
 
 
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def columns_digest(feature_names: list[str], label_names: list[str]) -> str:
+    return _digest((feature_names, label_names))
+
+
 def data_identity(data: Dataset) -> dict[str, str]:
     """Everything about the data that a score depends on."""
-
-    def digest(value: object) -> str:
-        return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
     return {
         "training rows": content_digest(data.X, data.Y),
         "test rows": content_digest(data.X_test, data.Y_test),
-        "columns": digest((data.feature_names, data.label_names)),
-        "groups": digest(None if data.groups is None else data.groups.tolist()),
+        "columns": columns_digest(data.feature_names, data.label_names),
+        "groups": _digest(None if data.groups is None else data.groups.tolist()),
+        "times": _digest(None if data.times is None else data.times.tolist()),
     }

@@ -1,6 +1,7 @@
 """The Markdown on a parent run's page and on a registered version's."""
 
 import json
+import math
 import re
 import shlex
 from collections import Counter
@@ -25,10 +26,11 @@ _MADE_UP: dict[str, Any] = {"number": 0, "boolean": False, "text": "some text"}
 
 def describe_run(result: TuneResult, summary: Sequence[str], notes: Sequence[str]) -> str:
     name, version, alias, reason = result.registration
+    registered = f"Registered as {_as_text(name)} version {version}, {alias}."
     return "\n\n".join(
         [
             *summary,
-            f"Registered as {_as_text(name)} version {version}, {alias}. {_as_text(reason)}",
+            f"{registered if version else 'Logged, but not registered.'} {_as_text(reason)}",
             f"[Compare the trials]({result.page('').removeprefix('/')}) · {_report_link(result)}",
             "**How the data was read**",
             "\n".join(f"- {_as_text(note, most_written=300)}" for note in notes[:_MOST_NOTES]),
@@ -42,7 +44,7 @@ def describe_version(result: TuneResult, data: Dataset) -> str:
     labels = [_as_text(name, 30, 100) for name in schema.label_names[:_MOST_LABELS]]
     labels += ["…"] * (len(schema.label_names) > _MOST_LABELS)
     scores = [
-        f"- {name}: {number(result.test[name])} ({number(result.cv[name])})"
+        f"- {name}: {number(result.test.get(name, math.nan))} ({number(result.cv[name])})"
         for name in dict.fromkeys([result.objective, *MAIN_METRICS])
     ]
     serve = f"mlflow models serve -m {shlex.quote(result.model_uri)} --env-manager local -p 5001"

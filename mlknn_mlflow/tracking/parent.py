@@ -10,7 +10,9 @@ from mlflow import MlflowClient
 from mlflow.entities import RunInfo
 from mlflow.exceptions import MlflowException
 
-from mlknn_mlflow.errors import RESUME_NOTE, InputError
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.errors import RESUME_NOTE, InputError, check_choice
+from mlknn_mlflow.tracking.datasets import data_identity
 from mlknn_mlflow.tracking.store import (
     is_reachable,
     limited_patience,
@@ -21,7 +23,9 @@ from mlknn_mlflow.tracking.trials import as_params, close_stale_children
 from mlknn_mlflow.tuning.settings import Settings
 
 _PLAN_TAG = "mlknn.search"
-_PLAN_FORMAT = 1
+_PLAN_FORMAT = 2
+_LONGEST_PARAM = 500
+PROMOTIONS = ("auto", "never", "always")
 
 
 class Plan(NamedTuple):
@@ -30,11 +34,30 @@ class Plan(NamedTuple):
     data: dict[str, str]
     """Digests of the data's parts."""
     loading: Mapping[str, Any]
-    """How the command line loaded the data."""
+    """The options by which the data was read."""
     allow_explain: bool = False
+    promote: Any = "auto"
+    register: bool = True
+    format: int = _PLAN_FORMAT
+
+    @classmethod
+    def new(
+        cls,
+        settings: Settings,
+        data: Dataset,
+        model_name: str,
+        allow_explain: bool,
+        promote: str,
+        register: bool,
+    ) -> "Plan":
+        check_choice("value for --promote", promote, PROMOTIONS)
+        digests = data_identity(data)
+        return cls(
+            settings.flat(), model_name, digests, data.options, allow_explain, promote, register
+        )
 
     def as_tags(self) -> dict[str, str]:
-        return {_PLAN_TAG: json.dumps({"format": _PLAN_FORMAT, **self._asdict()}, default=str)}
+        return {_PLAN_TAG: json.dumps(self._asdict(), default=str)}
 
     @classmethod
     def of(cls, client: MlflowClient, run_id: str) -> "Plan":
@@ -42,10 +65,27 @@ class Plan(NamedTuple):
         if stored is None:
             raise InputError(f"Run {run_id} is not the parent run of a search.")
         fields = json.loads(stored)
-        if fields.pop("format") != _PLAN_FORMAT:
+        if fields["format"] > _PLAN_FORMAT:
             raise InputError(f"A newer release started run {run_id}. Upgrade mlknn-mlflow.")
+        if fields["format"] == 1:
+            fields["settings"]["dates"] = "all"
         # A setting that is newer than the search has its default.
         return cls(**fields | {"settings": Settings.from_flat(fields["settings"]).flat()})
+
+    def recipe(self) -> dict[str, Any]:
+        """What a model needs to know in order to be retrained, beside its parameters."""
+        reading = {name: value for name, value in self.loading.items() if name != "test"}
+        return {name: self.settings[name] for name in ("objective", "folds", "seed")} | {
+            "model_name": self.model_name,
+            "allow_explain": self.allow_explain,
+            "reading": {"seed": self.settings["seed"], **reading},
+        }
+
+    @classmethod
+    def recipe_in(cls, run_id: str) -> dict[str, Any] | None:
+        with suppress(MlflowException, ValueError):
+            return cls.of(MlflowClient(), run_id).recipe()
+        return None
 
     def require_same(self, other: "Plan") -> None:
         """Only the number of trials may change."""
@@ -64,7 +104,12 @@ class Plan(NamedTuple):
 
 @contextmanager
 def parent_run(
-    client: MlflowClient, name: str, plan: Plan, experiment: str | None, resume: str | None
+    client: MlflowClient,
+    plan: Plan,
+    experiment: str | None,
+    name: str,
+    tags: Mapping[str, str],
+    resume: str | None,
 ) -> Iterator[RunInfo]:
     """Resume a run, take over that of `mlflow run`, or start one, nested under any active run."""
     outer = mlflow.active_run()
@@ -77,7 +122,7 @@ def parent_run(
         experiment_id = outer.info.experiment_id if outer else None
     with one_at_a_time():  # MLFLOW_EXPERIMENT_NAME may have to be created
         run = mlflow.start_run(
-            resume, experiment_id, name, nested=outer is not None, tags=plan.as_tags()
+            resume, experiment_id, name, nested=outer is not None, tags={**tags, **plan.as_tags()}
         ).info
     status = "FAILED"
     try:
@@ -113,12 +158,22 @@ def _experiment_id(client: MlflowClient, name: str) -> str:
         raise
 
 
-def log_settings(client: MlflowClient, run_id: str, settings: Settings, source: str) -> None:
+def log_settings(client: MlflowClient, run_id: str, plan: Plan, source: str) -> None:
     """Log what is not there yet: `mlflow run` has logged its parameters, spelled its own way."""
-    params = {
-        f"search/{name}" if name in settings.narrowing else name: value
-        for name, value in settings.flat().items()
-    } | {"data": without_passwords(source)}
+    settings = Settings.from_flat(plan.settings)
+    reading = {
+        "split_seed" if name == "seed" else name: without_passwords(str(value))[:_LONGEST_PARAM]
+        for name, value in plan.loading.items()
+    }
+    params = (
+        reading
+        | {
+            f"search/{name}" if name in settings.narrowing else name: value
+            for name, value in plan.settings.items()
+            if name != "point"
+        }
+        | {"data": without_passwords(source)}
+    )
     if settings.search == "exact":
         del params["search"]  # MLflow's file store cannot hold both `search` and `search/k`
     taken = client.get_run(run_id).data.params

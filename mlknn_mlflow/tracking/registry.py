@@ -1,41 +1,25 @@
-"""Registering a search's winner, and deciding whether it becomes the champion."""
+"""A registered model's versions and aliases."""
 
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.models.model import ModelInfo
 
-from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
-from mlknn_mlflow.estimators.base import Verdict
-from mlknn_mlflow.estimators.scoring import judge_by_name, score_verdict
-from mlknn_mlflow.flavor import load_model, log_model
-from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.tracking.parent import Plan
-from mlknn_mlflow.tracking.store import one_at_a_time
-from mlknn_mlflow.tuning.search import Trial
 
-CHAMPION, CHALLENGER = "champion", "challenger"
-_FEWEST_FAIR_ROWS = 10
+CHAMPION, CHALLENGER, PREVIOUS = "champion", "challenger", "previous"
+_URI = re.compile(r"models:/+(?P<name>[^/@]+)(?:/(?P<version>\w+)|@(?P<alias>[\w-]+))/?")
 
 
 class Registration(NamedTuple):
     name: str
-    version: str
-    alias: str
+    version: str | None
+    """This and `alias` are None for a model that was only logged."""
+    alias: str | None
     reason: str
-
-
-class Winner(NamedTuple):
-    trial: Trial
-    model: MultiLabelClassifier
-    data: Dataset
-    verdict: Verdict
-    """On the test rows, with a column for each of the data's labels."""
-    objective: str
 
 
 def claim_name(client: MlflowClient, name: str) -> None:
@@ -49,79 +33,64 @@ def claim_name(client: MlflowClient, name: str) -> None:
             raise
 
 
-def register(client: MlflowClient, plan: Plan, run_id: str, winner: Winner) -> Registration:
-    """Make the winner a version, once however often its search is resumed, and give it an alias."""
-    name, number = plan.model_name, str(winner.trial.number)
-    earlier = [
-        version
-        for version in client.search_model_versions(f"run_id = '{run_id}'")
-        if version.name == name and version.tags.get("trial") == number
-    ]
-    allow_explain = plan.allow_explain and winner.trial.learner == "mlknn"
-    logged = None if earlier else log_model(winner.model, allow_explain=allow_explain)
-    with one_at_a_time():
-        if logged:
-            tags = {"trial": number}
-            earlier = [
-                client.create_model_version(
-                    name, logged.model_uri, run_id, tags, model_id=logged.model_id
-                )
-            ]
-        return _assign_alias(client, name, str(earlier[0].version), winner)
+def version_of_trial(client: MlflowClient, name: str, run_id: str, trial: int) -> str | None:
+    """A search that is resumed must not register the same winner again."""
+    for version in client.search_model_versions(f"run_id = '{run_id}'"):
+        if version.name == name and version.tags.get("trial") == str(trial):
+            return str(version.version)
+    return None
 
 
-def _assign_alias(client: MlflowClient, name: str, version: str, winner: Winner) -> Registration:
-    def champion() -> str:
-        return str(client.get_registered_model(name).aliases.get(CHAMPION, ""))
-
-    while True:
-        reigning = champion()
-        if reigning in ("", version):
-            wins, reason = True, "It was so already." if reigning else "There was no champion yet."
-        else:
-            wins, reason = _contest(winner, f"models:/{name}/{reigning}")
-        if champion() == reigning:  # else a search on another machine has finished meanwhile
-            break
-    alias = CHAMPION if wins else CHALLENGER
-    client.set_registered_model_alias(name, alias, version)
-    return Registration(name, version, alias, reason)
+def add_version(client: MlflowClient, name: str, logged: ModelInfo, tags: Mapping[str, str]) -> str:
+    created = client.create_model_version(
+        name, logged.model_uri, logged.run_id, dict(tags), model_id=logged.model_id
+    )
+    return str(created.version)
 
 
-def _contest(winner: Winner, champion_uri: str) -> tuple[bool, str]:
-    """Whether it beats the champion on test rows that neither was trained on, and why."""
-    _, model, data, verdict, objective = winner
-    unfair = f"There is no fair comparison with the champion, {champion_uri}:"
+def versions_of(client: MlflowClient, name: str) -> list[str]:
+    """Oldest first."""
+    quoted = f'"{name}"' if "'" in name else f"'{name}'"
+    found = client.search_model_versions(f"name = {quoted}")
+    return sorted((str(version.version) for version in found), key=int)
+
+
+def name_in(model_uri: str) -> str | None:
+    return match["name"] if (match := _URI.fullmatch(model_uri)) else None
+
+
+def version_at(client: MlflowClient, model_uri: str) -> tuple[str, str]:
+    """The name and number of the version that a URI means."""
+    match = _URI.fullmatch(model_uri)
+    if match is None:
+        raise InputError(
+            f"{model_uri} is no registered version. Give models:/NAME/3 or models:/NAME@ALIAS."
+        )
+    name, version, alias = match.groups()
+    if alias:
+        return name, str(client.get_model_version_by_alias(name, alias).version)
+    if version.lower() == "latest" and (versions := versions_of(client, name)):
+        return name, versions[-1]
+    return name, str(client.get_model_version(name, version).version)
+
+
+def champion_of(client: MlflowClient, name: str) -> str | None:
     try:
-        champion = load_model(champion_uri)
-        X_champion = _columns_for(champion, data)
-        seen = champion.was_trained_on(X_champion) | model.was_trained_on(data.X_test)
-    except (InputError, MlflowException, OSError) as error:
-        return False, f"{unfair} it cannot score these rows. {error}"
-    if not set(champion.schema_.label_names) <= set(data.label_names):
-        return False, f"{unfair} it predicts labels that this data lacks."
-    fresh = np.flatnonzero(~seen)
-    if len(fresh) < min(_FEWEST_FAIR_ROWS, len(seen)):
-        return False, f"{unfair} only {len(fresh)} of {len(seen):,} test rows are new to both."
-
-    verdicts = (
-        Verdict(*(part[fresh] for part in verdict)),
-        judge_by_name(champion, take_rows(X_champion, fresh), data.label_names),
-    )
-    ours, theirs = (score_verdict(each, data.Y_test[fresh])[objective] for each in verdicts)
-    wins = bool(METRICS[objective].gain(ours) > METRICS[objective].gain(theirs))
-    return wins, (
-        f"It {'beats' if wins else 'does not beat'} the champion, {champion_uri}, on the "
-        f"{len(fresh):,} test rows new to both: {objective} {ours:.4f} against {theirs:.4f}."
-    )
+        version = client.get_registered_model(name).aliases.get(CHAMPION)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+    return None if version is None else str(version)
 
 
-def _columns_for(champion: MultiLabelClassifier, data: Dataset) -> Features:
-    """The test rows with the champion's columns, which may be fewer or in another order."""
-    if not (champion.schema_.named and data.schema.named):
-        return data.X_test
-    place_of = {name: place for place, name in enumerate(data.feature_names)}
-    for name in champion.schema_.feature_names:
-        if name not in place_of:
-            raise InputError(f"It needs the column {name!r}.")
-    places = [place_of[name] for name in champion.schema_.feature_names]
-    return getattr(data.X_test, "iloc", data.X_test)[:, places]
+def crown(client: MlflowClient, name: str, version: str) -> str | None:
+    """Return the version that was displaced."""
+    aliases = {key: str(value) for key, value in client.get_registered_model(name).aliases.items()}
+    displaced = aliases.get(CHAMPION) if aliases.get(CHAMPION) != version else None
+    if displaced:  # first, so that a failure in between loses no way back
+        client.set_registered_model_alias(name, PREVIOUS, displaced)
+    client.set_registered_model_alias(name, CHAMPION, version)
+    if aliases.get(CHALLENGER) == version:
+        client.delete_registered_model_alias(name, CHALLENGER)
+    return displaced

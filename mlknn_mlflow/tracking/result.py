@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.tracking.registry import Registration
 from mlknn_mlflow.tracking.views import trials_page
 from mlknn_mlflow.tuning.search import Trial
@@ -22,9 +23,13 @@ class TuneResult:
     objective: str
     experiment_id: str
     registration: Registration
+    contest: Contest
+    """The winner against the champion of that time."""
     ranked: list[Trial] = field(repr=False)
     skipped: dict[str, str]
     """Learners that could not take part, and why."""
+    deleted_rows: dict[str, int] = field(default_factory=dict)
+    """After `retrain`: the older versions that hold rows which the table no longer has."""
 
     @property
     def trials(self) -> pd.DataFrame:

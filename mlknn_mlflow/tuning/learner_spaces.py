@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS
 from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.space import Axis, Point, SearchSpace
 

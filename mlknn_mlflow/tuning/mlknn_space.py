@@ -1,8 +1,8 @@
 """The two spaces in which ML-kNN is searched."""
 
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
-from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS
 from mlknn_mlflow.neighbors import DISTANCES
 from mlknn_mlflow.tuning.profile import Profile
 from mlknn_mlflow.tuning.space import Axis, Point, SearchSpace

@@ -9,7 +9,7 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.limits import memory_bytes
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators.mlknn import MOST_TEACHING_ROWS
-from mlknn_mlflow.estimators.space import Space
+from mlknn_mlflow.features.space import Space
 from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.threads import seconds_on_one_thread
 from mlknn_mlflow.tuning.profile import Profile

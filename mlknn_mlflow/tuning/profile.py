@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.estimators.encoding import Encoded, Encoder
-from mlknn_mlflow.estimators.inputs import as_rows, read_table
+from mlknn_mlflow.features.encoding import Encoded, Encoder
+from mlknn_mlflow.schema.rows import convert_rows
 
 
 class Profile:
@@ -14,7 +14,7 @@ class Profile:
     @cached_property
     def encoded(self) -> Encoded:
         schema = self.data.schema
-        return Encoder.fit(read_table(as_rows(self.data.X), schema, "tune"), schema)[1]
+        return Encoder.fit(convert_rows(self.data.X, schema), schema)[1]
 
     @property
     def has_sparse(self) -> bool:

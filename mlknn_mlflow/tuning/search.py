@@ -12,12 +12,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from mlknn_mlflow.data import Dataset, stratified_folds
+from mlknn_mlflow.data.splits import forward_folds
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.estimators.base import Verdict
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.neighbors.approximate import import_faiss
 from mlknn_mlflow.schema.cells import spell
+from mlknn_mlflow.tuning.dates import choose_dates
 from mlknn_mlflow.tuning.learners import LEARNERS, target_of
 from mlknn_mlflow.tuning.mlknn_space import CLASSIC
 from mlknn_mlflow.tuning.needs import forecast, require_room
@@ -27,6 +29,8 @@ from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.space import Point, SearchSpace
 from mlknn_mlflow.tuning.study import Study
 from mlknn_mlflow.tuning.validation import REFIT, Scores, Validation, screening_split
+
+_FIXED = ("search", "dates")
 
 
 class Trial(NamedTuple):
@@ -45,7 +49,7 @@ class Trial(NamedTuple):
 
     @property
     def is_classic(self) -> bool:
-        return {name: value for name, value in self.params.items() if name != "search"} == CLASSIC
+        return {name: value for name, value in self.params.items() if name not in _FIXED} == CLASSIC
 
     @property
     def description(self) -> str:
@@ -57,7 +61,7 @@ class Trial(NamedTuple):
         extras = [
             f"{name}={value}"
             for name, value in self.params.items()
-            if name not in ("cut_for", "search") and value != defaults[name]
+            if name not in ("cut_for", *_FIXED) and value != defaults[name]
             if value not in named and f"{name}={value}" not in named
         ]
         return " ".join([self.name, *extras])
@@ -85,7 +89,14 @@ class Search:
         require_room(self.data, settings)
         if settings.search == "approximate":
             import_faiss()  # its absence should not show only at the last trials
-        folds = stratified_folds(self.data.Y, settings.folds, settings.seed, self.data.groups)
+        self.dates, times, note = choose_dates(
+            self.data, (settings.point or {}).get("dates", settings.dates)
+        )
+        self.data = replace(self.data, times=times, notes=(*data.notes, *filter(None, [note])))
+        if times is None:
+            folds = stratified_folds(self.data.Y, settings.folds, settings.seed, self.data.groups)
+        else:
+            folds = forward_folds(times, settings.folds, self.data.groups)
         sample = screening_split(self.data, folds[0], settings.seed)
         profile = Profile(self.data)
         fewest_rows = min(len(train) for train, _ in ([sample] if sample else folds))
@@ -93,6 +104,7 @@ class Search:
         self._forecast = forecast(profile, settings) if "mlknn" in spaces else None
         axes = [axis for space in spaces.values() for axis in space.axes]
         depth = 1 + max((max(axis.values) for axis in axes if axis.name == "k"), default=0)
+        depth = max(depth, 1 + (settings.point or {}).get("k", 0))
         self.validation = Validation(self.data, folds, sample, depth)
         self._studies = {name: Study(space, settings.seed) for name, space in spaces.items()}
         self._runner: Runner = LocalRunner(self.validation)
@@ -153,8 +165,10 @@ class Search:
         """Fit on all training rows, and judge the test rows."""
         model = LEARNERS[trial.learner].build(**trial.params)
         training, test = self.validation.memos(REFIT, self._runner.refit_shares(model))
+        groups = self.validation.fit_groups(np.arange(len(self.data.Y)))
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
-            model.fit_checked(self.data.X, self.data.Y, self.data.schema, training)
+            model.fit_checked(self.data.X, self.data.Y, self.data.schema, training, groups)
+        model.training_rows_ = self.data.identity or model.training_rows_
         if self.data.ids is not None:
             model.row_ids_ = list(map(spell, self.data.ids.tolist()))
         return model, model.judge(self.data.X_test, test)
@@ -203,6 +217,9 @@ class Search:
 
     def _spaces(self, profile: Profile, largest_k: int) -> dict[str, SearchSpace]:
         settings, choices = self.settings, self.settings.choices
+        if settings.point:
+            dates = {} if self.dates == "all" else {"dates": self.dates}
+            return {settings.learners: SearchSpace([], baseline={**settings.point, **dates})}
         wide = settings.space == "wide"
         spaces = {
             name: LEARNERS[name].space(profile, settings.objective, wide)
@@ -210,6 +227,9 @@ class Search:
         }
         if "mlknn" in spaces and settings.search != "exact":
             spaces["mlknn"] = spaces["mlknn"].with_fixed(search=settings.search)
+        fixed = {"cut_for": settings.cut_for, "dates": None if self.dates == "all" else self.dates}
+        fixed = {name: value for name, value in fixed.items() if value}
+        spaces = {name: space.with_fixed(**fixed) for name, space in spaces.items()}
         axes = dict.fromkeys(axis.name for space in spaces.values() for axis in space.axes)
         for name in choices.keys() - axes.keys():
             raise InputError(f"This search has no axis {name!r}. It has: {', '.join(axes)}.")

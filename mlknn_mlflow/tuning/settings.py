@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.estimators.learners.binary import BASES, KERNELS
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
 from mlknn_mlflow.estimators.ridge import RIDGES
-from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.neighbors import DISTANCES, SEARCHES
 from mlknn_mlflow.tuning.learners import LEARNERS
@@ -25,6 +26,15 @@ _CHOICES: dict[str, Collection[str]] = {
     "feature_weights": FEATURE_WEIGHTS,
     "vote_weights": VOTE_WEIGHTS,
     "ridge": RIDGES,
+    "base": BASES,
+    "kernel": KERNELS,
+}
+_NUMBERS = {
+    "C": float,
+    "code_size": float,
+    "chains": int,
+    "max_depth": int,
+    "min_samples_leaf": int,
 }
 
 
@@ -37,6 +47,11 @@ class Settings:
     seed: int = 0
     learners: str = "mlknn"
     search: str = "exact"
+    cut_for: str | None = None
+    dates: str | None = None
+    """This and `cut_for` fix those parameters in every trial."""
+    point: Mapping[str, Any] | None = None
+    """The only one to try."""
     narrowing: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -55,12 +70,14 @@ class Settings:
     def from_flat(cls, given: Mapping[str, Any]) -> "Settings":
         """Any name that is no setting narrows the axis of that name."""
         own = {name: given[name] for name in given if name in cls.__dataclass_fields__}
+        own.setdefault("objective", own.get("cut_for") or cls.objective)
         return cls(**own, narrowing={name: given[name] for name in given if name not in own})
 
     def flat(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "narrowing"} | dict(
-            self.narrowing
-        )
+        own = {name: value for name, value in vars(self).items() if name != "narrowing"}
+        return {name: value for name, value in own.items() if value is not None} | {
+            **self.narrowing
+        }
 
     @property
     def choices(self) -> dict[str, Sequence[Any]]:
@@ -89,6 +106,11 @@ def _read_values(name: str, given: Any) -> Sequence[Any]:
         if not words or not shares.between(0, 1).all():
             raise InputError("blend takes numbers from 0 to 1, such as 0 or 0.5,0.75.")
         return sorted(set(shares))
+    if name in _NUMBERS:
+        numbers = pd.to_numeric(pd.Series(words), errors="coerce")
+        if not words or not (numbers > 0).all():
+            raise InputError(f"{name} takes numbers above 0.")
+        return sorted(set(map(_NUMBERS[name], numbers)))
     if name not in _CHOICES:
         raise InputError(f"There is no setting or axis {name!r}.")
     for word in words or [""]:

@@ -62,12 +62,19 @@ class SearchSpace:
         return map(self.closest, extend(0))
 
     def with_fixed(self, **values: Any) -> "SearchSpace":
-        return replace(self, fixed=self.fixed | values, baseline=self.baseline | values)
+        return replace(
+            self, fixed=self.fixed | values, baseline=self.baseline and self.baseline | values
+        )
 
     def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> "SearchSpace":
         """Keep only the given values on the named axes."""
         axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]
-        return self._with_axes(axes, changed=choices)
+        space = self._with_axes(axes, changed=choices)
+        if all(len(axis.values) == 1 for axis in axes if axis.name in space.closest({})):
+            return replace(space, baseline={})  # the one point that was asked for
+        # What is no longer the published method gets the tuned cut like any other point.
+        is_moved = space.baseline != self.baseline
+        return replace(space, baseline=space.baseline | self.fixed) if is_moved else space
 
     def capped(self, name: str, most: int) -> "SearchSpace":
         """Drop the values of an ascending axis that there are too few rows for."""

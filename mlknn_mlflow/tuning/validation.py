@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.data.splits import Split
+from mlknn_mlflow.data.splits import Split, time_blocks
 from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.estimators.memo import Cache, Memo
 from mlknn_mlflow.estimators.scoring import score_verdict
@@ -86,7 +87,11 @@ class Validation:
         train, held = self._rows(split)
         training, validation = self.memos(split, shares)
         model.fit_checked(
-            training("raw", lambda: take_rows(X, train)), Y[train], self.data.schema, training
+            training("raw", lambda: take_rows(X, train)),
+            Y[train],
+            self.data.schema,
+            training,
+            training("fit groups", lambda: self.fit_groups(train)),
         )
         verdict = model.judge(validation("raw", lambda: take_rows(X, held)), validation)
         return score_verdict(verdict, Y[held])
@@ -94,10 +99,20 @@ class Validation:
     def find_share(self, model: MLkNNClassifier, split: int, share: int, shares: int) -> Graphs:
         self._cache.clear()
         X, Y, X_held = self.data.X, self.data.Y, self.data.X_test
+        train = np.arange(len(Y))
         if split != REFIT:
             train, held = self._rows(split)
             X, Y, X_held = take_rows(X, train), Y[train], take_rows(X, held)
-        return copy.copy(model).find_share(X, Y, self.data.schema, X_held, share, shares)
+        return copy.copy(model).find_share(
+            X, Y, self.fit_groups(train), self.data.schema, X_held, share, shares
+        )
+
+    def fit_groups(self, rows: np.ndarray) -> np.ndarray | None:
+        """Within a fit on these rows, those of one group never score each other."""
+        groups = None if self.data.groups is None else self.data.groups[rows]
+        if self.data.times is not None:
+            groups = time_blocks(self.data.times[rows], groups)
+        return groups if groups is not None and len(pd.unique(groups)) > 1 else None
 
     def memos(self, split: int, shares: Sequence[Graphs]) -> list[Memo]:
         """For a split's training rows, and for its held rows."""

@@ -9,15 +9,15 @@ from scipy import sparse
 
 from mlknn_mlflow import MLkNNClassifier
 from mlknn_mlflow.estimators.cut import Cut
-from mlknn_mlflow.estimators.encoding import _encode_dates
 from mlknn_mlflow.estimators.learners import LearnerClassifier
 from mlknn_mlflow.estimators.learners.binary import BASES, KERNELS
 from mlknn_mlflow.estimators.learners.methods import METHODS
-from mlknn_mlflow.estimators.magnitudes import saturate
 from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
 from mlknn_mlflow.estimators.ridge import RIDGES
-from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS, count_votes
+from mlknn_mlflow.features.dates import PARTS, date_encoder
+from mlknn_mlflow.features.magnitudes import saturate
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.neighbors import DISTANCES
 from mlknn_mlflow.neighbors.graph import blank_graph
 
@@ -137,7 +137,10 @@ def test_saturating_changes_only_extremes_and_never_its_input():
 
 def test_the_first_and_the_last_date_are_ordinary():
     dates = pd.Series(np.array(["0001-01-01", "9999-12-31", "NaT"], "datetime64[us]"))
-    np.testing.assert_array_equal(_encode_dates(dates)[:, 0], [-719_162, 2_932_896, np.nan])
+    np.testing.assert_array_equal(
+        date_encoder({"parts": list(PARTS), "span": None})(dates)[:, 0],
+        [-719_162, 2_932_896, np.nan],
+    )
     frame = pd.DataFrame({"valid_to": np.tile(dates, ROWS // 3)})
     assert np.isfinite(MLkNNClassifier(3).fit(frame, Y).predict_proba(frame)).all()
 
@@ -145,7 +148,9 @@ def test_the_first_and_the_last_date_are_ordinary():
 def test_days_are_rounded_as_in_stored_models():
     moments = np.random.default_rng(0).integers(-4e15, 4e15, 50_000).astype("datetime64[us]")
     days = (moments.astype("datetime64[ns]") - np.datetime64(0, "ns")) / np.timedelta64(1, "D")
-    np.testing.assert_array_equal(_encode_dates(pd.Series(moments))[:, 0], days.round(9))
+    np.testing.assert_array_equal(
+        date_encoder({"parts": list(PARTS), "span": None})(pd.Series(moments))[:, 0], days.round(9)
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from mlknn_mlflow import MLkNNClassifier, load_dataset, multilabel_metrics
 from mlknn_mlflow.estimators.cut import Cut
 from mlknn_mlflow.estimators.memo import Cache
 from mlknn_mlflow.estimators.ridge import RIDGES
-from mlknn_mlflow.estimators.space import FEATURE_WEIGHTS, SCALINGS
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.neighbors.pairwise import ManhattanTable
 from tests.support import numeric_table
 
@@ -34,7 +34,7 @@ def test_manhattan_table(form, rows):
 
 @FORMS
 def test_kernel_ridge_leaves_each_row_out_exactly(form):
-    fitted, left_out = RIDGES["kernel"].fit(form(X), Y)
+    fitted, left_out = RIDGES["kernel"].fit(form(X), Y, None)
     peer = KernelRidge(alpha=0.3, kernel="laplacian", gamma=1 / cdist(X, X, "cityblock").mean())
     centred = Y - Y.mean(axis=0)
     for row in (0, 31):
@@ -47,7 +47,7 @@ def test_kernel_ridge_leaves_each_row_out_exactly(form):
 
 @FORMS
 def test_linear_ridge_scores_each_fifth_unseen(form):
-    left_out = RIDGES["linear"].fit(form(X + 3), Y)[1]
+    left_out = RIDGES["linear"].fit(form(X + 3), Y, None)[1]
     held = np.arange(60) % 5 == 2
     peer = Ridge(alpha=3 * X[~held].var(axis=0).sum()).fit(X[~held], Y[~held])
     np.testing.assert_allclose(left_out[held], peer.predict(X[held]), atol=0.02)

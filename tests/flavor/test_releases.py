@@ -52,15 +52,18 @@ print(sys.modules["mlknn_mlflow"].__version__, first.equals(second))
     assert done.stdout.split() == ["0.0.1", "True"]
 
 
-def test_a_stored_search_resumes(store):
-    stored = json.loads((FIXTURES / "search.json").read_text())
+@pytest.mark.parametrize(
+    "folder", [FIXTURES, FIXTURES.with_name("format_2")], ids=lambda path: path.name
+)
+def test_a_stored_search_resumes(store, folder):
+    stored = json.loads((folder / "search.json").read_text())
     parent = store.create_run("0", tags=stored["tags"]).info.run_id
     for trial in stored["trials"]:
         with mlflow.start_run(tags=trial["tags"] | {"mlflow.parentRunId": parent}):
             mlflow.log_params(trial["params"])
             mlflow.log_metrics(trial["metrics"])
 
-    trials = tune(FIXTURES / "search.csv", 3, resume=parent).trials.sort_index()
+    trials = tune(folder / "search.csv", 3, resume=parent).trials.sort_index()
 
     assert len(trials) == len(children(store, parent)) == 3
     assert trials["micro_f1"][:2].tolist() == [

@@ -124,7 +124,11 @@ def assert_four_searches_share_the_store():
     results = [json.loads(output) for output, _ in outputs]
     client = mlflow.MlflowClient()
     assert [len(finished_points(client, result["run_id"])) for result in results] == [6] * 4
-    best = max(results, key=lambda result: result["test"]["micro_f1"])
+    # They took turns: only one met no champion, and each other that won had beaten one.
+    crowned = [result for result in results if result["alias"] == "champion"]
+    outcomes = sorted(result["contest"]["outcome"] for result in crowned)
+    assert outcomes == ["better"] * (len(crowned) - 1) + ["none"]
+    best = max(crowned, key=lambda result: result["test"]["micro_f1"])
     assert client.get_model_version_by_alias("four", "champion").run_id == best["run_id"]
 
 

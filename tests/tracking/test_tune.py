@@ -85,6 +85,7 @@ def test_only_a_better_model_becomes_champion(store, objective):
     assert {alias: int(version) for alias, version in versions.items()} == {
         "champion": 2,
         "challenger": 4,
+        "previous": 1,
     }
 
 
@@ -93,19 +94,15 @@ def test_rows_that_the_champion_was_trained_on_are_left_out(store):
     test = numeric_table(40, seed=5)
     test = test.reindex(range(240)).fillna(TRAIN.set_axis(range(40, 240)))
     reordered = numeric_table(seed=4)[["tags", *"fedcba"]]
-    assert "on the 40 test rows" in contest(load_dataset(reordered, "tags", test)).reason
+    assert "on 40 rows new to both" in contest(load_dataset(reordered, "tags", test)).reason
 
 
 @pytest.mark.parametrize(
     ("train", "test", "reason"),
     [
-        (numeric_table(seed=4), TRAIN, "only 0 of 200 test rows"),
-        (TRAIN.drop(columns="f"), TEST.drop(columns="f"), "needs the column 'f'"),
-        (
-            TRAIN.replace("sea", "lake", regex=True),
-            TEST.replace("sea", "lake", regex=True),
-            "lacks",
-        ),
+        (numeric_table(seed=4), TRAIN, "trained on every test row"),
+        (TRAIN.drop(columns="f"), TEST.drop(columns="f"), "Missing columns: 'f'"),
+        (TRAIN.assign(tags=["u", "v"] * 100), TEST.assign(tags="u"), "no label in common"),
     ],
 )
 def test_without_a_fair_comparison_the_champion_stays(store, train, test, reason):

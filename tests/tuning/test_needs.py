@@ -34,7 +34,7 @@ def test_only_a_slow_exact_search_is_announced(store, caplog, everything_is_slow
     tune(DENSE, 1, search="approximate")
     assert "Exact search" not in caplog.text
     tune(DENSE, 1)
-    assert "Exact search among 160 rows" in caplog.text
+    assert "Exact search among 162 rows" in caplog.text
     assert "always searched exactly" in Search(SPARSE, Settings(search="approximate")).warning()
 
 

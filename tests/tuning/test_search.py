@@ -89,7 +89,7 @@ def test_shuffled_labels_score_at_chance():
         ({"space": "big"}, "wide, paper"),
         ({"narrowing": {"k": "0:5"}}, "from 1"),
         ({"narrowing": {"k": "9:5"}}, "from 1"),
-        ({"narrowing": {"k": 500}}, "at most 127"),
+        ({"narrowing": {"k": 500}}, "at most 128"),
         ({"narrowing": {"distance": "l2"}}, "euclidean"),
         ({"space": "paper", "narrowing": {"blend": 0}}, "no axis 'blend'"),
     ],

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import Tags
 
-from mlknn_mlflow.estimators.inputs import Matrix
+from mlknn_mlflow.schema.rows import Matrix
 
 KERNELS: dict[str, Callable[..., BaseEstimator]] = {
     "rbf": SVC,

@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.estimators.base import LeftOut, MultiLabelClassifier
-from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.learners.binary import BASES, KERNELS
 from mlknn_mlflow.estimators.learners.methods import METHODS
 from mlknn_mlflow.estimators.learners.quiet import quietly
-from mlknn_mlflow.estimators.magnitudes import saturate
 from mlknn_mlflow.estimators.memo import Memo
+from mlknn_mlflow.features.magnitudes import saturate
+from mlknn_mlflow.neighbors.groups import Groups, parts_of
+from mlknn_mlflow.schema.rows import Matrix
 
 _LARGEST = 1e30  # scikit-learn's trees work in float32, and liblinear may never end beyond it
 
@@ -33,7 +34,7 @@ class LearnerClassifier(MultiLabelClassifier):
     chains : how many label orders `classifier_chain` averages
     code_size : the bits per class of `ecoc`
     max_depth, min_samples_leaf : the limits of the `mldt` tree
-    scaling, feature_weights, cut_for : as for `MLkNNClassifier`
+    scaling, feature_weights, dates, cut_for : as for `MLkNNClassifier`
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class LearnerClassifier(MultiLabelClassifier):
         min_samples_leaf: int = 1,
         scaling: str = "none",
         feature_weights: str = "none",
+        dates: str = "all",
         cut_for: str | None = None,
     ) -> None:
         self.learner = learner
@@ -63,9 +65,12 @@ class LearnerClassifier(MultiLabelClassifier):
         self.min_samples_leaf = min_samples_leaf
         self.scaling = scaling
         self.feature_weights = feature_weights
+        self.dates = dates
         self.cut_for = cut_for
 
-    def _fit_scores(self, rows: Matrix, Y: np.ndarray, memo: Memo) -> LeftOut | None:
+    def _fit_scores(
+        self, rows: Matrix, Y: np.ndarray, groups: Groups, memo: Memo
+    ) -> LeftOut | None:
         self._check_parameters()
         if METHODS[self.learner].one_class_per_row and (Y.sum(axis=1) != 1).any():
             raise InputError(f"{self.learner} needs exactly one class in every row.")
@@ -75,7 +80,7 @@ class LearnerClassifier(MultiLabelClassifier):
             )
         rows = saturate(rows, _LARGEST)
         self._fitted = self._fit_rows(rows, Y)
-        return LeftOut(self._cross_fit(rows, Y), Y) if self.cut_for else None
+        return LeftOut(self._cross_fit(rows, Y, groups), Y) if self.cut_for else None
 
     def _scores(self, rows: Matrix, memo: Memo) -> np.ndarray:
         return self._score_rows(self._fitted, saturate(rows, _LARGEST))
@@ -95,10 +100,11 @@ class LearnerClassifier(MultiLabelClassifier):
                 scores[:, fitted["varies"]] = METHODS[self.learner].score(fitted["models"], rows)
         return scores
 
-    def _cross_fit(self, rows: Matrix, Y: np.ndarray) -> np.ndarray:
+    def _cross_fit(self, rows: Matrix, Y: np.ndarray, groups: Groups) -> np.ndarray:
         """Let each half of the rows score the other, for about the price of one more fit."""
         by_label_set = np.lexsort(Y.T)
-        halves = by_label_set[::2], by_label_set[1::2]
+        half = parts_of(None if groups is None else groups[by_label_set], len(Y), 2)
+        halves = by_label_set[half == 0], by_label_set[half == 1]
         scores = np.empty(Y.shape)
         for train, held in (halves, halves[::-1]):
             scores[held] = self._score_rows(self._fit_rows(rows[train], Y[train]), rows[held])
@@ -152,6 +158,7 @@ class CalibratedLabelRanking(LearnerClassifier):
         k: int = 10,
         scaling: str = "none",
         feature_weights: str = "none",
+        dates: str = "all",
         cut_for: str | None = None,
     ) -> None:
         self.base = base
@@ -160,4 +167,5 @@ class CalibratedLabelRanking(LearnerClassifier):
         self.k = k
         self.scaling = scaling
         self.feature_weights = feature_weights
+        self.dates = dates
         self.cut_for = cut_for

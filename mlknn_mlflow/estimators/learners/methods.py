@@ -10,9 +10,9 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCo
 from sklearn.multioutput import ClassifierChain
 from sklearn.tree import DecisionTreeClassifier
 
-from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.learners.binary import BASES, BinaryModel
 from mlknn_mlflow.estimators.learners.ranking import fit_duels, score_duels
+from mlknn_mlflow.schema.rows import Matrix
 
 _FEWEST_BITS = 12  # in a shorter random code, two classes too often get the same word
 

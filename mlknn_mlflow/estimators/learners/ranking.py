@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 from sklearn.base import clone
 
-from mlknn_mlflow.estimators.inputs import Matrix
 from mlknn_mlflow.estimators.learners.binary import BinaryModel
+from mlknn_mlflow.schema.rows import Matrix
 
 Duels = dict[str, list[BinaryModel]]
 

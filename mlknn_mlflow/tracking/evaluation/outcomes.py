@@ -33,15 +33,35 @@ def read_outcome(
     raw = _raw_model(model)
     if hasattr(raw, "judge"):
         return _own_outcome(raw, dataset, known)
-    truth = _read_targets(dataset, known)
-    answers = _ask(model, raw, dataset, column, config.get("scores"))
+    truth, X = _read_targets(dataset, known), dataset.features_data
+    if model is not None:
+        answers = _ask(model, X, column, config.get("scores"))
+    elif dataset.has_predictions:
+        answers = {"labels": dataset.predictions_data, "scores": _column(X, config.get("scores"))}
+    else:
+        raise InputError("Give a model, or name the column of predictions with predictions=.")
+    return _read_answers(truth, answers, known, config.get("threshold"))
+
+
+def outcome_of_pyfunc(model: Any, X: Any, Y: np.ndarray, label_names: list[str]) -> Outcome:
+    """What a model of another flavor makes of labelled rows."""
+    try:
+        answers = _ask(model, X, None, None)
+    except Exception as error:  # its code can fail in any way
+        raise InputError(f"Its predict fails: {str(error)[-200:]}") from error
+    return _read_answers(Cells(Y, label_names), answers, label_names, None)
+
+
+def _read_answers(
+    truth: Cells, answers: Answers, known: list[str], threshold: float | None
+) -> Outcome:
     parts = {"truth": truth} | {
         role: _read_answer(given, truth, known)
         for role, given in answers.items()
         if given is not None
     }
     parts = dict(zip(parts, name_columns(list(parts.values()), known), strict=True))
-    return _aligned(parts, config.get("threshold"))
+    return _aligned(parts, threshold)
 
 
 def _raw_model(model: Any) -> Any:
@@ -80,14 +100,8 @@ def _own_outcome(model: Any, dataset: EvaluationDataset, known: list[str]) -> Ou
     )
 
 
-def _ask(
-    model: Any, raw: Any, dataset: EvaluationDataset, column: str | None, scores: str | None
-) -> Answers:
-    X = dataset.features_data
-    if model is None:
-        if not dataset.has_predictions:
-            raise InputError("Give a model, or name the column of predictions with predictions=.")
-        return {"labels": dataset.predictions_data, "scores": _column(X, scores)}
+def _ask(model: Any, X: Any, column: str | None, scores: str | None) -> Answers:
+    raw = _raw_model(model)
     answers = _split(model.predict(X.copy()), column, scores)
     if answers.get("scores") is None:
         answers["scores"] = ranking_scores(raw, X)

@@ -31,7 +31,11 @@ def _classic(search: Search) -> dict[str, float] | None:
     if terms > _MOST_DISTANCE_TERMS or len(data.Y) > 5_000 or data.Y.size > _MOST_CELLS / 4:
         return None
     try:  # the search's own graphs may hold too few neighbours
-        return Validation(data, search.validation.folds).score(MLkNNClassifier(**CLASSIC)).mean
+        return (
+            Validation(data, search.validation.folds)
+            .score(MLkNNClassifier(**CLASSIC, dates=search.dates))
+            .mean
+        )
     except ValueError:
         return None
 
@@ -39,9 +43,9 @@ def _classic(search: Search) -> dict[str, float] | None:
 def _common_labels(search: Search) -> dict[str, float]:
     """Give every row the commonest labels, as many as a training row has on average."""
     Y, folds = search.data.Y, []
-    stride, totals = math.ceil(Y.size / _MOST_CELLS), Y.sum(axis=0)
+    stride = math.ceil(Y.size / _MOST_CELLS)
     for train, held in search.validation.folds:
-        shares = (totals - Y[held].sum(axis=0)) / len(train)
+        shares = Y[train[::stride]].mean(axis=0)
         chosen = np.zeros(len(shares), dtype=bool)
         chosen[np.argsort(-shares, kind="stable")[: max(round(shares.sum()), 1)]] = True
         truth = Y[held[::stride]]

@@ -17,12 +17,13 @@ from mlknn_mlflow.tuning.search import Search
 Rivals = Mapping[str, Mapping[str, float]]
 
 
-def search_report(search: Search, outcome: Outcome, test: Mapping[str, float]) -> Report:
-    others, bounds = rivals(search), intervals(outcome, test)
+def search_report(search: Search, outcome: Outcome | None, test: Mapping[str, float]) -> Report:
+    others, bounds = rivals(search), intervals(outcome, test) if outcome else {}
     report = Report(f"Search on {search.data.name}", _summary(search, others, test, bounds))
     _add_comparison(report, {"winner": search.leader.scores.mean, **others})
     add_parameters(report, search)
-    add_outcome(report, outcome, test, bounds)
+    if outcome:
+        add_outcome(report, outcome, test, bounds)
     notes = tag("ul", *(tag("li", note) for note in search.data.notes))
     report.add("How was the data read?", "Its columns, and which rows were tested.", notes)
     return report
@@ -37,13 +38,14 @@ def _summary(
     against = ", ".join(f"{name} {number(scores[objective])}" for name, scores in others.items())
     floor = search.gain(best) - spread / np.sqrt(search.settings.folds)
     close = sum(not trial.sample and search.gain(trial) >= floor for trial in search.ranked()[1:])
+    tested = f"Test {objective}: {number(test.get(objective, np.nan))}"
+    tested += f", 95% interval {span(bounds[objective])}." if objective in bounds else "."
     return [
         f"Best of {len(search.trials):,} trials{f' ({failed:,} failed)' if failed else ''}: "
         f"{best.description}.",
         f"Cross-validated {objective}: {number(best.scores.mean[objective])} ± {number(spread)} "
         f"over the folds; {against}. Other trials within one standard error: {close:,}.",
-        f"Test {objective}: {number(test[objective])}"
-        + (f", 95% interval {span(bounds[objective])}." if objective in bounds else "."),
+        tested if test else "No rows were held out to test it.",
     ]
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from mlknn_mlflow.estimators.inputs import Matrix, Table
-from mlknn_mlflow.estimators.magnitudes import no_data_as_gaps, with_values
+from mlknn_mlflow.features.dates import date_encoder, learn_dates
+from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
 """Share of non-zero cells. Content decides, so a table means the same in every file format."""
@@ -20,8 +21,6 @@ SPARSE_BELOW = 0.2
 _MAX_TERMS = 100_000
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: by character
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?|[^\w\s.,]")
-_CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
-_NANOSECONDS_PER_DAY = 86_400e9
 
 
 class Encoded(NamedTuple):
@@ -82,16 +81,6 @@ def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
     return one_hot
 
 
-def _encode_dates(values: pd.Series) -> np.ndarray:
-    """The day, and its place in the day, the week and the year."""
-    since_1970 = values.to_numpy("datetime64[us]") - np.datetime64(0, "us")
-    # As floats, since whole nanoseconds end in 2262. Stored models rounded in this unit.
-    nanoseconds = since_1970 / np.timedelta64(1, "us") * 1000
-    days = nanoseconds[:, None] / _NANOSECONDS_PER_DAY
-    angles = 2 * np.pi * (days % _CYCLES_IN_DAYS) / _CYCLES_IN_DAYS
-    return np.hstack([days, np.sin(angles), np.cos(angles)]).round(9)
-
-
 def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
     gap = np.full(learned["size"], np.nan)
     return lambda values: np.array([gap if cell is None else cell for cell in values]).reshape(
@@ -100,23 +89,24 @@ def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
 
 
 class _Kind(NamedTuple):
-    learn: Callable[[Column, pd.Series], dict[str, Any]]
+    learn: Callable[[Column, pd.Series, str], dict[str, Any]]
+    """Also takes the parts of dates to use."""
     encoder: Callable[[dict[str, Any]], Callable[[pd.Series], Matrix]]
     """Its result is sparse for tokens, and dense for measures."""
 
 
 _KINDS = {
-    "text": _Kind(lambda _, values: _learn_text(values), _text_encoder),
+    "text": _Kind(lambda _, values, __: _learn_text(values), _text_encoder),
     "category": _Kind(
-        lambda _, values: {"levels": sorted(values.fillna("").unique())}, _category_encoder
+        lambda _, values, __: {"levels": sorted(values.fillna("").unique())}, _category_encoder
     ),
-    "date": _Kind(lambda _, values: {}, lambda learned: _encode_dates),
-    "vector": _Kind(lambda column, _: {"size": column.size}, _vector_encoder),
+    "date": _Kind(learn_dates, date_encoder),
+    "vector": _Kind(lambda column, *_: {"size": column.size}, _vector_encoder),
 }
 
 
 class Encoder:
-    """Turns a `Table` into `Encoded` features. `state` is all that it learned, as plain data."""
+    """Turns a `Rows` into `Encoded` features. `state` is all that it learned, as plain data."""
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
@@ -126,10 +116,10 @@ class Encoder:
         return Encoder, (self.state,)
 
     @classmethod
-    def fit(cls, table: Table, schema: Schema) -> tuple[Self, Encoded]:
+    def fit(cls, table: Rows, schema: Schema, dates: str = "all") -> tuple[Self, Encoded]:
         others = [column for column in schema.features if not column.is_numeric]
         learned = [
-            {"kind": column.kind, **_KINDS[column.kind].learn(column, values)}
+            {"kind": column.kind, **_KINDS[column.kind].learn(column, values, dates)}
             for column, values in zip(others, table.others, strict=True)
         ]
         encoder = cls({"columns": learned, "is_count": _mostly_zero(table.numbers)})
@@ -139,10 +129,10 @@ class Encoder:
         encoder.state["fill"] = sums / np.maximum(present.sum(axis=0), 1)
         return encoder, encoder._fill(with_gaps)
 
-    def transform(self, table: Table) -> Encoded:
+    def transform(self, table: Rows) -> Encoded:
         return self._fill(self._encode(table))
 
-    def _encode(self, table: Table) -> Encoded:
+    def _encode(self, table: Rows) -> Encoded:
         numbers, is_count, counts = table.numbers, self.state["is_count"], None
         if is_count.any():
             counts = sparse.csr_matrix(numbers if is_count.all() else numbers[:, is_count])

@@ -20,6 +20,8 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mlknn_mlflow.metrics.comparison import Contest
+    from mlknn_mlflow.tracking.registry import Registration
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.tuning.search import Search, Trial
 
@@ -109,15 +111,37 @@ def show_result(result: "TuneResult") -> None:
     if len({trial.learner for trial in result.ranked}) > 1:
         _say("", "Each learner's best", style="bold")
         _console().print(_learner_table(result))
-    _say("")
-    show_metrics("The winner on the test rows", result.test)
+    if result.test:
+        _say("")
+        show_metrics("The winner on the test rows", result.test)
     if result.best_params.get("search") == "approximate":
         recall = result.model.neighbor_recall_
         _say("", f"Its search finds {recall:.1%} of a row's ten nearest neighbours.")
     name, version, alias, reason = result.registration
-    _say("", f"Registered {name} version {version} as @{alias}.", style="bold")
+    done = f"Registered {name} version {version} as @{alias}."
+    _say(
+        "", done if version else f"Logged as {result.model_uri}, and not registered.", style="bold"
+    )
     _say(reason)
+    if result.deleted_rows:
+        holders = [f"version {old} ({count:,})" for old, count in result.deleted_rows.items()]
+        _say(f"Rows that the table no longer has are still in {', '.join(holders)}.")
     _show_next_steps(result)
+
+
+def show_contest(contest: "Contest", first: str, second: str) -> None:
+    finding = {
+        "better": "is better than",
+        "worse": "is worse than",
+        "tie": "is not clearly better or worse than",
+        "none": "cannot be compared with",
+    }[contest.outcome]
+    _say(f"{first} {finding} {second}:", style="bold")
+    _say(f"{contest.reason.rstrip('.')}.")
+
+
+def show_promotion(registration: "Registration") -> None:
+    _say(f"{registration.name} version {registration.version} is @champion. {registration.reason}")
 
 
 def _trial_table(result: "TuneResult") -> Table:
@@ -180,15 +204,13 @@ def _show_next_steps(result: "TuneResult") -> None:
     here = store == f"sqlite:///{os.getcwd()}/mlflow.db"  # noqa: PTH109
     prefix = "" if here else f"MLFLOW_TRACKING_URI={shlex.quote(store)} "
     name, version, alias, _ = result.registration
-    if alias != "champion":
-        call = f"mlflow.MlflowClient().set_registered_model_alias({name!r}, 'champion', {version})"
-        code = shlex.quote(f"import mlflow; {call}".replace("'", '"'))
-        _say("", "Promote it by hand:", f"  {prefix}python -c {code}")
+    if version and alias != "champion":
+        _say("", "Promote it by hand:", f"  {prefix}mlknn promote {shlex.quote(result.model_uri)}")
     _say("", "Compare the trials:")
     if not is_server(store):
         _say("  mlflow ui" + ("" if here else f" --backend-store-uri {shlex.quote(store)}"))
     _say(f"  {result.page(store.rstrip('/') if is_server(store) else 'http://127.0.0.1:5000')}")
-    uri = shlex.quote(f"models:/{name}@{alias}")
+    uri = shlex.quote(f"models:/{name}@{alias}" if alias else result.model_uri)
     _say("Serve the model:", f"  {prefix}mlflow models serve -m {uri} --env-manager local -p 5001")
 
 

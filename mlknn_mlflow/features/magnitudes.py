@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
-from mlknn_mlflow.estimators.inputs import Matrix
+from mlknn_mlflow.schema.rows import Matrix
 
 LARGEST = 1e100
 """A square or a quotient of values from 1 / LARGEST to LARGEST leaves 1e100 of room for sums."""

@@ -1,0 +1,52 @@
+"""The `mlknn` command. Heavy libraries are imported inside the commands, to keep --help quick."""
+
+import logging
+import os
+import sys
+
+from mlknn_mlflow.cli.commands import app
+from mlknn_mlflow.cli.exits import exit_now
+from mlknn_mlflow.errors import InputError
+
+_SWITCHES = {"allow-explain", "json", "no-register", "register"}
+
+
+def main() -> None:
+    from mlknn_mlflow.cli import terminal
+
+    terminal.tolerate_any_encoding()
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    # MLflow logs a database's error with a traceback, and then raises it.
+    logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
+    try:
+        try:
+            app(_with_switches(sys.argv[1:]), prog_name="mlknn")
+        except SystemExit:
+            print(end="", flush=True)  # a failure during Python's own exit cannot be caught
+            raise
+    except BrokenPipeError:  # as in `mlknn ... | head`
+        exit_now(1)
+    except InputError as error:
+        exit_now(2, f"Error: {error}")
+    except OSError as error:
+        exit_now(
+            2,
+            f"Error: Cannot use {error.filename or 'the output'} ({error.strerror or error}).\n"
+            "Check that it exists, may be written to, and has room.",
+        )
+
+
+def _with_switches(arguments: list[str]) -> list[str]:
+    """`mlflow run` gives every option a value, as in `--no_register true`."""
+    if arguments[:1] != ["--in"]:
+        return arguments
+    kept: list[str] = []
+    for word in arguments:
+        name = kept[-1].replace("_", "-").removeprefix("--") if kept else ""
+        if name not in _SWITCHES or word.lower() not in ("true", "false"):
+            kept.append(word)
+        elif word.lower() == "false":
+            kept[-1:] = ["--no-register"] if name == "register" else []
+    return kept

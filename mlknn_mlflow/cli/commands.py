@@ -1,0 +1,361 @@
+"""The commands."""
+
+import json
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mlknn_mlflow import __version__
+from mlknn_mlflow.cli.exits import exit_now, resumable
+from mlknn_mlflow.cli.options import (
+    Data,
+    Encoding,
+    Experiment,
+    Group,
+    Header,
+    Ignore,
+    Json,
+    Kinds,
+    Labels,
+    ModelName,
+    ModelUri,
+    Promote,
+    Register,
+    RunName,
+    Separator,
+    Tags,
+    Test,
+    TestSize,
+    Time,
+    axis_option,
+    keywords,
+    option,
+    read_bar,
+    search_option,
+)
+
+if TYPE_CHECKING:
+    from mlknn_mlflow.tracking.result import TuneResult
+
+app = typer.Typer(
+    help="Multi-label classification for MLflow: tune ML-kNN, register the winner, serve it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    # `mlflow run -P test_size=0.3` arrives as --test_size.
+    context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
+)
+
+
+@app.command()
+def tune(
+    context: typer.Context,
+    data: Data = "yeast",
+    labels: Labels = None,
+    test: Test = None,
+    test_size: TestSize = None,
+    ignore: Ignore = None,
+    group: Group = None,
+    time: Time = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    trials: Annotated[int | None, search_option("Points to cross-validate: 100.")] = None,
+    folds: Annotated[int | None, search_option("Folds of the cross-validation: 5.")] = None,
+    objective: Annotated[
+        str | None, search_option("micro_f1, or another of the 20 metrics.")
+    ] = None,
+    space: Annotated[
+        str | None, search_option("wide, or paper: k, distance, postprocessor.")
+    ] = None,
+    learners: Annotated[str | None, search_option("mlknn, others as a,b, or all.")] = None,
+    seed: Annotated[int | None, search_option("Decides the splits and the search: 0.")] = None,
+    timeout: Annotated[
+        float | None, search_option("Seconds after which the best so far wins.")
+    ] = None,
+    resume: Annotated[str | None, option("Go on with this search.", "Search", "RUN_ID")] = None,
+    search: Annotated[str | None, option("exact, or approximate.", "Very large data")] = None,
+    scheduler: Annotated[
+        str | None, option("Compute on this Dask cluster.", "Very large data", "ADDRESS")
+    ] = None,
+    k: Annotated[str | None, axis_option("Such as 10 or 5,10,20 or 5:30.")] = None,
+    distance: Annotated[str | None, axis_option("euclidean, manhattan, cosine")] = None,
+    postprocessor: Annotated[
+        str | None, axis_option("half, bayes, logistic, threshold, linear")
+    ] = None,
+    scaling: Annotated[str | None, axis_option("none, standard, quantile, tfidf")] = None,
+    feature_weights: Annotated[str | None, axis_option("none, correlation, covariance")] = None,
+    vote_weights: Annotated[str | None, axis_option("uniform, distance")] = None,
+    blend: Annotated[
+        str | None, axis_option("The ridge's share of the votes, from 0 to 1.")
+    ] = None,
+    ridge: Annotated[str | None, axis_option("kernel, linear")] = None,
+    promote: Promote = None,
+    register: Register = None,
+    model_name: ModelName = None,
+    experiment: Experiment = None,
+    run_name: RunName = None,
+    tag: Tags = None,
+    allow_explain: Annotated[
+        bool,
+        typer.Option(
+            "--allow-explain", help="Let the endpoint show training rows.", rich_help_panel="MLflow"
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Search for the best model, log every trial to MLflow, and register the winner."""
+    from mlknn_mlflow.workflows.tune import tune
+
+    _run(tune, context, resumable(data, scheduler))
+    if timeout:
+        sys.stdout.flush()
+        exit_now(0)
+
+
+@app.command()
+def retrain(
+    context: typer.Context,
+    model_uri: ModelUri,
+    data: Annotated[str, typer.Argument(help="Today's whole table.")],
+    labels: Labels = None,
+    test: Test = None,
+    test_size: TestSize = None,
+    group: Group = None,
+    time: Time = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    promote: Promote = "auto",
+    register: Register = True,
+    model_name: Annotated[str | None, option("Default: the model's own.", "MLflow")] = None,
+    experiment: Experiment = None,
+    run_name: RunName = None,
+    tag: Tags = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model's recipe on today's table. It replaces the champion unless it is worse."""
+    from mlknn_mlflow.workflows.retrain import retrain
+
+    _run(retrain, context, resumable(None, None))
+
+
+def _run(
+    workflow: Callable[..., "TuneResult"],
+    context: typer.Context,
+    guard: AbstractContextManager[None],
+) -> None:
+    from mlknn_mlflow.cli import terminal
+    from mlknn_mlflow.tracking import store
+
+    with guard, redirect_stdout(sys.stderr), store.plain_errors(), terminal.progress() as show:
+        result = workflow(**keywords(context), on_progress=show)
+    if not context.params["as_json"]:
+        terminal.show_result(result)
+        return
+    fields = {
+        name: getattr(result, name) for name in ("run_id", "model_uri", "best_params", "cv", "test")
+    }
+    fields |= {"alias": result.registration.alias, "reason": result.registration.reason}
+    fields |= {"contest": result.contest._asdict()}
+    _print_json(
+        fields | ({"deleted_rows": result.deleted_rows} if "model_uri" in context.params else {})
+    )
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    model_uri: ModelUri,
+    other_uri: Annotated[str, typer.Argument(help="The model to beat, of any flavor.")],
+    data: Annotated[str, typer.Argument(help="Labelled rows; a set's name gives its test rows.")],
+    labels: Labels = None,
+    objective: Annotated[str | None, option("Default: the second model's.")] = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether the first model is better than the second, on rows that are new to both."""
+    from mlknn_mlflow.cli import terminal
+    from mlknn_mlflow.workflows.compare import compare
+
+    with _reading_models(model_uri, other_uri):
+        contest = compare(**keywords(context))
+    if as_json:
+        _print_json(contest._asdict())
+    else:
+        terminal.show_contest(contest, model_uri, other_uri)
+
+
+@app.command()
+def promote(
+    model_uri: Annotated[
+        str, typer.Argument(help="Such as models:/NAME/3 or models:/NAME@previous.")
+    ],
+) -> None:
+    """Make a version the champion. The one that it displaces becomes @previous."""
+    from mlknn_mlflow.cli import terminal
+    from mlknn_mlflow.tracking import store
+    from mlknn_mlflow.workflows.promote import promote
+
+    with store.plain_errors():
+        terminal.show_promotion(promote(model_uri))
+
+
+@app.command()
+def predict(
+    model_uri: ModelUri,
+    file: Annotated[str, typer.Argument(help="Rows with the columns that the model was tuned on.")],
+    output: Annotated[
+        Path | None, option("A .csv, .tsv, .jsonl or .parquet file. Default: standard output.")
+    ] = None,
+    top_k: Annotated[int | None, option("Give each row its best labels, this many.")] = None,
+    threshold: Annotated[float | None, option("Give the labels likelier than this.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the nearest rows.")] = False,
+    encoding: Encoding = None,
+    header: Header = None,
+) -> None:
+    """Label each row of a file."""
+    from mlknn_mlflow.data import choose_output, read_rows
+    from mlknn_mlflow.flavor.answers import Answers, answer
+    from mlknn_mlflow.threads import one_ahead
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
+    destination = choose_output(output, Path(file))
+    as_columns = Answers.as_arrow if destination.format.holds_lists else Answers.as_text
+    model = _load(model_uri)
+    parts = (
+        (ids, as_columns(answer(model, X, top_k, threshold, explain)))
+        for X, ids in one_ahead(read_rows(file, model.schema_, encoding=encoding, header=header))
+    )
+    destination.write(one_ahead(parts))
+
+
+@app.command()
+def evaluate(
+    model_uri: ModelUri,
+    file: Annotated[str, typer.Argument(help="Labelled rows; a set's name gives its test rows.")],
+    labels: Labels = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    fail_under: Annotated[
+        str | None,
+        option("Exit with 1 if the objective is worse than this; or METRIC=VALUE.", None, "VALUE"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on labelled rows, with every metric and for each label."""
+    from mlknn_mlflow.cli import terminal
+    from mlknn_mlflow.data import load_labelled
+    from mlknn_mlflow.metrics import METRICS
+    from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of
+    from mlknn_mlflow.workflows.contest import objective_of
+
+    model = _load(model_uri)
+    bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
+    X, Y, label_names, _ = load_labelled(
+        file, model.schema_, labels, separator=separator, encoding=encoding, header=header
+    )
+    outcome = outcome_of(model, X, Y, label_names)
+    metrics = outcome.metrics()
+    if as_json:
+        _print_json(
+            metrics | {"per_label": outcome.per_label().set_index("label").to_dict("index")}
+        )
+    else:
+        terminal.show_metrics(f"Metrics on {len(Y):,} rows", metrics)
+        terminal.show_labels(outcome.per_label())
+    if seen := int(model.was_trained_on(X).sum()):
+        print(
+            f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
+        )
+    if bar and not METRICS[bar[0]].gain(metrics[bar[0]]) >= METRICS[bar[0]].gain(bar[1]):
+        print(f"Failed: {bar[0]} is {metrics[bar[0]]:.4f}, worse than {bar[1]:g}.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command()
+def describe(
+    data: Data,
+    labels: Labels = None,
+    ignore: Ignore = None,
+    group: Group = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    as_json: Json = False,
+) -> None:
+    """Show how a table is understood, and what its labels look like."""
+    from mlknn_mlflow import data as tables
+    from mlknn_mlflow.cli import terminal
+
+    dataset = tables.load_whole(
+        data,
+        labels,
+        ignore=ignore or (),
+        group=group,
+        kinds=kinds,
+        separator=separator,
+        encoding=encoding,
+        header=header,
+    )
+    figures = tables.describe(dataset)
+    if as_json:
+        _print_json(figures)
+    else:
+        terminal.show_description(figures, dataset.notes)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mlknn-mlflow {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    folder: Annotated[Path | None, typer.Option("--in", hidden=True)] = None,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    # `mlflow run` starts us in the project's folder, but the user's paths start from their own.
+    if folder:
+        os.chdir(folder)
+
+
+def _load(model_uri: str) -> Any:
+    from mlknn_mlflow.flavor import load_model
+
+    with _reading_models(model_uri):
+        return load_model(model_uri)
+
+
+@contextmanager
+def _reading_models(*uris: str) -> Iterator[None]:
+    from mlknn_mlflow.tracking import store
+
+    with store.plain_errors(), store.limited_patience():
+        if any(uri.startswith(("models:", "runs:")) for uri in uris):
+            store.require_readable()
+        yield
+
+
+def _print_json(content: dict[str, Any]) -> None:
+    def without_nan(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_nan(entry) for key, entry in value.items()}
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    print(json.dumps(without_nan(content), indent=2, allow_nan=False))

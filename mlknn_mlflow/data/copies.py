@@ -1,0 +1,115 @@
+"""Copies and near-copies of rows, which flatter any score if they fall on both sides of a split."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from mlknn_mlflow.data.dataset import Features, take_rows
+from mlknn_mlflow.neighbors import NeighborIndex
+from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows
+
+Links = tuple[np.ndarray, np.ndarray]
+"""Pairs of rows that belong together."""
+
+_FEW_VALUES = 50
+_SAMPLE_ROWS, _SAMPLE_QUERIES = 20_000, 1_000
+_LEAST_SHARE = 0.05  # with fewer near-copies, the scores hardly move
+_NO_LINKS = np.arange(0), np.arange(0)
+
+
+def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.ndarray:
+    """Which rows have their equal by chance, as in a table of a few categories.
+
+    That chance is the product of how common each of the row's cells is. It underrates columns that
+    go together, so a row that recurs very often needs less of it.
+    """
+    codes, distinct = pd.factorize(content)
+    copies = np.bincount(codes)[codes]
+    expected = np.where(copies > 1, float(len(codes)), 0.0)
+    if len(distinct) == len(codes):
+        return expected > 0
+    if sparse.issparse(rows.numbers):
+        expected *= _chance_of_pattern(rows.numbers)
+    columns = [] if sparse.issparse(rows.numbers) else [(False, each) for each in rows.numbers.T]
+    others = zip(
+        (each for each in schema.features if not each.is_numeric), rows.others, strict=True
+    )
+    for column, values in others:
+        if column.kind == "vector":
+            return np.zeros(len(codes), dtype=bool)
+        columns += [] if column.kind == "date" else [(column.kind == "category", values)]
+    for is_category, values in columns:
+        if expected.max() < 0.01:
+            break
+        cells, levels = pd.factorize(values, use_na_sentinel=False)
+        # A measurement or a sentence is not common just because this row was copied.
+        own = 0 if is_category or len(levels) <= _FEW_VALUES else copies
+        expected *= (np.bincount(cells)[cells] - own) / len(codes)
+    return (expected >= 0.2) | ((copies >= 10) & (expected >= 0.01))
+
+
+def _chance_of_pattern(numbers: sparse.csr_matrix) -> np.ndarray:
+    filled = numbers != 0
+    share = (np.asarray(filled.sum(axis=0)).ravel() + 0.5) / (numbers.shape[0] + 1)
+    return np.exp(filled @ np.log(share / (1 - share)) + np.log(1 - share).sum())
+
+
+def equal_links(hashes: np.ndarray, eligible: np.ndarray) -> Links:
+    rows = np.flatnonzero(eligible)
+    codes, distinct = pd.factorize(hashes[rows])
+    if len(distinct) == len(rows):
+        return _NO_LINKS
+    return rows, rows[np.unique(codes, return_index=True)[1][codes]]
+
+
+def near_links(X: Features, Y: np.ndarray, schema: Schema, rows: np.ndarray) -> Links:
+    """Among these rows, which differ from each other. A sample shows whether there are any."""
+    if len(rows) < 2 * DEPTH or all(column.kind == "date" for column in schema.features):
+        return _NO_LINKS
+    sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
+    index, usable = _index(X, schema, sample)
+    depth = min(DEPTH, len(usable) // 4)
+    if not depth:
+        return _NO_LINKS
+    asked = np.linspace(0, len(usable) - 1, min(_SAMPLE_QUERIES, len(usable))).astype(int)
+    if (count_near_copies(index.leave_one_out(depth, asked).distances) > 0).mean() < _LEAST_SHARE:
+        return _NO_LINKS
+    if len(sample) < len(rows):
+        index, usable = _index(X, schema, rows)
+    graph = index.leave_one_out(depth)
+    own, ranks = np.nonzero(np.arange(depth) < count_near_copies(graph.distances)[:, None])
+    links = usable[own], usable[graph.indices[own, ranks]]
+    is_class = _is_a_class(connect(len(Y), links), Y)
+    return links[0][~is_class[links[0]]], links[1][~is_class[links[0]]]
+
+
+def _index(X: Features, schema: Schema, rows: np.ndarray) -> tuple[NeighborIndex, np.ndarray]:
+    """Also give the rows that it holds: texts of nothing but rare words would all look alike."""
+    from mlknn_mlflow.features.encoding import Encoder  # scikit-learn is slow to import
+    from mlknn_mlflow.features.space import Space
+
+    encoded = Encoder.fit(convert_rows(take_rows(X, rows), schema), schema, dates="none")[1]
+    points: Matrix = Space.fit(encoded, np.empty((len(rows), 0)), "standard", "none")[1]
+    is_usable = np.asarray((points != 0).sum(axis=1)).ravel() > 0
+    is_usable[0] = True  # an index needs a row
+    return NeighborIndex(points[is_usable], "euclidean"), rows[is_usable]
+
+
+def _is_a_class(groups: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """A tight cluster that holds most of a label's rows is what that label looks like."""
+    members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    counts = (members @ sparse.csr_array(Y)).tocoo()
+    holds_most = counts.data > np.maximum(Y.sum(axis=0)[counts.col] / 2, 2)
+    return np.isin(groups, counts.row[holds_most])
+
+
+def connect(n_rows: int, *links: Links) -> np.ndarray:
+    """Each row's group, numbered from 0."""
+    pairs = tuple(map(np.concatenate, zip(_NO_LINKS, *links, strict=True)))
+    if not len(pairs[0]):
+        return np.arange(n_rows)
+    graph = sparse.coo_array((np.ones(len(pairs[0])), pairs), shape=(n_rows, n_rows))
+    return connected_components(graph, directed=False)[1]

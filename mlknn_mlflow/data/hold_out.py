@@ -1,0 +1,142 @@
+"""Which rows belong together, and which are held out to test the winner."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data import copies
+from mlknn_mlflow.data.dataset import Dataset, keep_rows, take_rows
+from mlknn_mlflow.data.splits import group_times
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.identity import Identity, key_hashes, mixed
+from mlknn_mlflow.schema.rows import convert_rows
+
+_FEWEST_GROUPS = 10
+
+
+def with_identity(data: Dataset) -> Dataset:
+    """Learn what identifies the rows. Without the user's own groups, copies form groups."""
+    rows = convert_rows(data.X, data.schema)
+    identity = Identity.of(rows, data.schema)
+    key_column = data.schema.key_column
+    identity = identity._replace(
+        keys=key_hashes(data.others[key_column]) if key_column else None,
+        groups=None if data.groups is None else key_hashes(pd.Series(data.groups)),
+        repeats=copies.repeats_by_nature(rows, data.schema, identity.content),
+    )
+    data = replace(data, identity=identity)
+    return data if data.groups is not None else _with_copies_grouped(data, identity)
+
+
+def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
+    n_rows, repeats = len(data.Y), np.asarray(identity.repeats)
+    links = [copies.equal_links(identity.content, ~repeats)]
+    if identity.keys is not None:
+        links.append(copies.equal_links(identity.keys, identity.keys != 0))
+    distinct = np.flatnonzero(~pd.Index(identity.content).duplicated())
+    if repeats.mean() > 0.1:  # among a few categories, every other row is far
+        distinct = distinct[:0]
+    near = copies.near_links(data.X, data.Y, data.schema, distinct)
+    groups = copies.connect(n_rows, *links, near)
+    count = groups.max() + 1
+    if not _FEWEST_GROUPS <= count < n_rows:
+        return data
+    what = "copies or near-copies" if len(near[0]) else "copy" if count + 1 == n_rows else "copies"
+    note = f"Kept with the rows that they repeat, in every split: {n_rows - count:,} {what}."
+    return replace(data, groups=groups, notes=(*data.notes, note))
+
+
+def with_hold_out(data: Dataset, test_size: float, seed: int) -> Dataset:
+    """The latest rows if they have times, and else those whose identity draws the lot."""
+    if not 0 < test_size < 1:
+        raise InputError(f"--test-size is a share from 0 to 1, such as 0.2, not {test_size}.")
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    groups = np.arange(len(data.Y)) if data.groups is None else pd.factorize(data.groups)[0]
+    if data.times is not None:
+        is_test = _nearest_share(-group_times(data.times, groups), test_size, "different times")
+        how = "the latest ones"
+    else:
+        lots = _lots(data, groups, seed)
+        is_test = lots < test_size
+        if not 0.5 < is_test.mean() / test_size < 1.5 or is_test.all():  # few rows, or few groups
+            is_test = _nearest_share(lots, test_size, "rows" if data.groups is None else "groups")
+        is_test = _with_rare_labels_in_training(is_test, data.Y, groups, lots)
+        how = f"by their {_identified_by(data)}, with seed {seed}"
+    note = f"Test: {is_test.sum():,} of {len(is_test):,} rows held out, {how}."
+    return split_off(replace(data, notes=(*data.notes, note)), is_test)
+
+
+def _identified_by(data: Dataset) -> str:
+    column = data.schema.group_column or data.schema.key_column
+    return repr(column) if column else "content"
+
+
+def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
+    """A number from 0 to 1 for each row, which follows from the row and not from the table."""
+    assert data.identity is not None
+    content, _, keys, own_groups, repeats = data.identity
+    if own_groups is not None:
+        return mixed(own_groups, seed) / 2.0**64
+    # Equal rows with equal labels can stand in for each other, so their count tells them apart.
+    alike = np.flatnonzero(np.asarray(repeats)) if data.groups is not None else _recurring(content)
+    names = key_hashes(pd.Series(data.label_names))
+    marks = mixed(content[alike], data.Y[alike].astype(np.uint64) @ names)
+    hashes = content.copy()
+    hashes[alike] = mixed(marks, pd.Series(marks).groupby(marks).cumcount().to_numpy())
+    if keys is not None:
+        hashes = np.where(keys != 0, keys, hashes)
+    if data.groups is not None:
+        hashes = pd.Series(hashes).groupby(groups).transform("min").to_numpy()
+    return mixed(hashes, seed) / 2.0**64
+
+
+def _recurring(content: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(pd.Index(content).duplicated(keep=False))
+
+
+def _nearest_share(ranks: np.ndarray, share: float, unit: str) -> np.ndarray:
+    """The rows of the lowest ranks; those of one rank stay together."""
+    values, counts = np.unique(ranks, return_counts=True)
+    if len(values) < 2:
+        raise InputError(f"Too few {unit} for a training and a test part: there is only one.")
+    return ranks <= values[np.abs(counts.cumsum()[:-1] - share * len(ranks)).argmin()]
+
+
+def _with_rare_labels_in_training(
+    is_test: np.ndarray, Y: np.ndarray, groups: np.ndarray, lots: np.ndarray
+) -> np.ndarray:
+    test_rows = np.flatnonzero(is_test)
+    in_test = Y[test_rows]
+    lost = np.flatnonzero(in_test.sum(axis=0) == np.maximum(Y.sum(axis=0), 1))
+    needed = [groups[max(test_rows[in_test[:, label] == 1], key=lots.item)] for label in lost]
+    kept = is_test & ~np.isin(groups, needed)
+    return kept if kept.any() else is_test
+
+
+def split_off(data: Dataset, is_test: np.ndarray) -> Dataset:
+    """Spoils `data.X`, whose memory the training rows take over."""
+    train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+    X_test = take_rows(data.X, test)
+    groups, identity = data.groups, data.identity
+    if identity:
+        by_row = {name: part for name, part in identity._asdict().items() if name != "salts"}
+        identity = identity._replace(
+            **{n: part[train] for n, part in by_row.items() if part is not None}
+        )
+    return replace(
+        data,
+        X=keep_rows(data.X, train),
+        Y=data.Y[train],
+        X_test=X_test,
+        Y_test=data.Y[test],
+        groups=None if groups is None else groups[train],
+        test_groups=None if groups is None else groups[test],
+        times=None if data.times is None else data.times[train],
+        ids=None if data.ids is None else data.ids.iloc[train],
+        others=data.others.iloc[train],
+        test_others=data.others.iloc[test],
+        identity=identity,
+        is_test=is_test,
+    )

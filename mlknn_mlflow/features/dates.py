@@ -1,0 +1,47 @@
+"""A date as its day, and as its place in the day, the week and the year."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.schema import Column
+
+PARTS = {"trend": [0], "hour": [1, 4], "weekday": [2, 5], "season": [3, 6]}
+"""Each part's places among the day, three sines and three cosines."""
+CYCLES_IN_DAYS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}
+_NANOSECONDS_PER_DAY = 86_400e9
+
+
+def days_since_1970(values: pd.Series) -> np.ndarray:
+    elapsed = values.to_numpy("datetime64[us]") - np.datetime64(0, "us")
+    # As floats, since whole nanoseconds end in 2262. Stored models rounded in this unit.
+    return elapsed / np.timedelta64(1, "us") * 1000 / _NANOSECONDS_PER_DAY
+
+
+def uses(dates: str, column: str, part: str) -> bool:
+    """`dates` is "all", "none", or a list such as "created:weekday,born:trend"."""
+    return dates == "all" or f",{column}:{part}," in f",{dates},"
+
+
+def learn_dates(column: Column, values: pd.Series, dates: str) -> dict[str, Any]:
+    days = days_since_1970(values.dropna())
+    return {
+        "parts": [part for part in PARTS if uses(dates, column.name, part)],
+        "span": [days.min(), days.max()] if len(days) else None,
+    }
+
+
+def date_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], np.ndarray]:
+    places = sorted(place for part in learned["parts"] for place in PARTS[part])
+    cycles = tuple(CYCLES_IN_DAYS.values())
+
+    def encode(values: pd.Series) -> np.ndarray:
+        days = days_since_1970(values)[:, None]
+        angles = 2 * np.pi * (days % cycles) / cycles
+        # Or else a row would move ever farther from all training rows as the years pass.
+        days = days.clip(*learned["span"]) if learned["span"] else days
+        return np.hstack([days, np.sin(angles), np.cos(angles)])[:, places].round(9)
+
+    return encode

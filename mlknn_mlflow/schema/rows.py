@@ -1,0 +1,93 @@
+"""Whatever callers pass as rows, matched to the schema and converted."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema import Schema, convert, match_features
+from mlknn_mlflow.schema.frames import as_frame
+from mlknn_mlflow.schema.matching import header_of
+from mlknn_mlflow.schema.nested import flat_frame, leading_to
+
+Matrix: TypeAlias = Any
+"""A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
+
+
+class Rows(NamedTuple):
+    """Rows in the schema's column order."""
+
+    numbers: Matrix
+    """The number and boolean columns, as float64 with NaN for gaps."""
+    others: list[pd.Series]
+
+
+def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
+    """A table or texts as a DataFrame, and anything else as a float64 matrix."""
+    if (frame := as_frame(X)) is not None:
+        return frame
+    if (
+        isinstance(X, np.ndarray)
+        and X.dtype == np.float64
+        and X.ndim == 2
+        and X.shape[1]
+        and len(X) >= min_rows
+    ):
+        return np.asarray(X)
+    from sklearn.utils import check_array  # slow to import, and `describe` can do without
+
+    matrix = check_array(
+        X,
+        accept_sparse="csr",
+        dtype=np.float64,
+        ensure_all_finite=False,
+        ensure_min_samples=min_rows,
+    )
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_matrix(matrix, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def in_schema_order(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> pd.DataFrame | Matrix:
+    """Just the features; `reader` names the model in errors."""
+    is_frame = isinstance(X, pd.DataFrame)
+    if is_frame and X.columns.tolist() != schema.feature_names:
+        X = flat_frame(X, leading_to(schema.feature_names))
+    elif X.shape[1] == len(schema.features):
+        return X
+    names = header_of(X.columns) if is_frame else None
+    positions = match_features(names, X.shape[1], schema, model=reader)
+    return X.iloc[:, positions] if is_frame else X[:, positions]
+
+
+def convert_rows(X: Any, schema: Schema, reader: str = "the model") -> Rows:
+    X = in_schema_order(as_rows(X), schema, reader)
+    numeric = [column.is_numeric for column in schema.features]
+    if all(numeric) and (numbers := _plain_numbers(X)) is not None:
+        return Rows(numbers, [])
+    # Column by column is slower, but reads numbers written as text, and names the faulty cell.
+    frame = pd.DataFrame(X.toarray()) if sparse.issparse(X) else pd.DataFrame(X)
+    numbers = np.empty((len(frame), sum(numeric)))
+    others, filled = [], 0
+    for column, (_, values) in zip(schema.features, frame.items(), strict=True):
+        if column.is_numeric:
+            numbers[:, filled] = convert(column, values)
+            filled += 1
+        else:
+            others.append(convert(column, values))
+    return Rows(numbers, others)
+
+
+def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
+    if sparse.issparse(X):
+        if np.isinf(X.data).any():
+            raise InputError("X holds infinity. Put finite numbers there, or NaN for gaps.")
+        return X
+    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
+    if values.dtype.kind not in "biuf" or np.isinf(values).any():
+        return None
+    return np.ascontiguousarray(values, dtype=np.float64)

@@ -1,0 +1,95 @@
+"""Which parts of the date columns are worth using: those that help from past to future.
+
+Under random folds a date always seems to help, since rows of one week are alike. A model that has
+learned this is lost on later rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.estimators import MLkNNClassifier
+from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, days_since_1970, uses
+from mlknn_mlflow.wording import listed
+
+_PAST_SHARE = 0.6
+_MOST_ROWS = 3_000
+_MOST_CELLS = 500_000
+_FEWEST_ROWS = 50
+_STANDARD_ERRORS = 2.5
+
+
+class Dates(NamedTuple):
+    used: str
+    """The estimators' parameter `dates`."""
+    times: np.ndarray | None
+    """By which to validate forward, if that is called for."""
+    note: str | None = None
+
+
+def choose_dates(data: Dataset, given: str | None) -> Dates:
+    names = [column.name for column in data.schema.features if column.kind == "date"]
+    if not names or given == "all":
+        return Dates("all", data.times)
+    assert isinstance(data.X, pd.DataFrame)
+    days = {name: _filled(days_since_1970(data.X[name])) for name in names}
+    # Of several dates, the latest is likeliest to tell when the row came about.
+    clock = max(names, key=lambda name: _recency(days[name]))
+    times = days[clock] if data.times is None else data.times
+    used = given or _helpful_parts(data, days, times)
+    if used == "none":
+        note = f"Not used, since they do not help on later rows: the dates in {listed(names)}."
+        return Dates(used, data.times, note)
+    note = f"Of the dates, these parts help on later rows, and are used: {used}."
+    if data.times is not None or not uses(used, clock, "trend"):
+        return Dates(used, data.times, note)
+    return Dates(used, times, f"{note} For test scores that hold later, give --time {clock}.")
+
+
+def _filled(days: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(days, nan=np.nanmin(days, initial=0))
+
+
+def _recency(days: np.ndarray) -> float:
+    """A date that ends in 9999 is no clock."""
+    return float(np.median(days)) if len(np.unique(days)) > 10 else -np.inf
+
+
+def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray) -> str:
+    has_others = len(days) < len(data.schema.features)
+    most = min(_MOST_ROWS, max(_MOST_CELLS // data.Y.shape[1], _FEWEST_ROWS))
+    order = np.argsort(times, kind="stable")
+    order = order[np.linspace(0, len(order) - 1, min(most, len(order))).astype(int)]
+    past, future = np.split(order, [round(_PAST_SHARE * len(order))])
+    if not has_others or len(order) < _FEWEST_ROWS:
+        return "none" if has_others else "all"
+    X_past, X_future = take_rows(data.X, past), take_rows(data.X, future)
+
+    def errors(dates: str) -> np.ndarray:
+        model = MLkNNClassifier(
+            15, "manhattan", "half", scaling="standard", feature_weights="covariance", blend=0.8
+        )
+        model.set_params(dates=dates).fit(X_past, data.Y[past], data.schema)
+        return np.square(model.predict_proba(X_future) - data.Y[future]).sum(axis=1)
+
+    without = errors("none")
+    helpful = [
+        f"{name}:{part}"
+        for name, values in days.items()
+        for part in PARTS
+        # A cycle that the past has not gone through is only the trend in disguise.
+        if np.ptp(values[past]) > CYCLES_IN_DAYS.get(part, 0)
+        if _is_clear_gain(without - errors(f"{name}:{part}"))
+    ]
+    return ",".join(helpful) or "none"
+
+
+def _is_clear_gain(gains: np.ndarray) -> bool:
+    """It must last, and so hold in the later half of the future too."""
+    later = gains[len(gains) // 2 :]
+    return all(
+        part.mean() > errors * part.std() / np.sqrt(len(part)) + 1e-9
+        for part, errors in ((gains, _STANDARD_ERRORS), (later, 1))
+    )

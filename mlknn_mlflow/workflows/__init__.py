@@ -1,0 +1,1 @@
+"""What users call: each strings together searching, judging and promoting."""

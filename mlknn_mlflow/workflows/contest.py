@@ -1,0 +1,168 @@
+"""Two models on the rows that neither was trained on, and on the labels that both know."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.data.copies import connect, equal_links
+from mlknn_mlflow.data.dataset import Features, stack_rows
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.metrics.comparison import Contest, paired_contest
+from mlknn_mlflow.metrics.outcome import Outcome
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.identity import key_hashes
+from mlknn_mlflow.schema.matching import Header, name_key
+from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of, outcome_of_pyfunc
+from mlknn_mlflow.workflows.models import is_ours
+
+_MANY_NEAR_COPIES = 0.2
+
+
+class Ground(NamedTuple):
+    """All rows of a table, of which the `candidates` may count."""
+
+    X: Features
+    Y: np.ndarray
+    label_names: list[str]
+    schema: Schema
+    """Of the columns of `X`."""
+    others: pd.DataFrame
+    candidates: np.ndarray
+    groups: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Ground":
+        """The training rows tell which groups a model has seen."""
+        n_train, n_test = len(data.Y), len(data.Y_test)
+        others = pd.concat([data.others, data.test_others], ignore_index=True)
+        key = data.schema.key_column
+        if data.is_test is None and key in data.test_others and _numbers_anew(data, key):
+            others.loc[n_train:, key] = None
+        has_groups = data.groups is not None and data.test_groups is not None
+        return cls(
+            stack_rows(data.X, data.X_test),
+            np.vstack([data.Y, data.Y_test]),
+            data.label_names,
+            data.schema,
+            others.reindex(range(n_train + n_test)),
+            np.arange(n_train + n_test) >= n_train,
+            np.concatenate([data.groups, data.test_groups]) if has_groups else None,
+        )
+
+    def features_for(self, model: MultiLabelClassifier) -> Features:
+        """A model's features may be fewer than ours, or among the columns that we left out."""
+        wanted, names = model.schema_.feature_names, self.schema.feature_names
+        if wanted == names or not (model.schema_.named and self.schema.named):
+            return self.X
+        if sparse.issparse(self.X):
+            header = Header(names)
+            if all(map(header.find, wanted)):
+                return self.X[:, [header.positions(name)[0] for name in wanted]]
+            raise InputError("It needs columns that these rows lack.")
+        return pd.concat([pd.DataFrame(self.X, columns=names), self.others], axis=1)
+
+    def hashes(self, column: str | None) -> np.ndarray | None:
+        """Of the cells of a key or group column, if the table has it."""
+        if column and (own := Header(list(self.others)).find(column)):
+            return key_hashes(self.others[own])
+        header = Header(self.schema.feature_names)
+        if column and header.find(column) and not sparse.issparse(self.X):
+            return key_hashes(pd.DataFrame(self.X).iloc[:, header.positions(column)[0]])
+        return None
+
+
+def _numbers_anew(data: Dataset, key: str | None) -> bool:
+    """A test file whose ids start again at 1 does not repeat the training rows."""
+    return bool(
+        np.isin(key_hashes(data.test_others[key]), key_hashes(data.others[key])).mean() > 0.9
+    )
+
+
+def objective_of(model: Any, otherwise: str) -> str:
+    recipe = getattr(model, "recipe_", None) or {}
+    return recipe.get("objective") or getattr(model, "cut_for", None) or otherwise
+
+
+def hold_contest(first: Any, second: Any, ground: Ground, metric: str) -> Contest:
+    """Each model is one of ours, or a pyfunc of another flavor, whose training rows are unknown."""
+    try:
+        rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], ground)
+        if not len(rows):
+            reason = "one of the two was trained on every test row, or on its id or group"
+            return Contest(
+                "none",
+                metric,
+                reason=reason if ground.candidates.any() else "there are no test rows",
+            )
+        names = _shared_labels([first, second], ground.label_names)
+        Y = ground.Y[rows][:, [ground.label_names.index(name) for name in names]]
+        outcomes = [_outcome(model, ground, rows, Y, names) for model in (first, second)]
+    except InputError as error:
+        return Contest("none", metric, reason=f"one of the two cannot score these rows. {error}")
+    if METRICS[metric].reads == "scores" and any(each.scores is None for each in outcomes):
+        metric = "micro_f1"
+    return paired_contest(outcomes[0], outcomes[1], metric, groups[rows])
+
+
+def _new_to_both(
+    models: list[MultiLabelClassifier], ground: Ground
+) -> tuple[np.ndarray, np.ndarray]:
+    """Also give every row's group, by the table and by either model's group column."""
+    n_rows = len(ground.Y)
+    marks = [ground.hashes(model.schema_.group_column) for model in models]
+    marks.append(None if ground.groups is None else key_hashes(pd.Series(ground.groups)))
+    groups = connect(n_rows, *(equal_links(each, each != 0) for each in marks if each is not None))
+    seen = np.zeros(n_rows, dtype=bool)
+    for model in models:
+        seen |= _was_trained_on(model, ground)
+    is_new = ground.candidates & ~np.isin(groups, groups[seen])
+    for model in models:
+        is_new[is_new] = ~_near_training_rows(model, ground, np.flatnonzero(is_new))
+    return np.flatnonzero(is_new), groups
+
+
+def _was_trained_on(model: MultiLabelClassifier, ground: Ground) -> np.ndarray:
+    trained, schema = model.training_rows_, model.schema_
+    seen = trained.knows(model.identify(ground.features_for(model)))
+    for own, column in ((trained.keys, schema.key_column), (trained.groups, schema.group_column)):
+        if own is not None and (hashes := ground.hashes(column)) is not None:
+            seen |= np.isin(hashes, own[own != 0])
+    return seen
+
+
+def _near_training_rows(model: Any, ground: Ground, rows: np.ndarray) -> np.ndarray:
+    """Without ids, rows that were all edited a little, as by a prefix, show only in this way."""
+    repeats = model.training_rows_.repeats
+    is_natural = repeats is not None and repeats.mean() > 0.1
+    if len(rows) and hasattr(model, "near_training_rows") and not is_natural:
+        near = model.near_training_rows(take_rows(ground.features_for(model), rows))
+        if near.mean() > _MANY_NEAR_COPIES:
+            return near
+    return np.zeros(len(rows), dtype=bool)
+
+
+def _shared_labels(models: list[Any], names: list[str]) -> list[str]:
+    for model in filter(is_ours, models):
+        known = set(map(name_key, model.schema_.label_names))
+        names = [name for name in names if name_key(name) in known]
+    if not names:
+        raise InputError("They have no label in common with each other and the table.")
+    return names
+
+
+def _outcome(
+    model: Any, ground: Ground, rows: np.ndarray, Y: np.ndarray, names: list[str]
+) -> Outcome:
+    if is_ours(model):
+        return outcome_of(model, take_rows(ground.features_for(model), rows), Y, names)
+    X = take_rows(ground.X, rows)
+    if ground.schema.named and not sparse.issparse(X):
+        X = pd.DataFrame(X, columns=ground.schema.feature_names)
+        X = X.astype(dict.fromkeys(X.select_dtypes("category"), "str"))
+    whole = outcome_of_pyfunc(model, X, ground.Y[rows], ground.label_names)
+    return whole.of_labels(names)

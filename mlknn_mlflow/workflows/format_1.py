@@ -1,0 +1,71 @@
+"""Searches of format 1 resume on the columns and the split that they began with."""
+
+from dataclasses import replace
+from itertools import chain, combinations, islice
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.data.dataset import Features, stack_rows
+from mlknn_mlflow.data.hold_out import split_off, with_identity
+from mlknn_mlflow.data.splits import stratified_hold_out
+from mlknn_mlflow.schema.id_names import is_named_like_id
+from mlknn_mlflow.tracking.datasets import columns_digest
+
+_MOST_TRIES = 10_000
+
+
+def as_in_format_1(data: Dataset, digests: dict[str, str]) -> Dataset:
+    """Those searches stratified their hold-out, grouped no copies, and left out more columns."""
+    is_held_out = data.is_test is not None
+    data = _without(_whole(data) if is_held_out else data, _left_out(data, digests["columns"]))
+    groups = data.groups if data.schema.group_column else None
+    notes = tuple(
+        note for note in data.notes if "every split" not in note and "held out" not in note
+    )
+    data = replace(with_identity(replace(data, groups=groups)), groups=groups, notes=notes)
+    if not is_held_out:
+        return data
+    test = stratified_hold_out(data.Y, data.options["test_size"], data.options["seed"], groups)[1]
+    note = f"Test: {len(test):,} of {len(data.Y):,} rows held out, as when the search began."
+    return split_off(replace(data, notes=(*notes, note)), np.isin(np.arange(len(data.Y)), test))
+
+
+def _whole(data: Dataset) -> Dataset:
+    order = np.argsort(np.argsort(np.asarray(data.is_test), kind="stable"))
+    others = pd.concat([data.others, data.test_others]).iloc[order].reset_index(drop=True)
+    first_id = next(iter(data.schema.id_columns), None)
+    groups = None if data.groups is None else np.concatenate([data.groups, data.test_groups])
+    return replace(
+        data,
+        X=take_rows(stack_rows(data.X, data.X_test), order),
+        Y=np.vstack([data.Y, data.Y_test])[order],
+        groups=None if groups is None else groups[order],
+        ids=others[first_id] if first_id else pd.Series(range(len(order))),
+        others=others,
+    )
+
+
+def _left_out(data: Dataset, digest: str) -> set[str]:
+    """Only a digest of the features' names was stored, so the likely ones are tried."""
+    names = data.feature_names
+    suspects = [name for name in names if name in data.doubtful or is_named_like_id(name)]
+    choices = (combinations(suspects, size) for size in range(len(suspects) + 1))
+    for dropped in map(set, islice(chain([data.doubtful], *choices), _MOST_TRIES)):
+        if columns_digest([n for n in names if n not in dropped], data.label_names) == digest:
+            return dropped
+    return set()
+
+
+def _without(data: Dataset, dropped: set[str]) -> Dataset:
+    kept = [at for at, name in enumerate(data.feature_names) if name not in dropped]
+    schema = replace(data.schema, features=tuple(data.schema.features[at] for at in kept))
+
+    def narrowed(X: Features) -> Features:
+        if not isinstance(X, pd.DataFrame):
+            return X[:, kept]
+        is_numeric = all(column.is_numeric for column in schema.features)
+        return X.iloc[:, kept].to_numpy(np.float64) if is_numeric else X.iloc[:, kept]
+
+    return replace(data, X=narrowed(data.X), X_test=narrowed(data.X_test), schema=schema)

@@ -1,0 +1,133 @@
+"""`retrain`: a model's recipe on today's table."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.loading import given, read_dataset
+from mlknn_mlflow.data.selection import Spec
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.flavor import load_model
+from mlknn_mlflow.tracking import registry
+from mlknn_mlflow.tracking.parent import Plan
+from mlknn_mlflow.tracking.result import TuneResult
+from mlknn_mlflow.tracking.store import connect, limited_patience
+from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.workflows.contest import Ground, objective_of
+from mlknn_mlflow.workflows.models import load_any
+from mlknn_mlflow.workflows.searching import Placement, run_search
+
+_logger = logging.getLogger(__name__)
+
+
+@limited_patience()
+def retrain(
+    model_uri: str | os.PathLike[str],
+    data: Any,
+    *,
+    labels: Spec | None = None,
+    test: Any = None,
+    test_size: float | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | str | None = None,
+    promote: str = "auto",
+    register: bool = True,
+    model_name: str | None = None,
+    experiment: str | None = None,
+    run_name: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    on_progress: Callable[[Search], object] = lambda search: None,
+) -> TuneResult:
+    """Fit a model's parameters on today's table, without a search, as a new version.
+
+    The new version replaces the champion unless it is shown to be worse. It has the model's
+    features, and all tags of today's table.
+
+    Parameters
+    ----------
+    model_uri : str or path
+        Such as `models:/mlknn-photos@champion`.
+    data : str, path, DataFrame or Dataset
+        The whole table, not only its new rows.
+    labels, test, test_size, group, time, separator, encoding, header : optional
+        As for `load_dataset`. All but `test` and `encoding` default to the model's own.
+    promote, register, model_name, experiment, run_name, tags, on_progress : optional
+        As for `tune`. The name defaults to the model's own.
+
+    Returns
+    -------
+    TuneResult
+        Its `deleted_rows` counts, for each older version, the rows that only that one still holds.
+    """
+    client = connect()
+    model = load_any(model_uri)
+    if not isinstance(model, MultiLabelClassifier):
+        raise InputError(f"{model_uri} is a pipeline or of another flavor, so it has no recipe.")
+    recipe = model.recipe_ or {}
+    name = model_name or registry.name_in(str(model_uri)) or recipe.get("model_name")
+    if not name:
+        raise InputError(f"{model_uri} has no name. Give one with --model-name.")
+    if not isinstance(data, Dataset):
+        options = {"labels": labels, "test": test, "test_size": test_size, "group": group}
+        options |= {"time": time, "separator": separator, "encoding": encoding, "header": header}
+        earlier = _reading_of(model, recipe.get("reading", {}))
+        like = replace(model.schema_, tag_columns=(), label_names=()) if labels else model.schema_
+        data = read_dataset(data, earlier | given(options), like)
+    settings = Settings(
+        trials=1,
+        objective=objective_of(model, "micro_f1"),
+        learners=getattr(model, "learner", "mlknn"),
+        point=recipe.get("params") or _parameters_of(model),
+        **{name: recipe[name] for name in ("folds", "seed") if name in recipe},
+    )
+    plan = Plan.new(settings, data, name, recipe.get("allow_explain", False), promote, register)
+    placement = Placement(experiment, run_name or f"retrain {data.name}", tags or {})
+    result = run_search(client, data, plan, placement, on_progress=on_progress)
+    deleted = _deleted_rows(client, name, result.registration.version, Ground.of(data))
+    return replace(result, deleted_rows=deleted)
+
+
+def _reading_of(model: MultiLabelClassifier, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema has the outcome of `ignore` and `kinds`; another export has its own encoding."""
+    passed_over = {"test", "encoding", *(("ignore", "kinds") if model.schema_.named else ())}
+    return {name: value for name, value in stored.items() if name not in passed_over}
+
+
+def _parameters_of(model: MultiLabelClassifier) -> dict[str, Any]:
+    params = model.get_params(deep=False)
+    if not all(isinstance(value, str | int | float | None) for value in params.values()):
+        raise InputError("A model with an estimator of your own in it cannot be retrained here.")
+    return params
+
+
+def _deleted_rows(
+    client: MlflowClient, name: str, own: str | None, table: Ground
+) -> dict[str, int]:
+    counts = {}
+    for version in registry.versions_of(client, name):
+        try:
+            if version != own:
+                counts[version] = _count_gone(load_model(f"models:/{name}/{version}"), table)
+        except (InputError, MlflowException, OSError) as error:
+            _logger.warning("Version %s was not checked for deleted rows: %s", version, error)
+    return {version: count for version, count in counts.items() if count}
+
+
+def _count_gone(model: MultiLabelClassifier, table: Ground) -> int:
+    trained, keys = model.training_rows_, table.hashes(model.schema_.key_column)
+    is_gone = ~np.isin(trained.content, model.identify(table.features_for(model)))
+    if trained.keys is not None and keys is not None:  # an edited row is not deleted
+        is_gone = np.where(trained.keys != 0, ~np.isin(trained.keys, keys), is_gone)
+    return int(is_gone.sum())

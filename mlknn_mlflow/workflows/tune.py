@@ -1,0 +1,158 @@
+"""`tune`: search, test the winner once, and register it."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from time import monotonic
+from typing import Any, TypeAlias
+
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.loading import given, read_dataset
+from mlknn_mlflow.data.selection import Spec
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.tracking.parent import PROMOTIONS, Plan
+from mlknn_mlflow.tracking.result import TuneResult
+from mlknn_mlflow.tracking.store import connect, limited_patience
+from mlknn_mlflow.tuning.cluster import connected
+from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.workflows.format_1 import as_in_format_1
+from mlknn_mlflow.workflows.searching import Placement, run_search
+
+Values: TypeAlias = str | float | Iterable[str | float] | None
+"""The values to search on an axis: one, several, or text such as `a,b` and `5:30`."""
+
+
+@limited_patience()
+def tune(
+    data: Any,
+    trials: int | None = None,
+    *,
+    labels: Any = None,
+    test: Any = None,
+    test_size: float | None = None,
+    ignore: Spec | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    kinds: str | Mapping[str, str] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | str | None = None,
+    folds: int | None = None,
+    objective: str | None = None,
+    space: str | None = None,
+    learners: str | Iterable[str] | None = None,
+    seed: int | None = None,
+    search: str | None = None,
+    timeout: float | None = None,
+    resume: str | None = None,
+    client: Any = None,
+    promote: str | None = None,
+    register: bool | None = None,
+    model_name: str | None = None,
+    allow_explain: bool = False,
+    experiment: str | None = None,
+    run_name: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    on_progress: Callable[[Search], object] = lambda search: None,
+    k: Values = None,
+    distance: Values = None,
+    postprocessor: Values = None,
+    scaling: Values = None,
+    feature_weights: Values = None,
+    vote_weights: Values = None,
+    blend: Values = None,
+    ridge: Values = None,
+    **axes: Values,
+) -> TuneResult:
+    """Search for the best model, log every trial to MLflow, and register the winner.
+
+    Parameters
+    ----------
+    data : Dataset, or anything that `load_dataset` takes
+    trials : int, default 100
+        How many different points to cross-validate.
+    labels, test, test_size, ignore, group, time, kinds, separator, encoding, header : optional
+        How to read `data`, as for `load_dataset`.
+    folds : int, default 5
+    objective : str, default "micro_f1"
+        Any metric's name.
+    space : {"wide", "paper"}, default "wide"
+        "paper" searches only k, the distance and the post-processor.
+    learners : str or list of str, default "mlknn"
+        The methods that compete, or "all".
+    seed : int, default 0
+        Decides the held-out rows, the folds and the search.
+    search : {"exact", "approximate"}, default "exact"
+    timeout : float, optional
+        Seconds after which the best trial so far wins.
+    resume : str, optional
+        The run id of a search to go on with. What is not given again stays as it was.
+    client : dask.distributed.Client or str, optional
+        A cluster, or its scheduler's address, to compute the trials on.
+    promote : {"auto", "never", "always"}, default "auto"
+        "auto" makes the winner the champion only if it is shown to be better.
+    register : bool, default True
+        False only logs the winner.
+    model_name : str, default "mlknn-<data set>"
+    allow_explain : bool, default False
+        Let callers of a served ML-kNN model ask for the nearest training rows.
+    experiment, run_name : str, optional
+    tags : dict, optional
+        Set on the run and on the registered version.
+    on_progress : callable, optional
+        Called with the search at its start, and after each trial.
+    k, distance, postprocessor, scaling, feature_weights, vote_weights, blend, ridge, **axes
+        The values to search on an axis, as in `k=range(5, 31)`. Further axes are those of the
+        other learners, so that `tune(data, **result.best_params)` repeats a winner.
+
+    Returns
+    -------
+    TuneResult
+
+    Raises
+    ------
+    InputError
+        For a mistake in the data or the options, with its remedy.
+    """
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"timeout must be more than 0 seconds, not {timeout}.")
+    check_choice("value for --promote", promote or "auto", PROMOTIONS)
+    deadline = monotonic() + (timeout or math.inf)
+    axes |= {"k": k, "distance": distance, "postprocessor": postprocessor, "scaling": scaling}
+    axes |= {"feature_weights": feature_weights, "vote_weights": vote_weights}
+    axes |= {"blend": blend, "ridge": ridge}
+    asked = {"trials": trials, "folds": folds, "objective": objective, "space": space, "seed": seed}
+    asked = given(
+        asked | {"learners": learners or axes.pop("learner", None), "search": search} | axes
+    )
+    reading = {"labels": labels, "test": test, "test_size": test_size, "ignore": ignore}
+    reading |= {"group": group, "time": time, "kinds": kinds, "separator": separator}
+    reading = given(reading | {"encoding": encoding, "header": header})
+    if reading and isinstance(data, Dataset):
+        raise InputError(f"The data is read already. Give {next(iter(reading))} to load_dataset.")
+    Settings.from_flat(asked)  # a typing mistake should not wait for the store
+    store = connect()
+    earlier = Plan.of(store, resume) if resume else Plan({}, "", {}, {})
+    settings = Settings.from_flat(earlier.settings | asked)
+    with connected(client) as cluster:  # before data that may take long to read
+        if not isinstance(data, Dataset):
+            data = read_dataset(data, {"seed": settings.seed, **earlier.loading, **reading})
+        if earlier.format == 1:
+            data = as_in_format_1(data, earlier.data)
+        plan = Plan.new(
+            settings,
+            data,
+            model_name or earlier.model_name or _default_name(data),
+            allow_explain or earlier.allow_explain,
+            promote or earlier.promote,
+            earlier.register if register is None else register,
+        )._replace(format=earlier.format)
+        if resume:
+            earlier.require_same(plan)
+        placement = Placement(experiment, run_name or f"tune {data.name}", tags or {}, resume)
+        return run_search(store, data, plan, placement, on_progress, deadline, cluster)
+
+
+def _default_name(data: Dataset) -> str:
+    return "mlknn-" + re.sub(r"[^\w.-]+", "-", data.name).strip("-")
