@@ -7,12 +7,13 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - cachetools>=5
       - charset-normalizer>=3.4
       - filelock>=3.12
+      - jinja2>=3.1
       - joblib>=1.4
       - liac-arff>=2.5
       - llvmlite>=0.44
-      - matplotlib>=3.9
       - mlflow>=3.19,<4
       - numba>=0.61.2
       - numpy>=2.2.5

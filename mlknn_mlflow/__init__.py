@@ -8,11 +8,10 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from mlknn_mlflow.data import Dataset, load_dataset
     from mlknn_mlflow.errors import InputError
-    from mlknn_mlflow.estimators import MLkNNClassifier
-    from mlknn_mlflow.estimators.learners import CalibratedLabelRanking
     from mlknn_mlflow.flavor import FLAVOR_NAME, load_model, log_model, save_model
     from mlknn_mlflow.metrics import multilabel_metrics
-    from mlknn_mlflow.metrics.scorers import scorer
+    from mlknn_mlflow.metrics.scoring import scorer
+    from mlknn_mlflow.model import CalibratedLabelRanking, MLkNNClassifier
     from mlknn_mlflow.tracking.autologging import autolog
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.workflows.compare import compare
@@ -44,11 +43,10 @@ __all__ = [
 _HOMES = {
     "data": ("Dataset", "load_dataset"),
     "errors": ("InputError",),
-    "estimators": ("MLkNNClassifier",),
-    "estimators.learners": ("CalibratedLabelRanking",),
     "flavor": ("FLAVOR_NAME", "load_model", "log_model", "save_model"),
     "metrics": ("multilabel_metrics",),
-    "metrics.scorers": ("scorer",),
+    "metrics.scoring": ("scorer",),
+    "model": ("CalibratedLabelRanking", "MLkNNClassifier"),
     "tracking.autologging": ("autolog",),
     "tracking.result": ("TuneResult",),
     **{f"workflows.{name}": (name,) for name in ("compare", "promote", "retrain", "tune")},

@@ -119,3 +119,9 @@ def postgres():
             yield f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
         finally:
             control("stop", "-m", "immediate")
+
+
+def answers_of(model, X):
+    """Whether each label is chosen, its decision value and its probability, as matrices."""
+    candidates, *values = model.predictions(X)
+    return [candidates.as_matrix(part) for part in values]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import RepeatedKFold
 
+from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow import Dataset, MLkNNClassifier, multilabel_metrics
 
 DISTANCES = ("euclidean", "manhattan", "cosine")
@@ -35,7 +36,15 @@ def cross_validated(data: Dataset, distances: Iterable[str], repeats: int) -> pd
     X, Y = np.vstack([data.X, data.X_test]), np.vstack([data.Y, data.Y_test])
     splits = RepeatedKFold(n_splits=FOLDS, n_repeats=repeats, random_state=0).split(X)
     folds = (
-        Dataset(data.name, data.source, X[train], Y[train], X[held], Y[held], data.schema)
+        Dataset(
+            data.name,
+            data.source,
+            X[train],
+            as_labels(Y[train]),
+            X[held],
+            as_labels(Y[held]),
+            data.schema,
+        )
         for train, held in splits
     )
     return pd.concat(

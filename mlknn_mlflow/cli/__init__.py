@@ -9,15 +9,23 @@ from mlknn_mlflow.cli.exits import exit_now
 from mlknn_mlflow.errors import InputError
 
 _SWITCHES = {"allow-explain", "json", "no-register", "register"}
+_MLFLOW_DEFAULTS = {
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # Half a minute of retries covers a restart; MLflow's own defaults wait for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
 
 
 def main() -> None:
     from mlknn_mlflow.cli import terminal
 
     terminal.tolerate_any_encoding()
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    for name, value in _MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
     # MLflow logs a database's error with a traceback, and then raises it.
     logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
     try:

@@ -70,9 +70,7 @@ def tune(
     header: Header = None,
     trials: Annotated[int | None, search_option("Points to cross-validate: 100.")] = None,
     folds: Annotated[int | None, search_option("Folds of the cross-validation: 5.")] = None,
-    objective: Annotated[
-        str | None, search_option("micro_f1, or another of the 20 metrics.")
-    ] = None,
+    objective: Annotated[str | None, search_option("micro_f1, or another metric.")] = None,
     space: Annotated[
         str | None, search_option("wide, or paper: k, distance, postprocessor.")
     ] = None,
@@ -257,24 +255,22 @@ def evaluate(
     """Score a model on labelled rows, with every metric and for each label."""
     from mlknn_mlflow.cli import terminal
     from mlknn_mlflow.data import load_labelled
-    from mlknn_mlflow.metrics import METRICS
-    from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of
+    from mlknn_mlflow.metrics import METRICS, metrics_of
+    from mlknn_mlflow.model.classifier import evaluate
     from mlknn_mlflow.workflows.contest import objective_of
 
     model = _load(model_uri)
     bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
-    X, Y, label_names, _ = load_labelled(
+    X, truth, label_names, _ = load_labelled(
         file, model.schema_, labels, separator=separator, encoding=encoding, header=header
     )
-    outcome = outcome_of(model, X, Y, label_names)
-    metrics = outcome.metrics()
+    evaluation = evaluate(model, X, truth, label_names)
+    metrics, per_label = metrics_of(evaluation), evaluation.per_label(label_names)
     if as_json:
-        _print_json(
-            metrics | {"per_label": outcome.per_label().set_index("label").to_dict("index")}
-        )
+        _print_json(metrics | {"per_label": per_label.set_index("label").to_dict("index")})
     else:
-        terminal.show_metrics(f"Metrics on {len(Y):,} rows", metrics)
-        terminal.show_labels(outcome.per_label())
+        terminal.show_metrics(f"Metrics on {evaluation.n_rows:,} rows", metrics)
+        terminal.show_labels(per_label)
     if seen := int(model.was_trained_on(X).sum()):
         print(
             f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
@@ -346,7 +342,7 @@ def _load(model_uri: str) -> Any:
 def _reading_models(*uris: str) -> Iterator[None]:
     from mlknn_mlflow.tracking import store
 
-    with store.plain_errors(), store.limited_patience():
+    with store.plain_errors():
         if any(uri.startswith(("models:", "runs:")) for uri in uris):
             store.require_readable()
         yield

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from mlknn_mlflow.metrics.comparison import Contest
     from mlknn_mlflow.tracking.registry import Registration
     from mlknn_mlflow.tracking.result import TuneResult
-    from mlknn_mlflow.tuning.search import Search, Trial
+    from mlknn_mlflow.tuning.search import Search
+    from mlknn_mlflow.tuning.trials import Trial
 
 _BEST_TRIALS = 5
 _LABELS_SHOWN = 15
@@ -84,7 +85,7 @@ def progress() -> Iterator[Callable[["Search"], None]]:
 
     def show(search: "Search") -> None:
         if not bar.tasks:
-            _say(f"{search.data.name}: {len(search.data.Y):,} training rows", style="bold")
+            _say(f"{search.data.name}: {search.data.n_rows:,} training rows", style="bold")
             _say(*(f"  {note}" for note in search.data.notes))
             _say(*(f"  {name} is skipped: {why}" for name, why in search.skipped.items()))
             _say(f"Run {active_run_id()}")  # for --resume, should the process be killed
@@ -114,8 +115,7 @@ def show_result(result: "TuneResult") -> None:
     if result.test:
         _say("")
         show_metrics("The winner on the test rows", result.test)
-    if result.best_params.get("search") == "approximate":
-        recall = result.model.neighbor_recall_
+    if recall := result.model.fitted_.diagnostics().get("neighbors/recall_at_10"):
         _say("", f"Its search finds {recall:.1%} of a row's ten nearest neighbours.")
     name, version, alias, reason = result.registration
     done = f"Registered {name} version {version} as @{alias}."

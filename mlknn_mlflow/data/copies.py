@@ -65,7 +65,7 @@ def equal_links(hashes: np.ndarray, eligible: np.ndarray) -> Links:
     return rows, rows[np.unique(codes, return_index=True)[1][codes]]
 
 
-def near_links(X: Features, Y: np.ndarray, schema: Schema, rows: np.ndarray) -> Links:
+def near_links(X: Features, labels: sparse.csr_array, schema: Schema, rows: np.ndarray) -> Links:
     """Among these rows, which differ from each other. A sample shows whether there are any."""
     if len(rows) < 2 * DEPTH or all(column.kind == "date" for column in schema.features):
         return _NO_LINKS
@@ -82,7 +82,7 @@ def near_links(X: Features, Y: np.ndarray, schema: Schema, rows: np.ndarray) -> 
     graph = index.leave_one_out(depth)
     own, ranks = np.nonzero(np.arange(depth) < count_near_copies(graph.distances)[:, None])
     links = usable[own], usable[graph.indices[own, ranks]]
-    is_class = _is_a_class(connect(len(Y), links), Y)
+    is_class = _is_a_class(connect(labels.shape[0], links), labels)
     return links[0][~is_class[links[0]]], links[1][~is_class[links[0]]]
 
 
@@ -92,17 +92,17 @@ def _index(X: Features, schema: Schema, rows: np.ndarray) -> tuple[NeighborIndex
     from mlknn_mlflow.features.space import Space
 
     encoded = Encoder.fit(convert_rows(take_rows(X, rows), schema), schema, dates="none")[1]
-    points: Matrix = Space.fit(encoded, np.empty((len(rows), 0)), "standard", "none")[1]
+    points: Matrix = Space.fit(encoded, None, "standard", "none")[1]
     is_usable = np.asarray((points != 0).sum(axis=1)).ravel() > 0
     is_usable[0] = True  # an index needs a row
     return NeighborIndex(points[is_usable], "euclidean"), rows[is_usable]
 
 
-def _is_a_class(groups: np.ndarray, Y: np.ndarray) -> np.ndarray:
+def _is_a_class(groups: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
     """A tight cluster that holds most of a label's rows is what that label looks like."""
     members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    counts = (members @ sparse.csr_array(Y)).tocoo()
-    holds_most = counts.data > np.maximum(Y.sum(axis=0)[counts.col] / 2, 2)
+    counts = (members @ labels).tocoo()
+    holds_most = counts.data > np.maximum(labels.sum(axis=0)[counts.col] / 2, 2)
     return np.isin(groups, counts.row[holds_most])
 
 

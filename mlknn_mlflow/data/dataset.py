@@ -1,6 +1,7 @@
 """Training and test rows, with how their columns were understood."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -22,17 +23,23 @@ _BLOCK_ROWS = 1024
 class Dataset:
     """A labelled table, split into training and test rows.
 
-    `X` is a float64 array where all features are numbers or booleans (NaN for gaps), a CSR
-    matrix for sparse data, and otherwise a DataFrame of converted columns. `Y` is a 0/1 int8
-    array of shape (rows, labels), one-hot for multi-class data.
+    Attributes
+    ----------
+    X, X_test
+        A float64 array where all features are numbers or booleans (NaN for gaps), a CSR matrix
+        for sparse data, and otherwise a DataFrame of converted columns.
+    labels, test_labels : CSR arrays of shape (n_rows, n_labels)
+        1 where a row has a label; one-hot for multi-class data.
+    Y, Y_test : ndarrays
+        The same, made dense when first asked for.
     """
 
     name: str
     source: str
     X: Features
-    Y: np.ndarray
+    labels: sparse.csr_array
     X_test: Features
-    Y_test: np.ndarray
+    test_labels: sparse.csr_array
     schema: Schema
     groups: np.ndarray | None = None
     """For each training row; the user's own, or else copies. A group is never split."""
@@ -55,6 +62,31 @@ class Dataset:
     options: dict[str, Any] = field(default_factory=dict)
     """What `load_dataset` was told, where that is text or a number."""
 
+    @cached_property
+    def Y(self) -> np.ndarray:
+        return self.labels.toarray()
+
+    @cached_property
+    def Y_test(self) -> np.ndarray:
+        return self.test_labels.toarray()
+
+    @property
+    def all_labels(self) -> sparse.csr_array:
+        """Those of the training rows, then those of the test rows."""
+        return sparse.vstack([self.labels, self.test_labels], format="csr")
+
+    @property
+    def n_rows(self) -> int:
+        return self.labels.shape[0]
+
+    @property
+    def n_test_rows(self) -> int:
+        return self.test_labels.shape[0]
+
+    @property
+    def n_labels(self) -> int:
+        return self.labels.shape[1]
+
     @property
     def feature_names(self) -> list[str]:
         return self.schema.feature_names
@@ -65,8 +97,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         return (
-            f"Dataset({self.name!r}: {len(self.Y):,} training and {len(self.Y_test):,} test rows, "
-            f"{counted(self.X.shape[1], 'feature')}, {counted(self.Y.shape[1], 'label')})"
+            f"Dataset({self.name!r}: {self.n_rows:,} training and {self.n_test_rows:,} test rows, "
+            f"{counted(self.X.shape[1], 'feature')}, {counted(self.n_labels, 'label')})"
         )
 
 

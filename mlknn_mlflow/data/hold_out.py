@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mlknn_mlflow.data import copies
 from mlknn_mlflow.data.dataset import Dataset, keep_rows, take_rows
@@ -30,14 +31,14 @@ def with_identity(data: Dataset) -> Dataset:
 
 
 def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
-    n_rows, repeats = len(data.Y), np.asarray(identity.repeats)
+    n_rows, repeats = data.n_rows, np.asarray(identity.repeats)
     links = [copies.equal_links(identity.content, ~repeats)]
     if identity.keys is not None:
         links.append(copies.equal_links(identity.keys, identity.keys != 0))
     distinct = np.flatnonzero(~pd.Index(identity.content).duplicated())
     if repeats.mean() > 0.1:  # among a few categories, every other row is far
         distinct = distinct[:0]
-    near = copies.near_links(data.X, data.Y, data.schema, distinct)
+    near = copies.near_links(data.X, data.labels, data.schema, distinct)
     groups = copies.connect(n_rows, *links, near)
     count = groups.max() + 1
     if not _FEWEST_GROUPS <= count < n_rows:
@@ -53,7 +54,7 @@ def with_hold_out(data: Dataset, test_size: float, seed: int) -> Dataset:
         raise InputError(f"--test-size is a share from 0 to 1, such as 0.2, not {test_size}.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
-    groups = np.arange(len(data.Y)) if data.groups is None else pd.factorize(data.groups)[0]
+    groups = np.arange(data.n_rows) if data.groups is None else pd.factorize(data.groups)[0]
     if data.times is not None:
         is_test = _nearest_share(-group_times(data.times, groups), test_size, "different times")
         how = "the latest ones"
@@ -62,7 +63,7 @@ def with_hold_out(data: Dataset, test_size: float, seed: int) -> Dataset:
         is_test = lots < test_size
         if not 0.5 < is_test.mean() / test_size < 1.5 or is_test.all():  # few rows, or few groups
             is_test = _nearest_share(lots, test_size, "rows" if data.groups is None else "groups")
-        is_test = _with_rare_labels_in_training(is_test, data.Y, groups, lots)
+        is_test = _with_rare_labels_in_training(is_test, data.labels, groups, lots)
         how = f"by their {_identified_by(data)}, with seed {seed}"
     note = f"Test: {is_test.sum():,} of {len(is_test):,} rows held out, {how}."
     return split_off(replace(data, notes=(*data.notes, note)), is_test)
@@ -82,7 +83,7 @@ def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
     # Equal rows with equal labels can stand in for each other, so their count tells them apart.
     alike = np.flatnonzero(np.asarray(repeats)) if data.groups is not None else _recurring(content)
     names = key_hashes(pd.Series(data.label_names))
-    marks = mixed(content[alike], data.Y[alike].astype(np.uint64) @ names)
+    marks = mixed(content[alike], data.labels[alike].astype(np.uint64) @ names)
     hashes = content.copy()
     hashes[alike] = mixed(marks, pd.Series(marks).groupby(marks).cumcount().to_numpy())
     if keys is not None:
@@ -105,12 +106,12 @@ def _nearest_share(ranks: np.ndarray, share: float, unit: str) -> np.ndarray:
 
 
 def _with_rare_labels_in_training(
-    is_test: np.ndarray, Y: np.ndarray, groups: np.ndarray, lots: np.ndarray
+    is_test: np.ndarray, labels: sparse.csr_array, groups: np.ndarray, lots: np.ndarray
 ) -> np.ndarray:
     test_rows = np.flatnonzero(is_test)
-    in_test = Y[test_rows]
-    lost = np.flatnonzero(in_test.sum(axis=0) == np.maximum(Y.sum(axis=0), 1))
-    needed = [groups[max(test_rows[in_test[:, label] == 1], key=lots.item)] for label in lost]
+    in_test = labels[test_rows].tocsc()
+    lost = np.flatnonzero(in_test.sum(axis=0) == np.maximum(labels.sum(axis=0), 1))
+    needed = [groups[max(test_rows[in_test[:, [label]].indices], key=lots.item)] for label in lost]
     kept = is_test & ~np.isin(groups, needed)
     return kept if kept.any() else is_test
 
@@ -128,9 +129,9 @@ def split_off(data: Dataset, is_test: np.ndarray) -> Dataset:
     return replace(
         data,
         X=keep_rows(data.X, train),
-        Y=data.Y[train],
+        labels=data.labels[train],
         X_test=X_test,
-        Y_test=data.Y[test],
+        test_labels=data.labels[test],
         groups=None if groups is None else groups[train],
         test_groups=None if groups is None else groups[test],
         times=None if data.times is None else data.times[train],

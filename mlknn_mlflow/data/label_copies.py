@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import as_text, spread_sample
 from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.numbers import is_numeric, truth_values
-from mlknn_mlflow.schema.tags import read_tags
+from mlknn_mlflow.schema.tags import label_set_codes, read_tags
 
 # The share of a label's rows in which a column may differ from it.
 _SLIPS, _SUSPICIOUS = 0.02, 0.1
@@ -30,10 +31,11 @@ class Likeness(Enum):
 
 class LabelCopies:
     def __init__(self, labels: Labels) -> None:
-        self._Y = labels.Y
+        self._whole = labels.matrix.tocsc()
         self._positions = {name_key(name): i for i, name in enumerate(labels.names)}
-        self._sample = spread_sample(pd.Series(range(len(labels.Y))), 2000).to_numpy()
-        self._sampled_Y = labels.Y[self._sample].astype(bool)
+        self._sample = spread_sample(pd.Series(range(labels.matrix.shape[0])), 2000).to_numpy()
+        self._sampled = labels.matrix[self._sample].tocsc()
+        self._used = np.flatnonzero(np.diff(self._sampled.indptr)).tolist()
         own = labels.columns if labels.are_tags else []
         self._label_words = {"label", "target", *(word for name in own for word in _words(name))}
 
@@ -42,8 +44,8 @@ class LabelCopies:
         marked, tags = self._marked_rows(values, sample), self._tag_columns(sample)
         prefixed = re.split(r"[\W_]+", name, maxsplit=1)[-1]  # is_sea, tag_sea
         if (
-            self._agrees(name, marked, self._Y, _SLIPS)
-            or self._agrees(prefixed, marked, self._Y, 0)
+            self._agrees(name, marked, self._whole, _SLIPS)
+            or self._agrees(prefixed, marked, self._whole, 0)
             or self._lists_by_name(tags, _SLIPS)
         ):
             return Likeness.COPY
@@ -51,21 +53,21 @@ class LabelCopies:
             is_named_so = not self._label_words.isdisjoint(_words(name))
             return Likeness.COPY if is_named_so else Likeness.CLOSE
         is_close = self._lists_by_name(tags, _SUSPICIOUS) or any(
-            self._agrees(tag, marked, self._Y, _SUSPICIOUS) for tag in (name, prefixed)
+            self._agrees(tag, marked, self._whole, _SUSPICIOUS) for tag in (name, prefixed)
         )
         return Likeness.CLOSE if is_close else Likeness.NONE
 
     @cached_property
     def _counts(self) -> np.ndarray:
-        return self._Y.sum(axis=0)
+        return np.diff(self._whole.indptr)
 
     @cached_property
     def _labels_per_row(self) -> np.ndarray:
-        return self._sampled_Y.sum(axis=1)
+        return self._sampled.sum(axis=1)
 
     @cached_property
     def _label_sets(self) -> np.ndarray:
-        return np.unique(np.packbits(self._sampled_Y, axis=1), axis=0, return_inverse=True)[1]
+        return label_set_codes(self._sampled)
 
     def _marked_rows(self, values: pd.Series, sample: pd.Series) -> np.ndarray | None:
         """The rows that a yes/no column marks."""
@@ -75,11 +77,13 @@ class LabelCopies:
                 return None
         return truth == 1
 
-    def _agrees(self, tag: str, rows: np.ndarray | None, Y: np.ndarray, slack: float) -> bool:
+    def _agrees(
+        self, tag: str, rows: np.ndarray | None, labels: sparse.csc_array, slack: float
+    ) -> bool:
         label = self._positions.get(name_key(tag))
         if label is None or rows is None or not rows.any():
             return False
-        return bool((Y[:, label] != rows).sum() <= slack * rows.sum())
+        return bool(_disagreements(labels, label, rows) <= slack * rows.sum())
 
     def _tag_columns(self, sample: pd.Series) -> dict[str, np.ndarray]:
         """The rows of each tag, if the cells could be tags."""
@@ -87,30 +91,31 @@ class LabelCopies:
             return {}
         with suppress(InputError):
             # Text and measurements show themselves within a few rows.
-            if len(read_tags(sample[:50]).names) <= 2 * self._Y.shape[1] + 40:
+            if len(read_tags(sample[:50]).names) <= 2 * self._whole.shape[1] + 40:
                 tags = read_tags(sample)
-                if len(tags.names) <= len(sample) / 2 + self._Y.shape[1]:
+                if len(tags.names) <= len(sample) / 2 + self._whole.shape[1]:
                     return dict(zip(tags.names, tags.matrix.toarray().T > 0, strict=True))
         return {}
 
     def _lists_by_name(self, tags: dict[str, np.ndarray], slack: float) -> bool:
-        named = sum(self._agrees(tag, rows, self._sampled_Y, slack) for tag, rows in tags.items())
-        return named > 0 and named >= self._sampled_Y.any(axis=0).sum() / 2
+        named = sum(self._agrees(tag, rows, self._sampled, slack) for tag, rows in tags.items())
+        return named > 0 and named >= len(self._used) / 2
 
     def _marks_a_label(self, marked: np.ndarray | None) -> bool:
         """Or its opposite, in too many rows for chance."""
         if marked is None or min(marked.sum(), (~marked).sum()) < 3:
             return False
         return any(
-            np.array_equal(self._Y[:, label], rows)
+            not _disagreements(self._whole, label, rows)
             for rows in (marked, ~marked)
-            for label in np.flatnonzero(self._counts == rows.sum())
+            for label in np.flatnonzero(self._counts == rows.sum()).tolist()
         )
 
     def _renames_labels(self, tags: dict[str, np.ndarray]) -> bool:
-        renamed = {rows.tobytes() for rows in tags.values()}
-        labels = (rows.tobytes() for rows in self._sampled_Y.T if rows.any())
-        return bool(renamed) and all(label in renamed for label in labels)
+        renamed = {tuple(np.flatnonzero(rows)) for rows in tags.values()}
+        return bool(renamed) and all(
+            tuple(_rows_of(self._sampled, label)) in renamed for label in self._used
+        )
 
     def _codes_labels(self, sample: pd.Series) -> bool:
         """The number of a row's labels, or one code for each set of them."""
@@ -122,6 +127,15 @@ class LabelCopies:
             return True
         pairs = np.unique(self._label_sets * len(distinct) + codes)
         return len(pairs) == len(distinct) == self._label_sets.max() + 1
+
+
+def _rows_of(labels: sparse.csc_array, label: int) -> np.ndarray:
+    return labels.indices[labels.indptr[label] : labels.indptr[label + 1]]
+
+
+def _disagreements(labels: sparse.csc_array, label: int, is_marked: np.ndarray) -> int:
+    rows = _rows_of(labels, label)
+    return len(rows) + is_marked.sum() - 2 * is_marked[rows].sum()
 
 
 def _words(name: str) -> set[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mlknn_mlflow.data import limits
 from mlknn_mlflow.data.table import Table
@@ -24,16 +25,19 @@ _NEVER_GUESSED = "leaves the label unknown.\nFill in 0 or 1, or remove the row."
 @dataclass(frozen=True)
 class Labels:
     names: list[str]
-    Y: np.ndarray
+    matrix: sparse.csr_array
     columns: list[str]
     """The columns of the table that they came from."""
     are_tags: bool = False
     """Named in the cells, rather than each with a 0/1 column."""
     separator: str | None = None
 
+    def __post_init__(self) -> None:
+        limits.require_count(len(self.names), limits.MAX_LABELS, "labels")
+
     @property
     def multiclass(self) -> bool:
-        return self.are_tags and bool((self.Y.sum(axis=1) == 1).all())
+        return self.are_tags and bool((np.diff(self.matrix.indptr) == 1).all())
 
 
 def learn_labels(
@@ -46,8 +50,8 @@ def learn_labels(
         tags = _read_tags(table, columns, table.declared_tags, separator)
         if not table.declared_tags:
             _refuse_non_labels(listed(list(map(repr, columns))), tags, decimal, bool(separator))
-        labels = Labels(tags.names, _dense(tags), columns, True, tags.separator)
-    if not labels.Y.any():
+        labels = Labels(tags.names, tags.matrix, columns, True, tags.separator)
+    if not labels.matrix.nnz:
         raise InputError(f"No row has a label in {listed(columns)}. Check --labels.")
     return labels
 
@@ -67,7 +71,7 @@ def labels_like(
                 f"Column {columns[0]!r} has {listed(tags.names[len(known) :])}, but none of the "
                 f"training labels {listed(known)}.\nName the labels as in training."
             )
-        return Labels(tags.names, _dense(tags), columns, True)
+        return Labels(tags.names, tags.matrix, columns, True)
     if known == [str(position) for position in range(len(columns))] and set(known) != set(columns):
         return Labels(known, _indicators(table, columns), columns)
     header = Header(columns)
@@ -94,10 +98,10 @@ def hold_tags(table: Table, columns: Sequence[str]) -> bool:
     return bool(repeats_a_cell.mean() < 0.1 and (are_words or are_codes))
 
 
-def _indicators(table: Table, columns: Sequence[str]) -> np.ndarray:
-    _require_room(len(table), len(columns))
-    Y = np.empty((len(columns), len(table)), dtype=np.int8)
-    for position, name in enumerate(columns):
+def _indicators(table: Table, columns: Sequence[str]) -> sparse.csr_array:
+    limits.require_count(len(columns), limits.MAX_LABELS, "labels")
+    rows = []
+    for name in columns:
         values = table.written(name)
         truth = truth_values(values).to_numpy()
         refuse_cells(name, values, np.isnan(truth), _NEVER_GUESSED)
@@ -109,8 +113,10 @@ def _indicators(table: Table, columns: Sequence[str]) -> np.ndarray:
             "is not a label value.\nEach of several label columns holds 0/1, -1/+1, true/false or "
             "yes/no. Recode it, or change --labels.",
         )
-        Y[position] = truth == 1
-    return np.ascontiguousarray(Y.T)
+        rows.append(np.flatnonzero(truth == 1).astype(np.int32))
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    parts = np.ones(starts[-1], np.int8), np.concatenate(rows), starts
+    return sparse.csc_array(parts, shape=(len(table), len(columns))).tocsr()
 
 
 def _read_tags(
@@ -160,13 +166,3 @@ def _are_measurements(
         return bool(counts.max() == 2 and (counts == 2).sum() > 0.7 * np.count_nonzero(counts))
     hardly_recur = len(names) > counts.sum() / 2 or (counts.max() == 1 and len(names) > 20)
     return bool(names.str.contains(".", regex=False).any() and hardly_recur)
-
-
-def _dense(tags: Tags) -> np.ndarray:
-    _require_room(*tags.matrix.shape)
-    return tags.matrix.toarray()
-
-
-def _require_room(rows: int, labels: int) -> None:
-    limits.require_count(labels, limits.MAX_LABELS, "labels")
-    limits.require_memory(rows, labels, 1, "labels")

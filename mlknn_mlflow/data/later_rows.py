@@ -6,8 +6,8 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mlknn_mlflow.data import long_form
 from mlknn_mlflow.data.dataset import Features
@@ -28,7 +28,7 @@ from mlknn_mlflow.wording import listed
 
 class Labelled(NamedTuple):
     X: Features
-    Y: np.ndarray
+    labels: sparse.csr_array
     label_names: list[str]
     others: pd.DataFrame
     """The columns that are neither features nor labels."""
@@ -125,7 +125,7 @@ def read_labelled(
         taken = {*labels.columns, *feature_columns(table, schema, labels.columns)}
         others = other_columns(table, [name for name in table.frame if name not in taken])
         X = read_features(table, schema, labels.columns)
-        return Labelled(X, labels.Y, labels.names, others)
+        return Labelled(X, labels.matrix, labels.names, others)
 
 
 def _trained_label_columns(table: Table, schema: Schema) -> list[str]:

@@ -134,23 +134,32 @@ def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any])
     if rest is None:
         return dataset
     both = _with_test(dataset, replace(source, table=rest))
-    X, Y = stack_rows(both.X, both.X_test), np.vstack([both.Y, both.Y_test])
+    X, labels = stack_rows(both.X, both.X_test), both.all_labels
     by_row: dict[str, Any] = {
         field: np.concatenate([own, read(rest, rest.require(options[option], f"for --{option}"))])
         for option, field, read in (("group", "groups", read_groups), ("time", "times", read_times))
         if (own := getattr(dataset, field)) is not None
     }
     others = pd.concat([both.others, both.test_others], ignore_index=True)
-    ids = pd.Series(range(len(Y)))
+    ids = pd.Series(range(X.shape[0]))
     return replace(
-        dataset, X=X, Y=Y, Y_test=Y[:0], schema=both.schema, ids=ids, others=others, **by_row
+        dataset,
+        X=X,
+        labels=labels,
+        test_labels=labels[:0],
+        schema=both.schema,
+        ids=ids,
+        others=others,
+        **by_row,
     )
 
 
 def _with_test(
     dataset: Dataset, test: Source, training_spec: Spec | None = None, separator: str | None = None
 ) -> Dataset:
-    X_test, Y_test, names, others = read_labelled(test, dataset.schema, training_spec, separator)
+    X_test, test_labels, names, others = read_labelled(
+        test, dataset.schema, training_spec, separator
+    )
     if sparse.issparse(dataset.X):
         X_test = sparse.csr_matrix(X_test)
     elif isinstance(X_test, sparse.csr_matrix):
@@ -158,14 +167,15 @@ def _with_test(
         X_test = X_test.toarray()
     origin = "the standard split" if test.standard_test else test.origin
     notes = [*dataset.notes, *(f"{origin}: {note}" for note in test.table.notes)]
-    notes += [f"Test: {counted(len(Y_test), 'row')} from {origin}."]
-    if new := names[dataset.Y.shape[1] :]:
+    notes += [f"Test: {counted(X_test.shape[0], 'row')} from {origin}."]
+    if new := names[dataset.n_labels :]:
         notes.append(f"Only the test rows have {listed(new)}; these count as misses.")
+    unused = sparse.csr_array((dataset.n_rows, len(new)), dtype=np.int8)
     return replace(
         dataset,
-        Y=np.pad(dataset.Y, ((0, 0), (0, len(new)))),
+        labels=sparse.hstack([dataset.labels, unused], format="csr"),
         X_test=X_test,
-        Y_test=Y_test,
+        test_labels=test_labels,
         test_others=others,
         schema=replace(dataset.schema, label_names=tuple(names)),
         notes=tuple(notes),

@@ -6,13 +6,15 @@ from scipy import sparse
 from mlknn_mlflow.compiling import kernel, step
 
 
-def assign_parts(Y: np.ndarray, groups: np.ndarray, room: np.ndarray, seed: int) -> np.ndarray:
+def assign_parts(
+    Y: sparse.csr_array, groups: np.ndarray, room: np.ndarray, seed: int
+) -> np.ndarray:
     """Each row's part, given the groups as codes from 0 and the rows that each part should get."""
     sizes = np.bincount(groups)
     order = np.random.default_rng(seed).permutation(len(sizes))
     if len(sizes) < len(groups):  # large groups go first, so that small ones even out the parts
         order = order[np.argsort(-sizes[order], kind="stable")]
-    rows, labels = np.divmod(np.flatnonzero(Y != 0), Y.shape[1])
+    rows, labels = np.repeat(np.arange(len(groups)), np.diff(Y.indptr)), Y.indices
     labels = _ranks_by_content(rows, labels, Y.shape)[labels]
     # 32-bit indices halve the memory traffic, which is most of the time here.
     turn_of = np.empty(len(order), np.int32)

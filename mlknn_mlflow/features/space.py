@@ -89,12 +89,16 @@ def _label_covariance(rows: Matrix, Y: np.ndarray) -> np.ndarray:
     return rows.T @ (Y - Y.mean(axis=0)) / len(Y) / np.sqrt(variance)[:, None]
 
 
-FEATURE_WEIGHTS: dict[str, Callable[[Matrix, np.ndarray], np.ndarray | None]] = {
-    "none": lambda rows, Y: None,
-    "correlation": lambda rows, Y: np.abs(
-        _label_covariance(rows, Y) / np.maximum(Y.std(axis=0), 1e-9)
-    ).max(axis=1),
-    "covariance": lambda rows, Y: np.linalg.norm(_label_covariance(rows, Y), axis=1),
+def _largest_correlation(rows: Matrix, Y: np.ndarray) -> np.ndarray:
+    return np.abs(_label_covariance(rows, Y) / np.maximum(Y.std(axis=0), 1e-9)).max(axis=1)
+
+
+FEATURE_WEIGHTS: dict[str, Callable[[Matrix, sparse.csr_array], np.ndarray | None]] = {
+    "none": lambda rows, labels: None,
+    "correlation": lambda rows, labels: _largest_correlation(rows, labels.toarray()),
+    "covariance": lambda rows, labels: np.linalg.norm(
+        _label_covariance(rows, labels.toarray()), axis=1
+    ),
 }
 
 
@@ -108,12 +112,12 @@ class Space(NamedTuple):
 
     @classmethod
     def fit(
-        cls, encoded: Encoded, Y: np.ndarray, scaling: str, feature_weights: str
+        cls, encoded: Encoded, labels: Any, scaling: str, feature_weights: str
     ) -> tuple["Space", Matrix]:
         for_measures, for_counts = SCALINGS[scaling]
         blocks = [block for block in encoded[1:] if block is not None]
         filled = encoded.measures.size + sum(block.nnz for block in blocks)
-        cells = encoded.measures.size + sum(len(Y) * block.shape[1] for block in blocks)
+        cells = encoded.measures.size + sum(np.prod(block.shape) for block in blocks)
         space = cls(
             scaling,
             for_measures.fit(encoded.measures),
@@ -122,7 +126,7 @@ class Space(NamedTuple):
             weights=None,
         )
         rows = space.transform(encoded)
-        space = space._replace(weights=FEATURE_WEIGHTS[feature_weights](rows, Y))
+        space = space._replace(weights=FEATURE_WEIGHTS[feature_weights](rows, labels))
         return space, space._weigh(rows)
 
     def transform(self, encoded: Encoded) -> Matrix:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
+from mlknn_mlflow.metrics import Predictions
+from mlknn_mlflow.model import MultiLabelClassifier
 
 _SCORE_STEPS = 10_000  # in a file: four decimals
 _NEIGHBOR = pa.struct(
@@ -19,18 +20,24 @@ _NEIGHBOR = pa.struct(
 
 
 class Answers(NamedTuple):
-    """All rows' labels and scores end to end; row i has those from `starts[i]` on."""
+    """Predictions in the forms that callers get: lists, Arrow columns or text."""
 
     label_names: tuple[str, ...]
-    starts: np.ndarray
-    labels: np.ndarray
-    scores: np.ndarray
+    best_first: Predictions
     neighbors: list[list[dict[str, Any]]] | None
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.best_first.candidates.labels
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.asarray(self.best_first.probabilities)
 
     def as_lists(self) -> pd.DataFrame:
         names = np.array(self.label_names, dtype=object)[self.labels].tolist()
         columns = {"labels": names, "scores": self.scores.tolist()}
-        spans = list(pairwise(self.starts.tolist()))
+        spans = list(pairwise(self.best_first.candidates.starts.tolist()))
         lists = {name: [flat[slice(*span)] for span in spans] for name, flat in columns.items()}
         if self.neighbors is not None:
             lists["neighbors"] = self.neighbors
@@ -71,7 +78,7 @@ class Answers(NamedTuple):
         return columns
 
     def _by_row(self, values: pa.Array) -> pa.ListArray:
-        return pa.ListArray.from_arrays(self.starts, values)
+        return pa.ListArray.from_arrays(self.best_first.candidates.starts, values)
 
 
 def answer(
@@ -81,7 +88,7 @@ def answer(
     threshold: float | None = None,
     explain: bool = False,
 ) -> Answers:
-    """`top_k` and `threshold` replace the model's own cut; given both, a label must pass both."""
+    """`top_k` and `threshold` replace the model's own choice; a label must pass both."""
     if top_k is not None and top_k < 1:
         raise InputError(f"top_k must be at least 1, not {top_k}.")
     if threshold is not None and not 0 <= threshold <= 1:
@@ -89,19 +96,18 @@ def answer(
     if explain and not hasattr(model, "explain"):
         raise InputError("Only ML-kNN outside a Pipeline has neighbours to show.")
 
-    chosen, decisions, probabilities = model.judge(X)
+    found = model.predictions(X)
+    candidates, chosen = found.candidates, found.chosen
+    decisions, probabilities = np.asarray(found.decisions), np.asarray(found.probabilities)
     if threshold is not None:
         chosen = probabilities > threshold
     elif top_k is not None:
         chosen = np.ones_like(chosen)
-    order = np.lexsort((-decisions, -probabilities, ~chosen))
-    counts = chosen.sum(axis=1).clip(max=top_k and min(top_k, chosen.shape[1]))
-    rows, ranks = np.nonzero(np.arange(chosen.shape[1]) < counts[:, None])
-    labels = order[rows, ranks]
-    return Answers(
-        model.schema_.label_names,
-        np.append(0, counts.cumsum()),
-        labels,
-        probabilities[rows, labels],
-        model.explain(X) if explain else None,
-    )
+    places = np.flatnonzero(chosen)
+    rows = candidates.rows[places]
+    places = places[np.lexsort((-decisions[places], -probabilities[places], rows))]
+    counts = np.bincount(rows, minlength=candidates.n_rows)
+    most = min(top_k or candidates.n_labels, candidates.n_labels)
+    ranks = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+    best = found.select(places[ranks < most], counts.clip(max=most))
+    return Answers(model.schema_.label_names, best, model.explain(X) if explain else None)

@@ -1,15 +1,21 @@
 """Bring the state that an earlier release stored up to the current format, a step at a time."""
 
+import io
 from typing import Any
+from zipfile import ZipFile
 
 import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
+from mlknn_mlflow.model.fitting import Design
 from mlknn_mlflow.schema.categories import fragile_codes
 from mlknn_mlflow.schema.id_names import is_named_like_key
 from mlknn_mlflow.schema.identity import key_hashes
+from mlknn_mlflow.scorers.parameters import domains
+from mlknn_mlflow.scorers.registry import LEARNERS
 
 State = dict[str, Any]
+_MOVED = b'"mlknn_mlflow.estimators.learners.binary"', b'"mlknn_mlflow.scorers.survey.binary"'
 
 
 def migrate(state: State) -> None:
@@ -42,7 +48,28 @@ def _to_format_3(state: State) -> None:
     has_keys = is_named_like_key(first_id) and state["row_ids"]
     state["schema"]["key_column"] = first_id if has_keys else None
     keys = key_hashes(pd.Series(state["row_ids"])) if has_keys else None
-    state["training_rows"] = {"content": state.pop("fingerprints"), "salts": None, "keys": keys}
-    state["recipe"] = None
-    if state["learner"] == "mlknn":
-        state["scorer"]["groups"] = None
+    state["identity"] = {"content": state.pop("fingerprints"), "salts": None, "keys": keys}
+    state |= {"recipe": None, "threshold": state.pop("cut"), **_by_scorer(state.pop("scorer"))}
+    # Each of the survey's learners was stored with the parameters of all of them.
+    known = {*domains(Design), *domains(LEARNERS[state["learner"]])}
+    state["params"] = {name: value for name, value in state["params"].items() if name in known}
+
+
+def _by_scorer(whole: State) -> State:
+    if "rows" not in whole:
+        return {"training": None, "scorers": {"learner": whole}}
+    scorers = {name: whole[name] or {} for name in ("postprocessor", "ridge")}
+    return {
+        "training": {"rows": whole["rows"], "labels": whole["labels"], "groups": None},
+        "scorers": scorers | {"neighbors": whole["index"], "votes": {"is_dense": True}},
+    }
+
+
+def with_todays_names(skops_file: bytes) -> bytes:
+    """A skops file names the module of each class, and ours was elsewhere before format 3."""
+    renamed = io.BytesIO()
+    with ZipFile(io.BytesIO(skops_file)) as old, ZipFile(renamed, "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            new.writestr(name, content.replace(*_MOVED) if name == "schema.json" else content)
+    return renamed.getvalue()

@@ -20,11 +20,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow import __version__
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.flavor.environment import write_environment
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.flavor.signature import signature_for
 from mlknn_mlflow.flavor.storage import FORMAT_VERSION, read_model, write_model
+from mlknn_mlflow.model import MultiLabelClassifier
 
 FLAVOR_NAME = "mlknn"
 _DATA = "data"
@@ -49,15 +49,23 @@ def save_model(
     Parameters
     ----------
     model : one of our classifiers, or a scikit-learn Pipeline that ends in one
-    path : a folder that is empty or does not exist yet
-    feature_names, label_names : names for a model that was fitted on bare arrays
-    column_signature : list every input column in the signature, for registries that demand it
-    allow_explain : let callers of the served model ask for the training rows nearest to theirs
-    signature : your own signature, in place of ours
-    input_example : a few rows to store as a sample request
+    path : str or path
+        A folder that is empty or does not exist yet.
+    feature_names, label_names : lists of str, optional
+        For a model that was fitted on bare arrays.
+    column_signature : bool, default False
+        List every input column in the signature, for registries that demand it.
+    allow_explain : bool, default False
+        Let callers of the served model ask for the training rows nearest to theirs.
+    signature : ModelSignature, optional
+        Your own, in place of ours.
+    input_example : table, optional
+        A few rows to store as a sample request.
+    extra_pip_requirements, metadata, mlflow_model : optional
+        As in MLflow's own flavors.
     """
     model = _renamed(_storable(model, input_example), feature_names, label_names)
-    if allow_explain and not isinstance(model, MLkNNClassifier):
+    if allow_explain and not hasattr(model, "explain"):
         raise InputError("allow_explain needs an MLkNNClassifier, outside a Pipeline.")
     target = Path(path).absolute()
     if target.exists() and (target.is_file() or any(target.iterdir())):
@@ -91,9 +99,33 @@ def log_model(
     name: str = "model",
     *,
     registered_model_name: str | None = None,
+    feature_names: Sequence[str] | None = None,
+    label_names: Sequence[str] | None = None,
+    column_signature: bool = False,
+    allow_explain: bool = False,
+    signature: ModelSignature | None = None,
+    input_example: Any = None,
+    extra_pip_requirements: Sequence[str] = (),
     **options: Any,
 ) -> ModelInfo:
-    """Log a fitted model to the active run. `options` are those of `save_model`."""
+    """Log a fitted model to the active run.
+
+    Parameters
+    ----------
+    model : one of our classifiers, or a scikit-learn Pipeline that ends in one
+    name : str, default "model"
+    registered_model_name : str, optional
+        Also register it, as a new version of this name.
+    feature_names, label_names, column_signature, allow_explain, signature : optional
+    input_example, extra_pip_requirements : optional
+        As for `save_model`.
+    **options
+        Those of `mlflow.models.Model.log`, such as `metadata`, `tags` and `step`.
+
+    Returns
+    -------
+    ModelInfo
+    """
     return Model.log(
         artifact_path=None,
         name=name,
@@ -101,12 +133,29 @@ def log_model(
         flavor_name=FLAVOR_NAME,
         registered_model_name=registered_model_name,
         model=model,
+        feature_names=feature_names,
+        label_names=label_names,
+        column_signature=column_signature,
+        allow_explain=allow_explain,
+        signature=signature,
+        input_example=input_example,
+        extra_pip_requirements=extra_pip_requirements,
         **options,
     )
 
 
 def load_model(model_uri: str | os.PathLike[str]) -> MultiLabelClassifier:
-    """Load the estimator from a folder or any MLflow model URI. No code from there is run."""
+    """Load the estimator itself. No code that was stored with it is run.
+
+    Parameters
+    ----------
+    model_uri : str or path
+        A folder, or any MLflow model URI, such as `models:/mlknn-photos@champion`.
+
+    Returns
+    -------
+    The classifier, or the Pipeline, that was saved.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(model_uri)
         if not folder.is_dir():

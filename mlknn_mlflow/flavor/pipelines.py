@@ -10,8 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
-from mlknn_mlflow.estimators.base import Verdict
+from mlknn_mlflow.metrics import Predictions
+from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.schema import Column, Schema, infer_column
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import in_schema_order
@@ -45,8 +45,8 @@ class StoredPipeline(Pipeline):
     def n_features_in_(self) -> int:
         return len(self.schema_.features)
 
-    def judge(self, X: Any) -> Verdict:
-        return self[-1].judge(self.prepare(X))
+    def predictions(self, X: Any) -> Predictions:
+        return self[-1].predictions(self.prepare(X))
 
     @property
     def training_rows_(self) -> Identity:

@@ -9,11 +9,11 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.flavor.payloads import as_table
 from mlknn_mlflow.flavor.request_bodies import read_bodies_first
 from mlknn_mlflow.flavor.storage import allows_explain, read_model
+from mlknn_mlflow.model import MultiLabelClassifier
 
 MAX_ROWS = 100_000
 

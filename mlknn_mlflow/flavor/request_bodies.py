@@ -17,8 +17,8 @@ from typing import Any
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.flavor.payloads import are_records, record_cells
+from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.schema import Schema, convert
 
 _JSON, _CSV = "application/json", "text/csv"

@@ -11,7 +11,7 @@ from mlknn_mlflow.errors import InputError
 
 # Beyond scikit-learn's public estimators and NumPy's functions, which skops itself trusts.
 _TRUSTED = [
-    "mlknn_mlflow.estimators.learners.binary.BinaryModel",
+    "mlknn_mlflow.scorers.survey.binary.BinaryModel",
     "numpy.dtype",
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,13 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.flavor import sklearn_objects
 from mlknn_mlflow.flavor.environment import pinned
-from mlknn_mlflow.flavor.migrations import migrate
+from mlknn_mlflow.flavor.migrations import migrate, with_todays_names
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
-from mlknn_mlflow.flavor.soundness import check_soundness
-from mlknn_mlflow.neighbors.approximate import import_faiss
+from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.state import export_state, from_state
 
 FORMAT_VERSION = 3
 _STATE_FILE = "model.json"
@@ -29,7 +29,8 @@ def write_model(
 ) -> list[str]:
     """Return the further requirements that reading the model has."""
     arrays: dict[str, Any] = {}
-    requirements = set()
+    fitted = (model[-1] if isinstance(model, StoredPipeline) else model).fitted_
+    requirements = set(fitted.requirements())
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -48,9 +49,6 @@ def write_model(
     np.savez(folder / _ARRAYS_FILE, allow_pickle=False, **arrays)
     plain["sha256"] = checksum(plain, folder)
     (folder / _STATE_FILE).write_text(json.dumps(plain), encoding="utf-8")
-    if state["scorer"].get("index", {}).get("approximation"):
-        # By PyPI's name, whichever package brought it here.
-        requirements.add(f"faiss-cpu=={import_faiss().__version__}")
     return sorted(requirements)
 
 
@@ -60,10 +58,10 @@ def read_model(folder: Path) -> MultiLabelClassifier:
         if plain["sha256"] != checksum(plain, folder):
             raise ValueError("its files differ from those that were saved")
         with (folder / _ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
-            state = json.loads(json.dumps(plain), object_hook=lambda node: _restore(node, arrays))
+            restore = partial(_restore, arrays, plain["format_version"])
+            state = json.loads(json.dumps(plain), object_hook=restore)
         migrate(state)
-        model = _class_of(state).from_state(state)
-        check_soundness(model, state)
+        model = from_state(state)
         if "pipeline" in state:  # it stands in for a classifier wherever one is served or scored
             return cast(MultiLabelClassifier, StoredPipeline.from_state(state["pipeline"], model))
     return model
@@ -85,15 +83,7 @@ def checksum(plain: dict[str, Any], folder: Path) -> str:
 def _export(model: MultiLabelClassifier | StoredPipeline) -> dict[str, Any]:
     if isinstance(model, StoredPipeline):
         return _export(model[-1]) | {"pipeline": model.export_state()}
-    return {"learner": getattr(model, "learner", "mlknn"), **model.export_state()}
-
-
-def _class_of(state: dict[str, Any]) -> type[MultiLabelClassifier]:
-    if state["learner"] == "mlknn":
-        return MLkNNClassifier
-    from mlknn_mlflow.estimators.learners import CalibratedLabelRanking, LearnerClassifier
-
-    return LearnerClassifier if "learner" in state["params"] else CalibratedLabelRanking
+    return export_state(model)
 
 
 def _read_state(folder: Path) -> dict[str, Any]:
@@ -120,7 +110,7 @@ def _blaming(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _restore(node: dict[str, Any], arrays: Any) -> Any:
+def _restore(arrays: Any, version: int, node: dict[str, Any]) -> Any:
     if "$array" in node:
         array = arrays[node["$array"]]
         if np.isnan(array).any():
@@ -131,5 +121,6 @@ def _restore(node: dict[str, Any], arrays: Any) -> Any:
         matrix.check_format()  # compiled kernels trust these indices
         return matrix
     if "$skops" in node:
-        return sklearn_objects.from_bytes(node["$skops"].tobytes())
+        data = node["$skops"].tobytes()
+        return sklearn_objects.from_bytes(with_todays_names(data) if version < 3 else data)
     return node

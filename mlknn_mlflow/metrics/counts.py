@@ -13,7 +13,7 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 class Tally(NamedTuple):
     """Counts for each row or each label, along the last axis.
 
-    Leading axes are kept by every formula, so one call can judge many candidate cuts.
+    Leading axes are kept by every formula, so one call can measure many thresholds.
     """
 
     hits: np.ndarray
@@ -23,11 +23,12 @@ class Tally(NamedTuple):
     """How many decisions each count is out of."""
 
     @classmethod
-    def of(cls, truth: np.ndarray, chosen: np.ndarray, axis: int) -> "Tally":
-        """Count boolean (rows, labels) arrays along an axis: 0 by label, 1 by row."""
-        cells = (truth & chosen, chosen, truth)
-        hits, predicted, relevant = (np.count_nonzero(part, axis=axis) for part in cells)
-        return cls(hits, predicted, relevant, truth.shape[axis])
+    def of(cls, lines: np.ndarray, is_hit: np.ndarray, relevant: np.ndarray, size: int) -> "Tally":
+        """`lines` holds the row, or the label, of each prediction."""
+        hits, predicted = (
+            np.bincount(each, minlength=len(relevant)) for each in (lines[is_hit], lines)
+        )
+        return cls(hits, predicted, relevant, size)
 
     def pooled(self) -> "Tally":
         hits, predicted, relevant = (counts.sum(axis=-1) for counts in self[:3])

@@ -6,12 +6,16 @@ _POINTS = 100
 _BINS = 10
 
 
-def precision_by_recall(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(recall, precision) as the cut sinks past the scores of true labels; there must be one."""
-    everything, relevant = np.sort(scores, axis=None), np.sort(scores[truth])
-    cuts = np.unique(relevant[np.linspace(0, len(relevant) - 1, _POINTS).astype(int)])[::-1]
-    hits, chosen = (len(part) - np.searchsorted(part, cuts) for part in (relevant, everything))
-    return hits / len(relevant), hits / chosen
+def precision_by_recall(
+    is_true: np.ndarray, scores: np.ndarray, n_relevant: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(recall, precision) as the threshold sinks past the true candidates; there must be one."""
+    everything, relevant = np.sort(scores, axis=None), np.sort(scores[is_true])
+    thresholds = np.unique(relevant[np.linspace(0, len(relevant) - 1, _POINTS).astype(int)])[::-1]
+    hits, chosen = (
+        len(part) - np.searchsorted(part, thresholds) for part in (relevant, everything)
+    )
+    return hits / n_relevant, hits / chosen
 
 
 def calibration(truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -8,20 +8,24 @@ from scipy import sparse
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.metrics.counts import Tally, mean_over_labels, mean_over_rows
-from mlknn_mlflow.metrics.ranks import Ranking, mean_auc, rank_labels
-
-
-class Scored(NamedTuple):
-    truth: np.ndarray
-    scores: np.ndarray
-    ranking: Ranking
+from mlknn_mlflow.metrics.evaluation import Evaluation
+from mlknn_mlflow.metrics.predictions import Predictions
+from mlknn_mlflow.metrics.ranks import TOP_RANKS
+from mlknn_mlflow.schema.tags import as_labels
 
 
 class Metric(NamedTuple):
     reads: Literal["rows", "labels", "scores"]
-    """What the formula takes: a tally by row, a tally by label, or `Scored`."""
+    """What the formula takes: a tally by row, a tally by label, or the `Evaluation`."""
     formula: Callable[[Any], Any]
     higher_is_better: bool = True
+
+    def of(self, evaluation: Evaluation) -> float:
+        if self.reads == "scores":
+            return float(self.formula(evaluation))
+        return float(
+            self.formula(evaluation.by_row if self.reads == "rows" else evaluation.by_label)
+        )
 
     def gain(self, value: Any) -> Any:
         """Turn values so that more is better, and NaN is worst of all."""
@@ -41,7 +45,12 @@ def _micro(formula: Callable[[Tally], np.ndarray]) -> Metric:
 
 
 def _ranking(name: str, higher_is_better: bool) -> Metric:
-    return Metric("scores", lambda scored: getattr(scored.ranking, name), higher_is_better)
+    return Metric("scores", lambda evaluation: evaluation.rankings[name], higher_is_better)
+
+
+def _macro_auc(evaluation: Evaluation) -> float:
+    aucs = evaluation.aucs[~np.isnan(evaluation.aucs)]
+    return aucs.mean() if len(aucs) else np.nan
 
 
 METRICS: dict[str, Metric] = {
@@ -59,15 +68,23 @@ METRICS: dict[str, Metric] = {
     "macro_precision": _macro(Tally.precision),
     "macro_recall": _macro(Tally.recall),
     "macro_f1": _macro(Tally.f1),
-    "macro_auc": Metric("scores", lambda s: mean_auc(s.truth.T, s.scores.T)),
+    "macro_auc": Metric("scores", _macro_auc),
     "micro_accuracy": _micro(Tally.accuracy),
     "micro_precision": _micro(Tally.precision),
     "micro_recall": _micro(Tally.recall),
     "micro_f1": _micro(Tally.f1),
-    "micro_auc": Metric(
-        "scores", lambda s: mean_auc(s.truth.reshape(1, -1), s.scores.reshape(1, -1))
-    ),
+    "micro_auc": Metric("scores", Evaluation.pooled_auc),
+    **{name: _ranking(name, True) for name in TOP_RANKS},
 }
+
+
+def metrics_of(evaluation: Evaluation) -> dict[str, float]:
+    """All of them; without scores, those that need none. NaN where there is nothing to average."""
+    return {
+        name: metric.of(evaluation)
+        for name, metric in METRICS.items()
+        if metric.reads != "scores" or evaluation.has_scores
+    }
 
 
 def metric_named(name: str) -> Metric:
@@ -76,7 +93,7 @@ def metric_named(name: str) -> Metric:
 
 
 def multilabel_metrics(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> dict[str, float]:
-    """Compute all 20 metrics.
+    """Compute the 20 sample-, ranking- and label-based metrics.
 
     Parameters
     ----------
@@ -86,29 +103,27 @@ def multilabel_metrics(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> dict[st
 
     Returns
     -------
-    Each metric's name and value; NaN where a metric has nothing to average.
+    dict
+        Each metric's name and value; NaN where a metric has nothing to average.
 
     Examples
     --------
     >>> multilabel_metrics([[1, 0], [1, 1]], [[1, 0], [0, 1]])["micro_f1"]
     0.8
     """
+    found = metrics_of(evaluation_of(Y_true, Y_pred, Y_score))
+    return {name: value for name, value in found.items() if name not in TOP_RANKS}
+
+
+def evaluation_of(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> Evaluation:
+    """From matrices of shape (rows, labels), which are checked."""
     truth = _indicators("Y_true", Y_true, None)
-    predicted = _indicators("Y_pred", Y_pred, truth.shape)
-    evidence: dict[str, Tally | Scored] = {
-        "rows": Tally.of(truth, predicted, axis=1),
-        "labels": Tally.of(truth, predicted, axis=0),
-    }
-    if Y_score is not None:
-        scores = np.ascontiguousarray(_matrix("Y_score", Y_score, truth.shape), dtype=np.float64)
-        if np.isnan(scores).any():
-            raise InputError("Y_score holds NaN. Every label needs a score in every row.")
-        evidence["scores"] = Scored(truth, scores, rank_labels(truth, scores))
-    return {
-        name: float(metric.formula(evidence[metric.reads]))
-        for name, metric in METRICS.items()
-        if metric.reads in evidence
-    }
+    chosen = _indicators("Y_pred", Y_pred, truth.shape)
+    scores = None if Y_score is None else _matrix("Y_score", Y_score, truth.shape)
+    predictions = Predictions.of(chosen, scores)
+    if predictions.decisions is not None and np.isnan(predictions.decisions).any():
+        raise InputError("Y_score holds NaN. Every label needs a score in every row.")
+    return Evaluation(as_labels(truth), predictions)
 
 
 def _matrix(name: str, values: Any, shape: tuple[int, ...] | None) -> np.ndarray:

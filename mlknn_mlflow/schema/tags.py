@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,27 @@ class Tags:
     matrix: sparse.csr_array
     """Rows × names, 1 where the row has the tag."""
     separator: str | None
+
+
+def as_labels(Y: Any) -> sparse.csr_array:
+    """A 0/1 matrix in the one form that labels have within this package."""
+    if sparse.issparse(Y):
+        return sparse.csr_array(sparse.csr_array(Y) != 0, dtype=np.int8).sorted_indices()
+    n_rows, n_labels = np.shape(Y)
+    cells = np.flatnonzero(np.asarray(Y) != 0)  # several times as fast as SciPy's own way
+    starts = np.searchsorted(cells, np.arange(n_rows + 1) * n_labels)
+    parts = (
+        np.ones(len(cells), np.int8),
+        (cells % max(n_labels, 1)).astype(np.int32),
+        starts.astype(np.int32),
+    )
+    return sparse.csr_array(parts, shape=(n_rows, n_labels))
+
+
+def label_set_codes(labels: sparse.sparray) -> np.ndarray:
+    """Number the rows alike that have the same labels, from 0."""
+    marks = np.random.default_rng(0).integers(2**64, size=labels.shape[1], dtype=np.uint64)
+    return pd.factorize(labels.astype(np.uint64) @ marks)[0]
 
 
 def read_tags(values: pd.Series, known: Sequence[str] = (), separator: str | None = None) -> Tags:

@@ -9,9 +9,9 @@ import mlflow
 from mlflow.utils.autologging_utils import autologging_integration, safe_patch
 from sklearn.pipeline import Pipeline
 
-from mlknn_mlflow.estimators import MultiLabelClassifier
-from mlknn_mlflow.estimators.scoring import score_verdict
 from mlknn_mlflow.flavor import FLAVOR_NAME, log_model
+from mlknn_mlflow.metrics import metrics_of
+from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking.trials import as_metrics, as_params
 
 # Callers whose fits are one of many. A grid search's final refit passes through none of them.
@@ -23,7 +23,7 @@ _REPEATERS = (
     "sklearn.multiclass",
     "sklearn.multioutput",
     "sklearn.semi_supervised",
-    "mlknn_mlflow.estimators",
+    "mlknn_mlflow.scorers",
     "mlknn_mlflow.tuning",
 )
 
@@ -33,7 +33,15 @@ def autolog(log_models: bool = True, disable: bool = False, silent: bool = False
     """Log the parameters, the leave-one-out metrics and the model at each `fit`.
 
     Fits inside `tune`, a cross-validation or an ensemble are not logged; of a grid search, only
-    the final refit is. `disable=True` turns this off, and `silent=True` hides MLflow's messages.
+    the final refit is.
+
+    Parameters
+    ----------
+    log_models : bool, default True
+    disable : bool, default False
+        Turn it off again.
+    silent : bool, default False
+        Hide MLflow's messages.
     """
 
     def fit(original: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
@@ -59,9 +67,7 @@ def _what_the_user_fits(model: MultiLabelClassifier) -> Any:
 
 
 def _log_fit(model: MultiLabelClassifier, stored: Any) -> None:
-    metrics = {}
-    if hasattr(model, "judge_left_out"):
-        metrics = score_verdict(*model.judge_left_out())
+    metrics = metrics_of(model.leave_one_out()) if hasattr(model, "leave_one_out") else {}
     params = model.get_params(deep=False)
     with _run_for(params) as run:
         mlflow.MlflowClient().log_batch(

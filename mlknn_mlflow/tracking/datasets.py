@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,21 @@ from scipy import sparse
 
 from mlknn_mlflow.data import Dataset
 
+_BLOCK_CELLS = 4_000_000
 
-def content_digest(X: Any, Y: np.ndarray) -> str:
+
+def content_digest(X: Any, labels: sparse.csr_array) -> str:
     if sparse.issparse(X):
         parts = [X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data]
     elif isinstance(X, pd.DataFrame):
         parts = [_hash_column(values) for _, values in X.items()]
     else:
         parts = [X]
-    digest = hashlib.sha256(repr((X.shape, Y.shape)).encode())
-    for part in (*parts, Y):
+    digest = hashlib.sha256(repr((X.shape, labels.shape)).encode())
+    # The labels count as a dense matrix, as in the digests that stored searches hold.
+    step = max(_BLOCK_CELLS // labels.shape[1], 1)
+    blocks = (labels[at : at + step].toarray() for at in range(0, labels.shape[0], step))
+    for part in chain(parts, blocks):
         digest.update(np.ascontiguousarray(part).ravel().data)
     return digest.hexdigest()[:16]
 
@@ -34,10 +40,13 @@ def _hash_column(values: pd.Series) -> np.ndarray:
 
 def dataset_inputs(data: Dataset) -> list[DatasetInput]:
     inputs = []
-    for context, X, Y in (("training", data.X, data.Y), ("testing", data.X_test, data.Y_test)):
-        if not len(Y):
+    for context, X, Y in (
+        ("training", data.X, data.labels),
+        ("testing", data.X_test, data.test_labels),
+    ):
+        if not Y.shape[0]:
             continue
-        profile = {"num_rows": len(Y), "num_features": X.shape[1], "num_labels": Y.shape[1]}
+        profile = {"num_rows": Y.shape[0], "num_features": X.shape[1], "num_labels": Y.shape[1]}
         dataset = MlflowDataset(
             data.name,
             content_digest(X, Y),
@@ -60,8 +69,8 @@ def columns_digest(feature_names: list[str], label_names: list[str]) -> str:
 def data_identity(data: Dataset) -> dict[str, str]:
     """Everything about the data that a score depends on."""
     return {
-        "training rows": content_digest(data.X, data.Y),
-        "test rows": content_digest(data.X_test, data.Y_test),
+        "training rows": content_digest(data.X, data.labels),
+        "test rows": content_digest(data.X_test, data.test_labels),
         "columns": columns_digest(data.feature_names, data.label_names),
         "groups": _digest(None if data.groups is None else data.groups.tolist()),
         "times": _digest(None if data.times is None else data.times.tolist()),

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.report.page import PAGE
+from mlknn_mlflow.report.text import number, printable, shortened
 from mlknn_mlflow.schema import Column, Schema
-from mlknn_mlflow.tracking.report.markup import number, printable, shortened
-from mlknn_mlflow.tracking.report.page import PAGE
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import without_passwords
 from mlknn_mlflow.tracking.views import MAIN_METRICS, WORKFLOW
@@ -51,8 +51,8 @@ def describe_version(result: TuneResult, data: Dataset) -> str:
     return "\n\n".join(
         [
             f"**Model.** {result.ranked[0].description}. {_report_link(result)}",
-            f"**Data.** {_as_text(data.name, 80)}: {len(data.Y):,} training rows, "
-            f"{len(data.Y_test):,} test rows, {counted(len(schema.features), 'feature')} "
+            f"**Data.** {_as_text(data.name, 80)}: {data.n_rows:,} training rows, "
+            f"{data.n_test_rows:,} test rows, {counted(len(schema.features), 'feature')} "
             f"({', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}), "
             f"{counted(len(schema.label_names), 'label')} ({', '.join(labels)}).",
             "**Scores** on the test rows (and cross-validated):",

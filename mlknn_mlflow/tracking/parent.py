@@ -15,9 +15,9 @@ from mlknn_mlflow.errors import RESUME_NOTE, InputError, check_choice
 from mlknn_mlflow.tracking.datasets import data_identity
 from mlknn_mlflow.tracking.store import (
     is_reachable,
-    limited_patience,
     one_at_a_time,
     without_passwords,
+    without_retries,
 )
 from mlknn_mlflow.tracking.trials import as_params, close_stale_children
 from mlknn_mlflow.tuning.settings import Settings
@@ -145,7 +145,7 @@ def _end(client: MlflowClient, run: RunInfo, status: str) -> None:
         close_stale_children(client, run)
         mlflow.end_run(status)
     else:
-        with suppress(MlflowException), limited_patience(retries=0):
+        with suppress(MlflowException), without_retries():
             mlflow.end_run(status)
 
 

@@ -1,19 +1,38 @@
 """What `tune` returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.metrics.comparison import Contest
+from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking.registry import Registration
 from mlknn_mlflow.tracking.views import trials_page
-from mlknn_mlflow.tuning.search import Trial
+from mlknn_mlflow.tuning.trials import Trial
+
+if TYPE_CHECKING:
+    import optuna
 
 
 @dataclass(frozen=True)
 class TuneResult:
+    """The winner of a search, with its scores and where it was stored.
+
+    Attributes
+    ----------
+    run_id, experiment_id : str
+        Of the parent run.
+    model_uri : str
+    model : classifier
+        The winner, refitted on all training rows.
+    best_params : dict
+    cv, test : dict
+        Every metric, cross-validated and on the test rows.
+    study : optuna.Study
+        The winning learner's trials, for Optuna's own plots and importances.
+    """
+
     run_id: str
     model_uri: str
     best_params: dict[str, Any]
@@ -25,6 +44,7 @@ class TuneResult:
     registration: Registration
     contest: Contest
     """The winner against the champion of that time."""
+    study: "optuna.Study" = field(repr=False)
     ranked: list[Trial] = field(repr=False)
     skipped: dict[str, str]
     """Learners that could not take part, and why."""

@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import os
 import re
 import tempfile
 import time
@@ -17,6 +16,7 @@ import requests
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_MAX_RETRIES
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 from urllib3.exceptions import ProtocolError
@@ -100,7 +100,7 @@ def require_readable() -> None:
     _try_sqlite(_READ, "read")
 
 
-def insist(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+def repeat_if_cut(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """Repeat a request whose connection broke, which MLflow does not always do itself."""
     try:
         return request(*arguments, **options)
@@ -134,23 +134,16 @@ def connect() -> MlflowClient:
 
 
 @contextmanager
-def limited_patience(retries: int | None = None) -> Iterator[None]:
-    """Retry for half a minute, which covers a restart; MLflow's defaults wait for minutes.
-
-    The user's own MLFLOW_HTTP_REQUEST_* settings hold, unless `retries` is given.
-    """
-    ours = {"MAX_RETRIES": "5", "BACKOFF_FACTOR": "1", "TIMEOUT": "20"}
-    ours = {f"MLFLOW_HTTP_REQUEST_{name}": value for name, value in ours.items()}
-    theirs = {name: os.environ[name] for name in ours if name in os.environ}
-    os.environ.update(ours | theirs)
-    if retries is not None:
-        os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = str(retries)
+def without_retries() -> Iterator[None]:
+    """For the one request to a server that is known to be gone. MLflow has no other switch."""
+    before = MLFLOW_HTTP_REQUEST_MAX_RETRIES.get_raw()
+    MLFLOW_HTTP_REQUEST_MAX_RETRIES.set(0)
     try:
         yield
     finally:
-        for name in ours:
-            os.environ.pop(name, None)
-        os.environ.update(theirs)
+        MLFLOW_HTTP_REQUEST_MAX_RETRIES.unset()
+        if before is not None:
+            MLFLOW_HTTP_REQUEST_MAX_RETRIES.set(before)
 
 
 @contextmanager

@@ -12,9 +12,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunInfo
 
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.tracking.store import insist
-from mlknn_mlflow.tuning.search import Trial
-from mlknn_mlflow.tuning.validation import Scores
+from mlknn_mlflow.tracking.store import repeat_if_cut
+from mlknn_mlflow.tuning.trials import CrossValidated, Trial
 
 _MOST_PENDING = 4
 
@@ -23,7 +22,7 @@ def as_metrics(prefix: str, values: Mapping[str, float], step: int = 0) -> list[
     """Undefined values are left out."""
     now = int(time.time() * 1000)
     return [
-        Metric(f"{prefix}/{name}", value, now, step)
+        Metric(f"{prefix}/{name}".lstrip("/"), value, now, step)
         for name, value in values.items()
         if not math.isnan(value)
     ]
@@ -81,7 +80,7 @@ class TrialLog:
             "trial": str(trial.number),
             "mlknn.point": json.dumps(trial.params),  # MLflow's params lose their types
         }
-        run_id = insist(
+        run_id = repeat_if_cut(
             self._client.create_run,
             self._parent.experiment_id,
             start_time=int((ended - trial.seconds) * 1000),
@@ -89,7 +88,7 @@ class TrialLog:
             run_name=f"{trial.name} #{trial.number}" if trial.name in self._names else trial.name,
         ).info.run_id
         self._names.add(trial.name)
-        insist(
+        repeat_if_cut(
             self._client.log_batch,
             run_id,
             trial_metrics(trial, self._objective),
@@ -97,7 +96,7 @@ class TrialLog:
             synchronous=True,
         )
         status = "FAILED" if trial.error else "FINISHED"
-        insist(self._client.set_terminated, run_id, status, int(ended * 1000))
+        repeat_if_cut(self._client.set_terminated, run_id, status, int(ended * 1000))
 
 
 def _children(client: MlflowClient, parent: RunInfo, condition: str = "") -> Iterator[Run]:
@@ -136,7 +135,7 @@ def _read_trial(run: Run) -> Trial:
         number=int(tags["trial"]),
         learner=run.data.params["learner"],
         params=json.loads(tags["mlknn.point"]),
-        scores=Scores(mean, spread),
+        scores=CrossValidated(mean, spread),
         seconds=(run.info.end_time - run.info.start_time) / 1000,
         error=tags.get("error"),
         sample=sample,

@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, RunInfo
 
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.tracking.store import insist
+from mlknn_mlflow.tracking.store import repeat_if_cut
 from mlknn_mlflow.tracking.trials import as_metrics
 from mlknn_mlflow.tuning.search import Search
 
@@ -40,7 +40,7 @@ def save_view(client: MlflowClient, run: RunInfo, search: Search) -> None:
 
 def _column_widths(search: Search) -> dict[str, int]:
     """The main metrics, the objective first; then the parameters, each learner's in its order."""
-    objective, trials = search.settings.objective, search.ranked()
+    objective, trials = search.settings.objective, search.board.ranked()
     metrics = [f"cv/{name}" for name in (objective, *MAIN_METRICS)]
     if any(trial.sample for trial in trials):
         metrics.insert(1, f"screening/{objective}")
@@ -73,5 +73,5 @@ class ProgressChart:
             self.write()
 
     def write(self) -> None:
-        insist(self._client.log_batch, self._run_id, self._waiting)
+        repeat_if_cut(self._client.log_batch, self._run_id, self._waiting)
         self._waiting, self._written_at = [], time.monotonic()

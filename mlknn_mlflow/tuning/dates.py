@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.estimators import MLkNNClassifier
 from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, days_since_1970, uses
+from mlknn_mlflow.model import MLkNNClassifier
 from mlknn_mlflow.wording import listed
 
 _PAST_SHARE = 0.6
@@ -59,7 +59,7 @@ def _recency(days: np.ndarray) -> float:
 
 def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray) -> str:
     has_others = len(days) < len(data.schema.features)
-    most = min(_MOST_ROWS, max(_MOST_CELLS // data.Y.shape[1], _FEWEST_ROWS))
+    most = min(_MOST_ROWS, max(_MOST_CELLS // data.n_labels, _FEWEST_ROWS))
     order = np.argsort(times, kind="stable")
     order = order[np.linspace(0, len(order) - 1, min(most, len(order))).astype(int)]
     past, future = np.split(order, [round(_PAST_SHARE * len(order))])
@@ -71,8 +71,8 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
         model = MLkNNClassifier(
             15, "manhattan", "half", scaling="standard", feature_weights="covariance", blend=0.8
         )
-        model.set_params(dates=dates).fit(X_past, data.Y[past], data.schema)
-        return np.square(model.predict_proba(X_future) - data.Y[future]).sum(axis=1)
+        model.set_params(dates=dates).fit(X_past, data.labels[past], data.schema)
+        return np.square(model.predict_proba(X_future) - data.labels[future].toarray()).sum(axis=1)
 
     without = errors("none")
     helpful = [

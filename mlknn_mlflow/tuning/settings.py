@@ -1,41 +1,19 @@
 """What a user asks of a search."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.estimators.learners.binary import BASES, KERNELS
-from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
-from mlknn_mlflow.estimators.ridge import RIDGES
-from mlknn_mlflow.estimators.votes import VOTE_WEIGHTS
-from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.metrics import metric_named
-from mlknn_mlflow.neighbors import DISTANCES, SEARCHES
-from mlknn_mlflow.tuning.learners import LEARNERS
-
-_CHOICES: dict[str, Collection[str]] = {
-    "learners": (*LEARNERS, "all"),
-    "distance": DISTANCES,
-    "postprocessor": POSTPROCESSORS,
-    "scaling": SCALINGS,
-    "feature_weights": FEATURE_WEIGHTS,
-    "vote_weights": VOTE_WEIGHTS,
-    "ridge": RIDGES,
-    "base": BASES,
-    "kernel": KERNELS,
-}
-_NUMBERS = {
-    "C": float,
-    "code_size": float,
-    "chains": int,
-    "max_depth": int,
-    "min_samples_leaf": int,
-}
+from mlknn_mlflow.model.fitting import Design
+from mlknn_mlflow.neighbors import SEARCHES
+from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
+from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
 
 
 @dataclass(frozen=True)
@@ -45,7 +23,7 @@ class Settings:
     objective: str = "micro_f1"
     space: str = "wide"
     seed: int = 0
-    learners: str = "mlknn"
+    learners: str = DEFAULT_LEARNER
     search: str = "exact"
     cut_for: str | None = None
     dates: str | None = None
@@ -91,28 +69,24 @@ def _spell(name: str, given: Any) -> str:
 
 def _read_values(name: str, given: Any) -> Sequence[Any]:
     """Read a value, a list, or text such as `a,b` and `5:20`."""
+    domain = _domain(name)
     if isinstance(given, str):
         span = re.fullmatch(r"\s*(\d+)\s*(?::|-|\.\.)\s*(\d+)\s*", given)
         given = range(int(span[1]), int(span[2]) + 1) if span else given.split(",")
-    if name == "k" and isinstance(given, range) and given.step == 1 and given and given[0] > 0:
+    is_span = isinstance(domain, Count) and isinstance(given, range) and given.step == 1
+    words = given[:1] if is_span else np.atleast_1d(given)
+    values = list(dict.fromkeys(domain.parse(str(word).strip().lower()) for word in words))
+    for value in values or [""]:
+        domain.check("learner" if name == "learners" else name, value)
+    if is_span:
         return given
-    words = list(dict.fromkeys(str(word).strip().lower() for word in np.atleast_1d(given)))
-    if name == "k":
-        if not words or not all(word.isdecimal() and int(word) > 0 for word in words):
-            raise InputError("k takes whole numbers from 1, such as 10 or 5,10,20 or 5:30.")
-        return sorted(set(map(int, words)))
-    if name == "blend":
-        shares = pd.to_numeric(pd.Series(words), errors="coerce").astype(float)
-        if not words or not shares.between(0, 1).all():
-            raise InputError("blend takes numbers from 0 to 1, such as 0 or 0.5,0.75.")
-        return sorted(set(shares))
-    if name in _NUMBERS:
-        numbers = pd.to_numeric(pd.Series(words), errors="coerce")
-        if not words or not (numbers > 0).all():
-            raise InputError(f"{name} takes numbers above 0.")
-        return sorted(set(map(_NUMBERS[name], numbers)))
-    if name not in _CHOICES:
-        raise InputError(f"There is no setting or axis {name!r}.")
-    for word in words or [""]:
-        check_choice(name.removesuffix("s") if name == "learners" else name, word, _CHOICES[name])
-    return words
+    return values if isinstance(domain, Choice) else sorted(values)
+
+
+def _domain(name: str) -> Domain:
+    if name == "learners":
+        return Choice((*LEARNERS, "all"))
+    for owner in chain([Design], LEARNERS.values()):
+        if name in domains(owner):
+            return domains(owner)[name]
+    raise InputError(f"There is no setting or axis {name!r}.")

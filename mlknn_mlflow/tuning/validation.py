@@ -1,139 +1,119 @@
-"""Cross-validation on fixed folds, whose expensive stages are computed once for all trials."""
+"""Cross-validation on fixed folds, and the winner's refit, as stages."""
 
-import copy
-import math
-import statistics
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.data.splits import Split, time_blocks
-from mlknn_mlflow.estimators import MLkNNClassifier, MultiLabelClassifier
-from mlknn_mlflow.estimators.memo import Cache, Memo
-from mlknn_mlflow.estimators.scoring import score_verdict
-from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.neighbors import Graph
+from mlknn_mlflow.data import Dataset, stratified_folds, take_rows
+from mlknn_mlflow.data.splits import Split, forward_folds, time_blocks
+from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
+from mlknn_mlflow.model.fitting import Design, Examples, Fit, Fitted
+from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
-from mlknn_mlflow.threads import run_parallel
+from mlknn_mlflow.stages import Given, Stage
 
-CACHE_BYTES = 1_500_000_000
 # Only an exact graph at the largest k is also the graph at every smaller one.
 _LARGE_ROWS = ALWAYS_EXACT_ROWS
 _LARGE_CELLS = 2_000_000  # rows × labels
 _FEWEST_SCREENING_ROWS = 1_000
 
-SAMPLE, REFIT = -1, -2
-"""Beside the folds' numbers: the screening split, and all training rows with the test rows."""
 
-Graphs = tuple[Graph, Graph]
-"""The neighbours of a split's training rows, and of its held rows."""
-
-
-class Scores(NamedTuple):
-    mean: dict[str, float]
-    spread: dict[str, float]
-    """Standard deviations over the folds. Both skip folds in which a metric is undefined."""
+@dataclass(frozen=True, eq=False)
+class Validation:
+    data: Dataset
+    folds: Sequence[Split]
+    sample: Split | None = None
+    """Part of one fold, on which to screen points if the data is large."""
 
     @classmethod
-    def of(cls, folds: Sequence[dict[str, float]]) -> "Scores":
-        mean, spread = {}, {}
-        for name in folds[0]:
-            values = [fold[name] for fold in folds if not math.isnan(fold[name])]
-            mean[name] = statistics.fmean(values) if values else math.nan
-            squares = sum((value - mean[name]) ** 2 for value in values)
-            spread[name] = math.sqrt(squares / (len(values) - 1)) if len(values) > 1 else math.nan
-        return cls(mean, spread)
+    def of(cls, data: Dataset, n_folds: int, seed: int) -> Self:
+        if data.times is None:
+            folds = stratified_folds(data.labels, n_folds, seed, data.groups)
+        else:
+            folds = forward_folds(data.times, n_folds, data.groups)
+        if data.n_rows <= _LARGE_ROWS and data.n_rows * data.n_labels <= _LARGE_CELLS:
+            return cls(data, folds)
+        size = max(_FEWEST_SCREENING_ROWS, min(_LARGE_ROWS, _LARGE_CELLS // data.n_labels))
+        random = np.random.default_rng(seed)
+        train, held = (np.sort(random.permutation(rows)[:size]) for rows in folds[0])
+        return cls(data, folds, (train, held))
+
+    @property
+    def screening_rows(self) -> int | None:
+        return len(self.sample[0]) if self.sample else None
+
+    @property
+    def fewest_rows(self) -> int:
+        return self.screening_rows or min(len(train) for train, _ in self.folds)
+
+    @property
+    def given(self) -> Given[Self]:
+        """The one input of all stages."""
+        return Given("validation", self)
+
+    def metrics(
+        self, design: Design, screening: bool = False, shares: int = 1
+    ) -> list[Stage[dict[str, float]]]:
+        """For each fold, or only for the sample."""
+        stages = []
+        for fold in [None] if screening else range(len(self.folds)):
+            fit = Fit(design, Stage(_training_rows, self.given, fold), shares)
+            predictions = fit.predictions(Stage(_held_rows, self.given, fold))
+            stages.append(
+                Stage(_measure, Stage(_truth, self.given, fold), predictions, costly=False)
+            )
+        return stages
+
+    def refit(self, design: Design, shares: int = 1) -> Stage[tuple[Fitted, Predictions]]:
+        """Fit on all training rows, and predict the test rows."""
+        fit = Fit(design, Stage(_all_training_rows, self.given, costly=False), shares)
+        tested = fit.predictions(Stage(_test_rows, self.given, costly=False))
+        return Stage(_pair, fit.fitted(), tested, costly=False)
 
 
-NO_SCORES = Scores(dict.fromkeys(METRICS, np.nan), dict.fromkeys(METRICS, np.nan))
+def _split(validation: Validation, fold: int | None) -> Any:
+    return validation.sample if fold is None else validation.folds[fold]
 
 
-class Validation:
-    """Stages are kept for the `sample` if there is one, and else for the folds.
-
-    `depth` is how many neighbours each kept graph holds.
-    """
-
-    def __init__(
-        self, data: Dataset, folds: Sequence[Split], sample: Split | None = None, depth: int = 0
-    ) -> None:
-        self.data, self.folds, self.sample = data, folds, sample
-        self._depth, self._cache = depth, Cache(CACHE_BYTES)
-
-    def with_cache(self, max_bytes: int) -> Self:
-        other = copy.copy(self)
-        other._cache = Cache(max_bytes)
-        return other
-
-    def splits(self, screening: bool) -> Sequence[int]:
-        return [SAMPLE] if screening else range(len(self.folds))
-
-    def is_large(self, split: int) -> bool:
-        return self.sample is not None and split != SAMPLE
-
-    def score(self, model: MultiLabelClassifier, screening: bool = False) -> Scores:
-        splits = self.splits(screening)
-        run = map if self.is_large(splits[0]) else run_parallel  # a large fold needs the memory
-        return Scores.of(list(run(lambda split: self.score_split(model, split), splits)))
-
-    def score_split(
-        self, model: MultiLabelClassifier, split: int, *shares: Graphs
-    ) -> dict[str, float]:
-        """`shares` are all those of `find_share`, or none."""
-        X, Y, model = self.data.X, self.data.Y, copy.copy(model)
-        train, held = self._rows(split)
-        training, validation = self.memos(split, shares)
-        model.fit_checked(
-            training("raw", lambda: take_rows(X, train)),
-            Y[train],
-            self.data.schema,
-            training,
-            training("fit groups", lambda: self.fit_groups(train)),
-        )
-        verdict = model.judge(validation("raw", lambda: take_rows(X, held)), validation)
-        return score_verdict(verdict, Y[held])
-
-    def find_share(self, model: MLkNNClassifier, split: int, share: int, shares: int) -> Graphs:
-        self._cache.clear()
-        X, Y, X_held = self.data.X, self.data.Y, self.data.X_test
-        train = np.arange(len(Y))
-        if split != REFIT:
-            train, held = self._rows(split)
-            X, Y, X_held = take_rows(X, train), Y[train], take_rows(X, held)
-        return copy.copy(model).find_share(
-            X, Y, self.fit_groups(train), self.data.schema, X_held, share, shares
-        )
-
-    def fit_groups(self, rows: np.ndarray) -> np.ndarray | None:
-        """Within a fit on these rows, those of one group never score each other."""
-        groups = None if self.data.groups is None else self.data.groups[rows]
-        if self.data.times is not None:
-            groups = time_blocks(self.data.times[rows], groups)
-        return groups if groups is not None and len(pd.unique(groups)) > 1 else None
-
-    def memos(self, split: int, shares: Sequence[Graphs]) -> list[Memo]:
-        """For a split's training rows, and for its held rows."""
-        if split != REFIT and not self.is_large(split):
-            return [Memo(self._cache, (split, side), self._depth) for side in ("training", "held")]
-        self._cache.clear()  # the trials that it served are over
-        if not shares:
-            return [Memo(), Memo()]
-        sides = zip(*shares, strict=True)
-        return [Memo(graph=Graph(*map(np.vstack, zip(*side, strict=True)))) for side in sides]
-
-    def _rows(self, split: int) -> Split:
-        return self.sample if self.sample and split == SAMPLE else self.folds[split]
+def _training_rows(validation: Validation, fold: int | None) -> Examples:
+    data, rows = validation.data, _split(validation, fold)[0]
+    return Examples(take_rows(data.X, rows), data.labels[rows], data.schema, _groups(data, rows))
 
 
-def screening_split(data: Dataset, fold: Split, seed: int) -> Split | None:
-    """A sample of one fold, on which to compare points if the data is large; else None."""
-    n_rows, n_labels = data.Y.shape
-    if n_rows <= _LARGE_ROWS and n_rows * n_labels <= _LARGE_CELLS:
+def _held_rows(validation: Validation, fold: int | None) -> Any:
+    return take_rows(validation.data.X, _split(validation, fold)[1])
+
+
+def _truth(validation: Validation, fold: int | None) -> sparse.csr_array:
+    return validation.data.labels[_split(validation, fold)[1]]
+
+
+def _all_training_rows(validation: Validation) -> Examples:
+    data = validation.data
+    return Examples(data.X, data.labels, data.schema, _groups(data, np.arange(data.n_rows)))
+
+
+def _test_rows(validation: Validation) -> Any:
+    return validation.data.X_test
+
+
+def _groups(data: Dataset, rows: np.ndarray) -> np.ndarray | None:
+    """Within a fit on these rows, those of one group never score each other."""
+    groups = None if data.groups is None else data.groups[rows]
+    if data.times is not None:
+        groups = time_blocks(data.times[rows], groups)
+    if groups is None or len(pd.unique(groups)) < 2:
         return None
-    size = max(_FEWEST_SCREENING_ROWS, min(_LARGE_ROWS, _LARGE_CELLS // n_labels))
-    random = np.random.default_rng(seed)
-    train, held = (np.sort(random.permutation(rows)[:size]) for rows in fold)
-    return train, held
+    return group_codes(groups, len(rows))
+
+
+def _measure(truth: sparse.csr_array, predictions: Predictions) -> dict[str, float]:
+    return metrics_of(Evaluation(truth, predictions))
+
+
+def _pair(fitted: Fitted, predictions: Predictions) -> tuple[Fitted, Predictions]:
+    return fitted, predictions

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from mlknn_mlflow.data import load_labelled, load_whole
+from mlknn_mlflow.data.later_rows import Labelled
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.metrics.comparison import Contest
-from mlknn_mlflow.tracking.store import limited_patience
-from mlknn_mlflow.workflows.contest import Ground, hold_contest, objective_of
+from mlknn_mlflow.workflows.contest import Arena, hold_contest, objective_of
 from mlknn_mlflow.workflows.models import is_ours, load_any
 
 
-@limited_patience()
 def compare(
     model_uri: str | os.PathLike[str],
     other_uri: str | os.PathLike[str],
@@ -53,15 +52,13 @@ def compare(
     reading: dict[str, Any] = {"separator": separator, "encoding": encoding, "header": header}
     if ours := [model for model in (first, second) if is_ours(model)]:
         schema = ours[0].schema_
-        X, Y, names, others = load_labelled(data, schema, labels, **reading)
+        rows = load_labelled(data, schema, labels, **reading)
     else:
         whole = load_whole(data, labels, **reading)
-        X, Y, names, others, schema = (
-            whole.X,
-            whole.Y,
-            whole.label_names,
-            whole.others,
+        rows, schema = (
+            Labelled(whole.X, whole.labels, whole.label_names, whole.others),
             whole.schema,
         )
-    ground = Ground(X, Y, names, schema, others, candidates=np.ones(len(Y), dtype=bool))
-    return hold_contest(first, second, ground, metric)
+    every_row = np.ones(rows.X.shape[0], dtype=bool)
+    arena = Arena(rows.X, rows.labels, rows.label_names, schema, rows.others, every_row)
+    return hold_contest(first, second, arena, metric)

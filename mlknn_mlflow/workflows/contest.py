@@ -10,24 +10,25 @@ from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.data.copies import connect, equal_links
 from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
-from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.comparison import Contest, paired_contest
-from mlknn_mlflow.metrics.outcome import Outcome
+from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.classifier import by_name, evaluate
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import key_hashes
 from mlknn_mlflow.schema.matching import Header, name_key
-from mlknn_mlflow.tracking.evaluation.outcomes import outcome_of, outcome_of_pyfunc
+from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.tracking.evaluation.reading import evaluate_pyfunc
 from mlknn_mlflow.workflows.models import is_ours
 
 _MANY_NEAR_COPIES = 0.2
 
 
-class Ground(NamedTuple):
+class Arena(NamedTuple):
     """All rows of a table, of which the `candidates` may count."""
 
     X: Features
-    Y: np.ndarray
+    labels: sparse.csr_array
     label_names: list[str]
     schema: Schema
     """Of the columns of `X`."""
@@ -36,9 +37,9 @@ class Ground(NamedTuple):
     groups: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Dataset) -> "Ground":
+    def of(cls, data: Dataset) -> "Arena":
         """The training rows tell which groups a model has seen."""
-        n_train, n_test = len(data.Y), len(data.Y_test)
+        n_train, n_test = data.n_rows, data.n_test_rows
         others = pd.concat([data.others, data.test_others], ignore_index=True)
         key = data.schema.key_column
         if data.is_test is None and key in data.test_others and _numbers_anew(data, key):
@@ -46,7 +47,7 @@ class Ground(NamedTuple):
         has_groups = data.groups is not None and data.test_groups is not None
         return cls(
             stack_rows(data.X, data.X_test),
-            np.vstack([data.Y, data.Y_test]),
+            data.all_labels,
             data.label_names,
             data.schema,
             others.reindex(range(n_train + n_test)),
@@ -88,59 +89,58 @@ def objective_of(model: Any, otherwise: str) -> str:
     return recipe.get("objective") or getattr(model, "cut_for", None) or otherwise
 
 
-def hold_contest(first: Any, second: Any, ground: Ground, metric: str) -> Contest:
+def hold_contest(first: Any, second: Any, arena: Arena, metric: str) -> Contest:
     """Each model is one of ours, or a pyfunc of another flavor, whose training rows are unknown."""
     try:
-        rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], ground)
+        rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], arena)
         if not len(rows):
             reason = "one of the two was trained on every test row, or on its id or group"
             return Contest(
                 "none",
                 metric,
-                reason=reason if ground.candidates.any() else "there are no test rows",
+                reason=reason if arena.candidates.any() else "there are no test rows",
             )
-        names = _shared_labels([first, second], ground.label_names)
-        Y = ground.Y[rows][:, [ground.label_names.index(name) for name in names]]
-        outcomes = [_outcome(model, ground, rows, Y, names) for model in (first, second)]
+        names = _shared_labels([first, second], arena.label_names)
+        place_of = {name: place for place, name in enumerate(arena.label_names)}
+        truth = as_labels(arena.labels[rows][:, [place_of[name] for name in names]])
+        ours, theirs = (_evaluate(model, arena, rows, truth, names) for model in (first, second))
     except InputError as error:
         return Contest("none", metric, reason=f"one of the two cannot score these rows. {error}")
-    if METRICS[metric].reads == "scores" and any(each.scores is None for each in outcomes):
+    if METRICS[metric].reads == "scores" and not (ours.has_scores and theirs.has_scores):
         metric = "micro_f1"
-    return paired_contest(outcomes[0], outcomes[1], metric, groups[rows])
+    return paired_contest(ours, theirs, metric, groups[rows])
 
 
-def _new_to_both(
-    models: list[MultiLabelClassifier], ground: Ground
-) -> tuple[np.ndarray, np.ndarray]:
+def _new_to_both(models: list[MultiLabelClassifier], arena: Arena) -> tuple[np.ndarray, np.ndarray]:
     """Also give every row's group, by the table and by either model's group column."""
-    n_rows = len(ground.Y)
-    marks = [ground.hashes(model.schema_.group_column) for model in models]
-    marks.append(None if ground.groups is None else key_hashes(pd.Series(ground.groups)))
+    n_rows = len(arena.candidates)
+    marks = [arena.hashes(model.schema_.group_column) for model in models]
+    marks.append(None if arena.groups is None else key_hashes(pd.Series(arena.groups)))
     groups = connect(n_rows, *(equal_links(each, each != 0) for each in marks if each is not None))
     seen = np.zeros(n_rows, dtype=bool)
     for model in models:
-        seen |= _was_trained_on(model, ground)
-    is_new = ground.candidates & ~np.isin(groups, groups[seen])
+        seen |= _was_trained_on(model, arena)
+    is_new = arena.candidates & ~np.isin(groups, groups[seen])
     for model in models:
-        is_new[is_new] = ~_near_training_rows(model, ground, np.flatnonzero(is_new))
+        is_new[is_new] = ~_near_training_rows(model, arena, np.flatnonzero(is_new))
     return np.flatnonzero(is_new), groups
 
 
-def _was_trained_on(model: MultiLabelClassifier, ground: Ground) -> np.ndarray:
+def _was_trained_on(model: MultiLabelClassifier, arena: Arena) -> np.ndarray:
     trained, schema = model.training_rows_, model.schema_
-    seen = trained.knows(model.identify(ground.features_for(model)))
+    seen = trained.knows(model.identify(arena.features_for(model)))
     for own, column in ((trained.keys, schema.key_column), (trained.groups, schema.group_column)):
-        if own is not None and (hashes := ground.hashes(column)) is not None:
+        if own is not None and (hashes := arena.hashes(column)) is not None:
             seen |= np.isin(hashes, own[own != 0])
     return seen
 
 
-def _near_training_rows(model: Any, ground: Ground, rows: np.ndarray) -> np.ndarray:
+def _near_training_rows(model: Any, arena: Arena, rows: np.ndarray) -> np.ndarray:
     """Without ids, rows that were all edited a little, as by a prefix, show only in this way."""
     repeats = model.training_rows_.repeats
     is_natural = repeats is not None and repeats.mean() > 0.1
     if len(rows) and hasattr(model, "near_training_rows") and not is_natural:
-        near = model.near_training_rows(take_rows(ground.features_for(model), rows))
+        near = model.near_training_rows(take_rows(arena.features_for(model), rows))
         if near.mean() > _MANY_NEAR_COPIES:
             return near
     return np.zeros(len(rows), dtype=bool)
@@ -155,14 +155,14 @@ def _shared_labels(models: list[Any], names: list[str]) -> list[str]:
     return names
 
 
-def _outcome(
-    model: Any, ground: Ground, rows: np.ndarray, Y: np.ndarray, names: list[str]
-) -> Outcome:
+def _evaluate(
+    model: Any, arena: Arena, rows: np.ndarray, truth: sparse.csr_array, names: list[str]
+) -> Evaluation:
     if is_ours(model):
-        return outcome_of(model, take_rows(ground.features_for(model), rows), Y, names)
-    X = take_rows(ground.X, rows)
-    if ground.schema.named and not sparse.issparse(X):
-        X = pd.DataFrame(X, columns=ground.schema.feature_names)
+        return evaluate(model, take_rows(arena.features_for(model), rows), truth, names)
+    X = take_rows(arena.X, rows)
+    if arena.schema.named and not sparse.issparse(X):
+        X = pd.DataFrame(X, columns=arena.schema.feature_names)
         X = X.astype(dict.fromkeys(X.select_dtypes("category"), "str"))
-    whole = outcome_of_pyfunc(model, X, ground.Y[rows], ground.label_names)
-    return whole.of_labels(names)
+    whole, own_names = evaluate_pyfunc(model, X, arena.labels[rows].toarray(), arena.label_names)
+    return Evaluation(truth, by_name(whole.predictions, own_names, names))

@@ -27,9 +27,11 @@ def as_in_format_1(data: Dataset, digests: dict[str, str]) -> Dataset:
     data = replace(with_identity(replace(data, groups=groups)), groups=groups, notes=notes)
     if not is_held_out:
         return data
-    test = stratified_hold_out(data.Y, data.options["test_size"], data.options["seed"], groups)[1]
-    note = f"Test: {len(test):,} of {len(data.Y):,} rows held out, as when the search began."
-    return split_off(replace(data, notes=(*notes, note)), np.isin(np.arange(len(data.Y)), test))
+    test = stratified_hold_out(
+        data.labels, data.options["test_size"], data.options["seed"], groups
+    )[1]
+    note = f"Test: {len(test):,} of {data.n_rows:,} rows held out, as when the search began."
+    return split_off(replace(data, notes=(*notes, note)), np.isin(np.arange(data.n_rows), test))
 
 
 def _whole(data: Dataset) -> Dataset:
@@ -40,7 +42,7 @@ def _whole(data: Dataset) -> Dataset:
     return replace(
         data,
         X=take_rows(stack_rows(data.X, data.X_test), order),
-        Y=np.vstack([data.Y, data.Y_test])[order],
+        labels=data.all_labels[order],
         groups=None if groups is None else groups[order],
         ids=others[first_id] if first_id else pd.Series(range(len(order))),
         others=others,

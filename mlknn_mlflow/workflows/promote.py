@@ -5,12 +5,12 @@ from typing import Literal
 from mlflow import MlflowClient
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.metrics.comparison import Contest
+from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, Registration
-from mlknn_mlflow.tracking.store import connect, limited_patience, one_at_a_time
-from mlknn_mlflow.workflows.contest import Ground, hold_contest, objective_of
+from mlknn_mlflow.tracking.store import connect, one_at_a_time
+from mlknn_mlflow.workflows.contest import Arena, hold_contest, objective_of
 from mlknn_mlflow.workflows.models import load_any
 
 Rule = Literal["if better", "unless worse", "never", "always"]
@@ -22,7 +22,6 @@ _FINDINGS = {
 }
 
 
-@limited_patience()
 def promote(model_uri: str) -> Registration:
     """Make a registered version the champion. The one that it displaces becomes `@previous`.
 
@@ -55,7 +54,7 @@ def challenge(
         rival = load_any(f"models:/{name}/{champion}")
     except Exception as error:  # another flavor's code can fail in any way
         return champion, Contest("none", objective, reason=f"it does not load ({error})")
-    return champion, hold_contest(model, rival, Ground.of(data), objective_of(rival, objective))
+    return champion, hold_contest(model, rival, Arena.of(data), objective_of(rival, objective))
 
 
 def assign_alias(

@@ -14,22 +14,21 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.estimators import MultiLabelClassifier
 from mlknn_mlflow.flavor import load_model
+from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.parent import Plan
 from mlknn_mlflow.tracking.result import TuneResult
-from mlknn_mlflow.tracking.store import connect, limited_patience
+from mlknn_mlflow.tracking.store import connect
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.workflows.contest import Ground, objective_of
+from mlknn_mlflow.workflows.contest import Arena, objective_of
 from mlknn_mlflow.workflows.models import load_any
-from mlknn_mlflow.workflows.searching import Placement, run_search
+from mlknn_mlflow.workflows.searching import Destination, run_search
 
 _logger = logging.getLogger(__name__)
 
 
-@limited_patience()
 def retrain(
     model_uri: str | os.PathLike[str],
     data: Any,
@@ -88,14 +87,14 @@ def retrain(
     settings = Settings(
         trials=1,
         objective=objective_of(model, "micro_f1"),
-        learners=getattr(model, "learner", "mlknn"),
+        learners=model.learner,
         point=recipe.get("params") or _parameters_of(model),
         **{name: recipe[name] for name in ("folds", "seed") if name in recipe},
     )
     plan = Plan.new(settings, data, name, recipe.get("allow_explain", False), promote, register)
-    placement = Placement(experiment, run_name or f"retrain {data.name}", tags or {})
-    result = run_search(client, data, plan, placement, on_progress=on_progress)
-    deleted = _deleted_rows(client, name, result.registration.version, Ground.of(data))
+    destination = Destination(experiment, run_name or f"retrain {data.name}", tags or {})
+    result = run_search(client, data, plan, destination, on_progress=on_progress)
+    deleted = _deleted_rows(client, name, result.registration.version, Arena.of(data))
     return replace(result, deleted_rows=deleted)
 
 
@@ -112,9 +111,7 @@ def _parameters_of(model: MultiLabelClassifier) -> dict[str, Any]:
     return params
 
 
-def _deleted_rows(
-    client: MlflowClient, name: str, own: str | None, table: Ground
-) -> dict[str, int]:
+def _deleted_rows(client: MlflowClient, name: str, own: str | None, table: Arena) -> dict[str, int]:
     counts = {}
     for version in registry.versions_of(client, name):
         try:
@@ -125,7 +122,7 @@ def _deleted_rows(
     return {version: count for version, count in counts.items() if count}
 
 
-def _count_gone(model: MultiLabelClassifier, table: Ground) -> int:
+def _count_gone(model: MultiLabelClassifier, table: Arena) -> int:
     trained, keys = model.training_rows_, table.hashes(model.schema_.key_column)
     is_gone = ~np.isin(trained.content, model.identify(table.features_for(model)))
     if trained.keys is not None and keys is not None:  # an edited row is not deleted

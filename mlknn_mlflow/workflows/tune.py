@@ -12,18 +12,17 @@ from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.tracking.parent import PROMOTIONS, Plan
 from mlknn_mlflow.tracking.result import TuneResult
-from mlknn_mlflow.tracking.store import connect, limited_patience
-from mlknn_mlflow.tuning.cluster import connected
+from mlknn_mlflow.tracking.store import connect
+from mlknn_mlflow.tuning.cluster.connection import connected
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.workflows.format_1 import as_in_format_1
-from mlknn_mlflow.workflows.searching import Placement, run_search
+from mlknn_mlflow.workflows.searching import Destination, run_search
 
 Values: TypeAlias = str | float | Iterable[str | float] | None
 """The values to search on an axis: one, several, or text such as `a,b` and `5:30`."""
 
 
-@limited_patience()
 def tune(
     data: Any,
     trials: int | None = None,
@@ -150,8 +149,8 @@ def tune(
         )._replace(format=earlier.format)
         if resume:
             earlier.require_same(plan)
-        placement = Placement(experiment, run_name or f"tune {data.name}", tags or {}, resume)
-        return run_search(store, data, plan, placement, on_progress, deadline, cluster)
+        destination = Destination(experiment, run_name or f"tune {data.name}", tags or {}, resume)
+        return run_search(store, data, plan, destination, on_progress, deadline, cluster)
 
 
 def _default_name(data: Dataset) -> str:

@@ -3,7 +3,6 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from mlknn_mlflow import load_dataset
-from mlknn_mlflow.tuning.background import run_until
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from tests.support import numeric_table
@@ -32,7 +31,7 @@ FORMS = {
 
 
 def scores(data):
-    return [trial.scores.mean for trial in run_until(Search(data, Settings(trials=8, folds=3)))]
+    return [trial.scores.mean for trial in Search(data, Settings(trials=8, folds=3)).run()]
 
 
 @pytest.mark.parametrize("name", FORMS)

@@ -10,6 +10,7 @@ import pytest
 from mlknn_mlflow.data import choose_output
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor.answers import Answers
+from mlknn_mlflow.metrics import Candidates, Predictions
 from mlknn_mlflow.schema.tags import read_tags
 
 NEAREST = [{"id": "7", "distance": 0.5, "labels": ["海"]}]
@@ -28,8 +29,9 @@ def predict(path, names=("a", "海"), id_columns=("id",), explain=False):
     parts = []
     for row_id, labels, nearest in ((None, [], []), ("007", [1, 0], NEAREST)):
         starts, scores = np.array([0, len(labels)]), np.array([0.75, 0.5])[: len(labels)]
+        candidates = Candidates(starts, np.array(labels, dtype=int), len(names))
         neighbors = [nearest] if explain else None
-        answers = Answers(names, starts, np.array(labels, dtype=int), scores, neighbors)
+        answers = Answers(names, Predictions(candidates, scores > 0, scores, scores), neighbors)
         parts.append((pd.DataFrame(dict.fromkeys(id_columns, (row_id,))), as_columns(answers)))
     output.write(parts)
 

@@ -16,9 +16,9 @@ from mlknn_mlflow import (
     log_model,
     save_model,
 )
-from mlknn_mlflow.estimators.postprocessors import POSTPROCESSORS
 from mlknn_mlflow.flavor.storage import allows_explain, checksum
-from tests.support import mixed_table, numeric_table
+from mlknn_mlflow.scorers.registry import POSTPROCESSORS
+from tests.support import answers_of, mixed_table, numeric_table
 
 DATA = load_dataset(numeric_table(), "tags")
 MODEL = MLkNNClassifier().fit(DATA.X, DATA.Y, DATA.schema)
@@ -39,7 +39,7 @@ def test_a_loaded_model_is_the_saved_one(tmp_path, postprocessor, params):
     save_model(model, tmp_path)
     for copy in (load_model(tmp_path), pickle.loads(pickle.dumps(model))):
         assert copy.get_params() == model.get_params()
-        np.testing.assert_array_equal(copy.judge(data.X_test), model.judge(data.X_test))
+        np.testing.assert_array_equal(answers_of(copy, data.X_test), answers_of(model, data.X_test))
         np.testing.assert_array_equal(copy.kneighbors(), model.kneighbors())
 
 

@@ -8,10 +8,10 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from mlknn_mlflow import CalibratedLabelRanking, InputError, load_dataset, load_model, save_model
-from mlknn_mlflow.estimators.learners import LearnerClassifier
 from mlknn_mlflow.flavor.sklearn_objects import from_bytes, to_bytes
-from mlknn_mlflow.tuning.learners import LEARNERS
-from tests.support import mixed_table, numeric_table
+from mlknn_mlflow.model import LearnerClassifier, classifier_for
+from mlknn_mlflow.scorers.registry import LEARNERS
+from tests.support import answers_of, mixed_table, numeric_table
 
 DATA = load_dataset(mixed_table(), "tags")
 TARGETS = {
@@ -26,17 +26,17 @@ def assert_survives(model, X, folder):
     save_model(model, folder)
     loaded = load_model(folder)
     assert repr(loaded) == repr(model)
-    np.testing.assert_array_equal(loaded.judge(X), model.judge(X))
+    np.testing.assert_array_equal(answers_of(loaded, X), answers_of(model, X))
 
 
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name != "mlknn"])
 def test_every_learner_is_saved_loaded_and_served(tmp_path, name):
-    (target,) = LEARNERS[name].targets
-    model = LEARNERS[name].build(scaling="standard", cut_for="micro_f1")
+    (target,) = LEARNERS[name].tasks
+    model = classifier_for(name, {"scaling": "standard", "cut_for": "micro_f1"})
     assert_survives(model.fit(DATA.X, TARGETS[target]), DATA.X_test, tmp_path)
     answers = mlflow.pyfunc.load_model(str(tmp_path)).predict(DATA.X_test)
     names = np.array(model.schema_.label_names)
-    expected = [set(names[chosen]) for chosen in model.judge(DATA.X_test).chosen]
+    expected = [set(names[chosen]) for chosen in answers_of(model, DATA.X_test)[0]]
     assert list(map(set, answers["labels"])) == expected
     assert "skops==" in (tmp_path / "requirements.txt").read_text()
 

@@ -6,37 +6,36 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from mlknn_mlflow import InputError, MLkNNClassifier, multilabel_metrics, scorer
-from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.metrics import Evaluation, metrics_of
 from mlknn_mlflow.metrics.curves import calibration, precision_by_recall
-from mlknn_mlflow.metrics.intervals import intervals, resample_metrics
-from mlknn_mlflow.metrics.outcome import Outcome
-from mlknn_mlflow.metrics.top import top_metrics
+from mlknn_mlflow.metrics.intervals import intervals
+from mlknn_mlflow.metrics.table import evaluation_of
 
 
 def made_up(rows, labels=7):
     random = np.random.default_rng(0)
     truth = random.random((rows, labels)) < 0.3
     scores = 0.3 * truth + 0.7 * random.random(truth.shape)
-    return Outcome([f"l{j}" for j in range(labels)], truth, scores > 0.5, scores, scores)
+    return truth, scores > 0.5, scores
 
 
-OUTCOME = made_up(300)
-TRUTH, CHOSEN, SCORES = OUTCOME.truth, OUTCOME.chosen, OUTCOME.scores
+TRUTH, CHOSEN, SCORES = made_up(300)
+EVALUATION = evaluation_of(TRUTH, CHOSEN, SCORES)
 
 
 @pytest.mark.parametrize("depth", [1, 3, 5])
 def test_top_metrics_equal_a_full_sort_with_ties_against_the_model(depth):
     truth, scores = TRUTH[TRUTH.any(axis=1)], SCORES[TRUTH.any(axis=1)]
     hits = np.take_along_axis(truth, np.lexsort((truth, -scores.round(1))), 1)[:, :depth].sum(1)
-    tied = top_metrics(TRUTH, SCORES.round(1))
+    tied = metrics_of(evaluation_of(TRUTH, CHOSEN, SCORES.round(1)))
     assert tied[f"precision_at_{depth}"] == pytest.approx(hits.mean() / depth)
     assert tied[f"recall_at_{depth}"] == pytest.approx((hits / truth.sum(axis=1)).mean())
     ndcg = reference.ndcg_score(truth, scores, k=depth)
-    assert top_metrics(TRUTH, SCORES)[f"ndcg_at_{depth}"] == pytest.approx(ndcg)
+    assert metrics_of(EVALUATION)[f"ndcg_at_{depth}"] == pytest.approx(ndcg)
 
 
 def test_the_per_label_table_equals_scikit_learns():
-    table = OUTCOME.per_label()
+    table = EVALUATION.per_label(list("abcdefg"))
     expected = reference.precision_recall_fscore_support(TRUTH, CHOSEN)
     np.testing.assert_allclose(table[["precision", "recall", "f1", "support"]].T, expected)
     np.testing.assert_allclose(table["auc"], reference.roc_auc_score(TRUTH, SCORES, average=None))
@@ -45,33 +44,32 @@ def test_the_per_label_table_equals_scikit_learns():
 def test_confusions_pair_a_missed_label_with_a_wrong_one():
     truth = np.array([[1, 0, 0], [1, 0, 0], [0, 0, 1], [1, 0, 0]], dtype=bool)
     chosen = np.array([[0, 1, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0]], dtype=bool)
-    pairs = Outcome("abc", truth, chosen).confusions(5)
+    pairs = evaluation_of(truth, chosen).confusions(list("abc"), 5)
     assert pairs.to_numpy().tolist() == [["a", "b", 2], ["c", "a", 1]]
 
 
 def test_the_curves_lie_on_scikit_learns():
     precision, recall, _ = reference.precision_recall_curve(TRUTH.ravel(), SCORES.ravel())
-    points = set(zip(*precision_by_recall(TRUTH, SCORES), strict=True))
+    points = set(zip(*precision_by_recall(TRUTH, SCORES, TRUTH.sum()), strict=True))
     assert len(points) == 100
     assert points <= set(zip(recall, precision, strict=True))
     happened, said = calibration_curve(TRUTH.ravel(), SCORES.ravel(), n_bins=10)
     np.testing.assert_allclose(calibration(TRUTH, SCORES)[:2], [said, happened])
 
 
-def test_reweighting_equals_resampling():
-    draws = np.random.default_rng(1).integers(300, size=(20, 300))
-    fast = resample_metrics(OUTCOME, draws)
-    slow = [multilabel_metrics(TRUTH[rows], CHOSEN[rows], SCORES[rows]) for rows in draws]
-    for name in METRICS:
-        tolerance = 2e-3 if name.endswith("auc") else 1e-12
-        np.testing.assert_allclose(fast[name], [one[name] for one in slow], atol=tolerance)
+@pytest.mark.parametrize("share", [0.2, 0.7])
+def test_labels_that_are_no_candidates_count_as_ranked_last(share):
+    is_listed = np.random.default_rng(1).random(TRUTH.shape) < share
+    listed = EVALUATION.predictions.select(np.flatnonzero(is_listed), is_listed.sum(axis=1))
+    whole = evaluation_of(TRUTH, CHOSEN & is_listed, np.where(is_listed, SCORES, -1))
+    assert metrics_of(Evaluation(EVALUATION.truth, listed)) == pytest.approx(metrics_of(whole))
 
 
 @pytest.mark.parametrize("rows", [300, 20_000])
 def test_an_interval_is_as_wide_as_theory_says(rows):
-    outcome = made_up(rows)
-    values = outcome.metrics()
-    low, high = intervals(outcome, values)["subset_accuracy"]
+    evaluation = evaluation_of(*made_up(rows))
+    values = metrics_of(evaluation)
+    low, high = intervals(evaluation, values)["subset_accuracy"]
     share = values["subset_accuracy"]
     assert low < share < high
     assert high - low == pytest.approx(3.92 * np.sqrt(share * (1 - share) / rows), rel=0.2)

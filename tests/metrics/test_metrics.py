@@ -9,7 +9,9 @@ from scipy import sparse
 from sklearn import metrics as sk
 
 from mlknn_mlflow import InputError, multilabel_metrics
-from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.metrics import METRICS as WITH_TOP_RANKS
+
+METRICS = {name: metric for name, metric in WITH_TOP_RANKS.items() if "_at_" not in name}
 
 
 def obvious_metrics(truth, predicted, scores):

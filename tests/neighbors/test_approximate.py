@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from mlknn_mlflow import InputError, MLkNNClassifier, load_model, save_model, threads
-from mlknn_mlflow.estimators import mlknn
 from mlknn_mlflow.neighbors import DISTANCES, NeighborIndex
+from mlknn_mlflow.scorers import neighbors
 from tests.neighbors.brute_force import all_distances
 from tests.neighbors.test_index import assert_same
 
@@ -114,7 +114,7 @@ def test_a_damaged_index_is_refused(index, damage):
 
 
 def test_a_model_is_nearly_as_good_and_is_stored_with_its_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(mlknn, "MOST_TEACHING_ROWS", 5_000)
+    monkeypatch.setattr(neighbors, "LARGEST_APPROXIMATE_SAMPLE", 5_000)
     new, X = np.split(make("clusters", ROWS + 2_000), [2_000])
     point = {"postprocessor": "logistic", "blend": 0.5, "ridge": "linear", "cut_for": "micro_f1"}
     exact, model = (
@@ -122,7 +122,7 @@ def test_a_model_is_nearly_as_good_and_is_stored_with_its_index(tmp_path, monkey
         for search in ("exact", "approximate")
     )
     assert 0.95 <= model.neighbor_recall_ < exact.neighbor_recall_ == 1
-    assert len(model.judge_left_out()[1]) == 5_000
+    assert model.leave_one_out().n_rows == 5_000
     mistakes = [np.mean(each.predict(new) != (new[:, :4] > 1)) for each in (exact, model)]
     assert mistakes[1] < mistakes[0] + 0.005
 

@@ -10,9 +10,9 @@ from mlflow.metrics import MetricValue
 from mlflow.models import EvaluationResult, MetricThreshold, make_metric
 from sklearn.ensemble import RandomForestClassifier
 
-from mlknn_mlflow import MLkNNClassifier, load_dataset, log_model, multilabel_metrics
-from mlknn_mlflow.metrics.top import top_metrics
-from tests.support import mixed_table
+from mlknn_mlflow import MLkNNClassifier, load_dataset, log_model
+from mlknn_mlflow.metrics.table import evaluation_of, metrics_of
+from tests.support import answers_of, mixed_table
 
 NAMES = ["C++", "café", "sea", "山"]
 RANDOM = np.random.default_rng(0)
@@ -27,8 +27,7 @@ def as_lists(matrix, names=NAMES):
 
 
 def expected(truth, chosen, scores=None):
-    top = {} if scores is None else top_metrics(truth == 1, scores)
-    return pytest.approx(multilabel_metrics(truth, chosen, scores) | top)
+    return pytest.approx(metrics_of(evaluation_of(truth, chosen, scores)))
 
 
 def evaluate(model=None, data=X, targets=Y, **options):
@@ -61,7 +60,9 @@ def test_our_flavor_is_judged_on_raw_columns_and_on_labels_it_never_saw(store):
     result = evaluate(log_model(model).model_uri, data.X_test.assign(tags=tags), "tags")
     truth, chosen, scores = (
         np.pad(part, ((0, 0), (0, 1)), constant_values=filler)
-        for part, filler in zip((data.Y_test, *model.judge(data.X_test)), (0, 0, -9), strict=False)
+        for part, filler in zip(
+            (data.Y_test, *answers_of(model, data.X_test)), (0, 0, -9), strict=False
+        )
     )
     truth[0, -1] = 1
     assert result.metrics == expected(truth, chosen, scores)

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import mlflow
 import numpy as np
+import optuna
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
@@ -14,7 +15,6 @@ from sklearn.model_selection import cross_val_score
 
 from mlknn_mlflow import MLkNNClassifier, load_dataset, multilabel_metrics, scorer, tune
 from mlknn_mlflow.data import stratified_folds
-from mlknn_mlflow.tracking.report.parameters import importance
 from tests.support import mixed_table, numeric_table
 
 DATA = load_dataset(numeric_table(), "tags")
@@ -80,12 +80,14 @@ def test_many_labels_stay_text_and_fit_the_plots(store):
     assert any(text.startswith(names[0]) for text in texts)
 
 
-def test_importance_finds_the_parameter_that_decides():
-    random = np.random.default_rng(0)
-    choices = pd.DataFrame(random.choice(list("xyz"), (200, 2)), columns=["idle", "decisive"])
-    shares = importance(choices, choices["decisive"].map(ord) + random.random(200))
-    assert shares["decisive"] > 0.8
-    assert shares["idle"] < 0.01
+def test_the_study_is_the_users_and_holds_every_trial(store):
+    table = numeric_table(300).assign(noise=np.random.default_rng(0).normal(0, 1e6, 300))
+    result = tune(table, 40, labels="tags", feature_weights="none", objective="hamming_loss")
+    assert len(result.study.trials) == 40
+    assert result.study.best_value == result.cv["hamming_loss"]
+    assert result.study.best_params.items() <= result.best_params.items()
+    assert optuna.importance.get_param_importances(result.study)["scaling"] > 0
+    assert (artifacts(result.run_id) / "importance.svg").exists()
 
 
 @pytest.mark.parametrize("extra_columns", [0, 200])

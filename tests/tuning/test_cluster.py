@@ -9,16 +9,16 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, get_task_stream
 
 from mlknn_mlflow import InputError, load_dataset, tune
 from mlknn_mlflow.errors import ClusterError
-from mlknn_mlflow.tuning import runners
-from mlknn_mlflow.tuning.background import run_until
-from mlknn_mlflow.tuning.cluster import calls, connection
-from mlknn_mlflow.tuning.learners import LEARNERS
+from mlknn_mlflow.model.classifier import design_for
+from mlknn_mlflow.stages import compute
+from mlknn_mlflow.tuning.cluster import connection, workers
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.tuning.trials import CrossValidated
 from tests.support import children, free_port, mixed_table, mlknn, numeric_table
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -53,8 +53,7 @@ class Dask(ExitStack):
             time.sleep(0.1)
 
     def names(self):
-        workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        return [worker["name"] for worker in workers.values()]
+        return [facts["name"] for facts in connection.workers_of(self.client).values()]
 
     def _start(self, *arguments):
         process = subprocess.Popen(
@@ -82,22 +81,23 @@ def staffed():
 def finished(client, data=DATA, each_trial=lambda search: None, **settings):
     search = Search(data, Settings(**settings))
     with search.on_cluster(client):
-        for _ in run_until(search):
+        for _ in search.run():
             each_trial(search)
-        return search, *search.refit(search.best())
+        return search, *search.refit(search.board.winner())
 
 
 def assert_scores_are_the_local_ones(search):
     local = Search(search.data, search.settings).validation
     for trial in search.trials:
-        model = LEARNERS[trial.learner].build(**trial.params)
-        expected = local.score(model, screening=bool(trial.sample)).mean
+        stages = local.metrics(design_for(trial.learner, trial.params), bool(trial.sample))
+        expected = CrossValidated.of(list(map(compute, stages))).mean
         assert trial.scores.mean == pytest.approx(expected, rel=1e-12, nan_ok=True)
 
 
 def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
     def received(dask_worker):  # nested, so that workers need not import this module
-        return [key for entry in dask_worker.transfer_incoming_log for key in entry["keys"]]
+        keys = (key for entry in dask_worker.transfer_incoming_log for key in entry["keys"])
+        return [key for key in keys if key.startswith("Output")]
 
     client = staffed.client
     before = client.run(received)
@@ -114,30 +114,24 @@ def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
 
 @pytest.mark.parametrize("method", ["exact", "approximate"])
 def test_graphs_of_large_data_are_found_in_shares(staffed, monkeypatch, method):
-    monkeypatch.setattr(runners.ClusterRunner, "_workers_per_fold", lambda self: 3)
+    monkeypatch.setattr(Search, "_shares_of_a_fold", lambda self: 3)
     data = load_dataset(numeric_table(40_000), "tags")
     settings = {"trials": 4, "folds": 3, "space": "paper", "search": method}
-    search, model, verdict = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
+    search, model, tested = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
     assert [bool(trial.sample) for trial in search.trials] == [True, True, False, False]
     assert (model.neighbor_recall_ < 1) == (method == "approximate")
     assert_scores_are_the_local_ones(search)
-    local_verdict = Search(data, search.settings).refit(search.best())[1]
-    np.testing.assert_array_equal(verdict.decisions, local_verdict.decisions)
+    local_tested = Search(data, search.settings).refit(search.board.winner())[1]
+    np.testing.assert_array_equal(tested.decisions, local_tested.decisions)
 
 
-def test_a_trial_runs_where_its_graph_is(staffed, monkeypatch):
-    monkeypatch.setattr(runners.ClusterRunner, "trials_at_once", 1)  # so no task has to queue
-    places, run = set(), calls.Cluster.run
-
-    def run_and_note(self, function, model, split, **options):
-        future, seconds = run(self, function, model, split, **options)
-        places.add((split, model.distance, *staffed.client.who_has([future])[future.key]))
-        return future, seconds
-
-    monkeypatch.setattr(calls.Cluster, "run", run_and_note)
-    finished(staffed.client, trials=20, folds=2, space="paper")
-    assert len({worker for *_, worker in places}) == 2
-    assert len(places) <= 2 * 3 + 1  # two folds that share a worker may part once
+def test_each_graph_is_found_once_and_all_workers_take_part(staffed):
+    with get_task_stream(staffed.client) as stream:
+        finished(staffed.client, trials=20, folds=2, space="paper")
+    graphs = [task for task in stream.data if task["key"].startswith("out_of_sample")]
+    computed = [task for task in graphs if task["startstops"][-1]["action"] == "compute"]
+    assert len(computed) <= 2 * 3 + 1  # folds × distances, and the refit's
+    assert len({task["worker"] for task in stream.data}) == 2
 
 
 def test_a_point_that_fails_on_a_worker_fails_only_its_trial(staffed):
@@ -184,7 +178,7 @@ def test_a_paused_worker_gives_up_its_tasks(dask, monkeypatch):
         if len(search.trials) == 2:
             dask.client.run(pause)
 
-    monkeypatch.setattr(calls, "_SECONDS_PAUSED", 1)
+    monkeypatch.setattr(workers, "_SECONDS_PAUSED", 1)
     dask.add_workers("ann", "bob")
     search, *_ = finished(dask.client, each_trial=meddle, trials=40)
     assert [trial.error for trial in search.trials] == [None] * 40
@@ -195,18 +189,18 @@ def test_a_paused_worker_gives_up_its_tasks(dask, monkeypatch):
 def test_past_the_deadline_one_finalist_will_do(staffed):
     search = Search(load_dataset(numeric_table(26_000), "tags"), Settings(space="paper", folds=2))
     with search.on_cluster(staffed.client):
-        list(run_until(search, deadline=0))
-        verdict = search.refit(search.best())[1]
+        list(search.run(deadline=0))
+        tested = search.refit(search.board.winner())[1]
     assert [trial.sample for trial in search.trials].count(None) == 1
     assert len(search.trials) < 20
-    assert len(verdict.chosen) == len(search.data.Y_test)
+    assert tested.candidates.n_rows == len(search.data.Y_test)
 
 
 @pytest.mark.parametrize(
     ("victim", "message"), [("worker", "no workers left"), ("scheduler", "stopped answering")]
 )
 def test_a_search_outlives_its_cluster(dask, store, monkeypatch, victim, message):
-    monkeypatch.setattr(calls, "_SECONDS_WITHOUT_WORKERS", 1)
+    monkeypatch.setattr(workers, "_SECONDS_WITHOUT_WORKERS", 1)
     dask.add_workers("ann")
 
     def meddle(search):

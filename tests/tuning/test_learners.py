@@ -30,7 +30,6 @@ def test_all_that_suit_the_target_get_an_equal_share(table, learners):
     trials = 2 * (len(learners) + 1)
     search = Search(load_dataset(table, "tags"), Settings(trials, folds=2, learners="all"))
     for trial in search.run():
-        search.record(trial)
         assert trial.error is None
         assert trial.description.startswith(trial.name)
     shares = Counter(trial.learner for trial in search.trials)

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from mlknn_mlflow import InputError, load_dataset, tune
+from mlknn_mlflow.scorers.neighbors import Neighbors
 from mlknn_mlflow.tuning import needs
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
@@ -24,7 +25,9 @@ def everything_is_slow(monkeypatch):
     ("threads", "expected"), [(1, "10 hours on 1 thread."), (20, "30 minutes on 20 threads.")]
 )
 def test_the_warning_gives_an_estimate_and_the_options(threads, expected):
-    forecast = needs.Forecast(1_000_000, 36_000, is_sparse=False)
+    forecast = needs.Forecast(
+        1_000_000, 36_000, cost=Neighbors("euclidean", "exact", 10).cost(DENSE.X)
+    )
     assert f"1,000,000 rows will take about {expected}" in forecast.warning(threads)
     assert "Try --search approximate" in forecast.warning(threads)
     assert forecast.warning(100) is None

@@ -1,11 +1,10 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from mlknn_mlflow import InputError, load_dataset
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.tuning.background import run_until
+from mlknn_mlflow.tuning import needs
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from tests.support import mixed_table, numeric_table
@@ -15,7 +14,7 @@ DATA = load_dataset(numeric_table(), labels="tags")
 
 def finished(data=DATA, **settings):
     search = Search(data, Settings(**settings))
-    list(run_until(search))
+    list(search.run())
     return search
 
 
@@ -47,7 +46,7 @@ def test_the_best_trial_is_best_in_the_objectives_direction(objective):
     search = finished(trials=4, objective=objective)
     values = [trial.scores.mean[objective] for trial in search.trials]
     is_loss = objective in ("hamming_loss", "one_error", "coverage", "ranking_loss")
-    assert search.ranked()[0].scores.mean[objective] == (min if is_loss else max)(values)
+    assert search.board.ranked()[0].scores.mean[objective] == (min if is_loss else max)(values)
 
 
 def test_the_seed_decides_the_search_and_the_thread_count_does_not(monkeypatch):
@@ -55,7 +54,7 @@ def test_the_seed_decides_the_search_and_the_thread_count_does_not(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     again = finished(trials=20)
     assert points(first) == points(again) != points(finished(trials=20, seed=1))
-    assert first.ranked()[0].scores.mean == again.ranked()[0].scores.mean
+    assert first.board.ranked()[0].scores.mean == again.board.ranked()[0].scores.mean
 
 
 def test_test_rows_steer_nothing():
@@ -65,7 +64,7 @@ def test_test_rows_steer_nothing():
         for test in (numeric_table(30, seed=1), other)
     )
     assert [trial.scores.mean for trial in one.trials] == [t.scores.mean for t in two.trials]
-    assert "only in test" not in two.refit(two.best())[0].schema_.label_names
+    assert "only in test" not in two.refit(two.board.winner())[0].schema_.label_names
 
 
 def test_shuffled_labels_score_at_chance():
@@ -87,8 +86,8 @@ def test_shuffled_labels_score_at_chance():
         ({"trials": 0}, "at least 1"),
         ({"folds": 1}, "at least 2"),
         ({"space": "big"}, "wide, paper"),
-        ({"narrowing": {"k": "0:5"}}, "from 1"),
-        ({"narrowing": {"k": "9:5"}}, "from 1"),
+        ({"narrowing": {"k": "0:5"}}, "at least 1"),
+        ({"narrowing": {"k": "9:5"}}, "at least 1"),
         ({"narrowing": {"k": 500}}, "at most 128"),
         ({"narrowing": {"distance": "l2"}}, "euclidean"),
         ({"space": "paper", "narrowing": {"blend": 0}}, "no axis 'blend'"),
@@ -103,26 +102,26 @@ def test_on_large_data_points_are_screened_and_only_a_full_trial_wins():
     data = load_dataset(numeric_table(26_000), labels="tags")
     search = finished(data, trials=8, space="paper", folds=2)
     assert [bool(trial.sample) for trial in search.trials] == [True] * 6 + [False] * 2
-    screened = sorted(search.trials[:6], key=search.gain, reverse=True)
+    screened = sorted(search.trials[:6], key=search.board.gain, reverse=True)
     assert [trial.params for trial in search.trials[6:]] == [trial.params for trial in screened[:2]]
-    assert search.best() in search.trials[6:]
+    assert search.board.winner() in search.trials[6:]
 
     hurried = Search(data, Settings(space="paper", folds=2))
-    assert len(list(run_until(hurried, deadline=0))) == 2
-    assert hurried.best().sample is None
+    assert len(list(hurried.run(deadline=0))) == 2
+    assert hurried.board.winner().sample is None
 
 
-def test_a_search_too_large_for_memory_is_refused_at_once():
-    labels = np.broadcast_to(np.int8(1), (len(DATA.Y), 3_000_000))
-    with pytest.raises(InputError, match="3,000,000 labels needs about"):
-        Search(replace(DATA, Y=labels), Settings())
+def test_a_search_too_large_for_memory_is_refused_at_once(monkeypatch):
+    monkeypatch.setattr(needs, "memory_bytes", lambda: 10_000)
+    with pytest.raises(InputError, match="4 labels needs about"):
+        Search(DATA, Settings())
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
 def test_the_winner_names_its_neighbours_as_the_table_does(has_ids):
     table = mixed_table() if has_ids else mixed_table().drop(columns="id")
     search = finished(load_dataset(table, "tags"), trials=1)
-    nearest = [rows[0] for rows in search.refit(search.best())[0].explain(search.data.X)]
+    nearest = [rows[0] for rows in search.refit(search.board.winner())[0].explain(search.data.X)]
     assert {row["distance"] for row in nearest} == {0}
     positions = [int(row["id"].removeprefix("r")) for row in nearest]
     assert nearest[0]["id"].startswith("r") == has_ids

@@ -1,11 +1,13 @@
 """How a CSV file is laid out, going by its first lines."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
+from typing import Any
 
 from mlknn_mlflow.data.readers.headers import HEAD_ROWS, features_named, locate_table
 from mlknn_mlflow.data.readers.reading import Reading
@@ -56,11 +58,20 @@ def _head(text: str, delimiter: str) -> list[Record]:
     return list(islice(_records(text, delimiter), HEAD_ROWS))
 
 
+@cache
+def _csv() -> Any:
+    """A private instance of the parser, whose limit on a cell's length is ours to raise."""
+    spec: Any = find_spec("_csv")
+    parser = module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(2**31 - 1)
+    return parser
+
+
 def _records(text: str, delimiter: str) -> Iterator[Record]:
     """Title rows are ragged, which Arrow cannot read."""
-    csv.field_size_limit(2**31 - 1)  # the default refuses a long document in a cell
     lines = (match.group() for match in re.finditer(r".*\n|.+", text))
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    reader, line = _csv().reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     for cells in reader:
         is_blank = len(cells) <= 1 and not "".join(cells).strip()
         if not is_blank and not (line == 1 and re.match(r'"?sep=."?\n', text)):

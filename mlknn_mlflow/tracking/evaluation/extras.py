@@ -10,32 +10,43 @@ from mlflow.metrics import MetricValue
 from mlflow.models import EvaluationMetric
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.metrics.outcome import Outcome
+from mlknn_mlflow.metrics import Evaluation
 
 
 def with_extras(
     metrics: Mapping[str, float],
     extras: Sequence[EvaluationMetric],
-    outcome: Outcome,
+    evaluation: Evaluation,
+    names: list[str],
     columns: Mapping[str, Any],
 ) -> dict[str, float]:
     found = dict(metrics)
     for extra in extras:
-        result = extra.eval_fn(*_arguments(extra, outcome, found, columns))
+        result = extra.eval_fn(*_arguments(extra, evaluation, names, found, columns))
         found |= _values(extra.name, result)
     return found
 
 
 def _arguments(
-    extra: EvaluationMetric, outcome: Outcome, found: dict[str, float], columns: Mapping[str, Any]
+    extra: EvaluationMetric,
+    evaluation: Evaluation,
+    names: list[str],
+    found: dict[str, float],
+    columns: Mapping[str, Any],
 ) -> list[Any]:
-    predictions, targets = outcome.chosen.astype(int), outcome.truth.astype(int)
+    candidates, chosen, scores, _ = evaluation.predictions
+    predictions, targets = (
+        candidates.as_matrix(chosen.astype(int)),
+        evaluation.truth.toarray().astype(int),
+    )
     offered = {
         **columns,
         "predictions": predictions,
         "targets": targets,
-        "scores": outcome.scores,
-        "label_names": list(outcome.names),
+        "scores": None
+        if scores is None
+        else candidates.as_matrix(scores, scores.min(initial=0) - 1),
+        "label_names": names,
         "metrics": {name: MetricValue(aggregate_results={name: found[name]}) for name in found},
     }
     parameters = inspect.signature(extra.eval_fn).parameters

@@ -12,11 +12,13 @@ import pandas as pd
 from mlflow.models import EvaluationArtifact, EvaluationMetric, EvaluationResult
 from mlflow.models.evaluation import EvaluationDataset
 
+from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.metrics.intervals import intervals
+from mlknn_mlflow.report.evaluation import add_evaluation
+from mlknn_mlflow.report.page import Report
 from mlknn_mlflow.tracking.evaluation.extras import with_extras
-from mlknn_mlflow.tracking.evaluation.outcomes import read_outcome
-from mlknn_mlflow.tracking.report.outcome import add_outcome
-from mlknn_mlflow.tracking.report.page import Report
+from mlknn_mlflow.tracking.evaluation.reading import read_evaluation
+from mlknn_mlflow.tracking.reports import log_report
 
 _logger = logging.getLogger(__name__)
 
@@ -51,27 +53,28 @@ def evaluate(
 ) -> EvaluationResult:
     if custom_artifacts:
         _logger.warning("The multilabel evaluator does not run custom_artifacts.")
-    outcome = read_outcome(model, dataset, predictions, evaluator_config)
-    if outcome.chosen.any() and not outcome.chosen[:, outcome.truth.any(axis=0)].any():
+    evaluation, names = read_evaluation(model, dataset, predictions, evaluator_config)
+    predicted, relevant = evaluation.by_label.predicted, evaluation.by_label.relevant
+    if predicted.any() and not predicted[relevant > 0].any():
         _logger.warning("No predicted label occurs among the targets. Are they named alike?")
     X = dataset.features_data
     columns = dict(X.items()) if isinstance(X, pd.DataFrame) else {}
-    metrics = with_extras(outcome.metrics(), extra_metrics or (), outcome, columns)
-    report = Report("Multi-label evaluation", [])
-    add_outcome(report, outcome, metrics, intervals(outcome, metrics))
+    metrics = with_extras(metrics_of(evaluation), extra_metrics or (), evaluation, names, columns)
+    report = Report("Multi-label evaluation", [], [])
+    add_evaluation(report, evaluation, names, metrics, intervals(evaluation, metrics))
 
     prefix = evaluator_config.get("metric_prefix", "")
     logged = {prefix + name: value for name, value in metrics.items() if not math.isnan(value)}
     if model_id is None:  # otherwise MLflow logs them itself, to the run and the model
         mlflow.log_metrics(logged, run_id=run_id)
-    return EvaluationResult(logged, _log_report(report, run_id, prefix), run_id)
+    return EvaluationResult(logged, _artifacts(report, run_id, prefix), run_id)
 
 
-def _log_report(report: Report, run_id: str, prefix: str) -> dict[str, EvaluationArtifact]:
+def _artifacts(report: Report, run_id: str, prefix: str) -> dict[str, EvaluationArtifact]:
     prefix = re.sub(r"[^\w-]", "_", prefix)  # MLflow looks for a result's files in one folder
     artifacts: dict[str, EvaluationArtifact] = {
         Path(name).stem: TextArtifact(mlflow.get_artifact_uri(name), text)
-        for name, text in report.log(mlflow.MlflowClient(), run_id, prefix).items()
+        for name, text in log_report(mlflow.MlflowClient(), run_id, report, prefix).items()
     }
     for name, table in report.tables.items():
         uri = mlflow.get_artifact_uri(f"{prefix}{name}.json")

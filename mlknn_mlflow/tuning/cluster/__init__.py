@@ -1,6 +1,1 @@
-"""Dask, which is optional: reaching a cluster, and placing calls on its workers."""
-
-from mlknn_mlflow.tuning.cluster.calls import Cluster
-from mlknn_mlflow.tuning.cluster.connection import connected
-
-__all__ = ["Cluster", "connected"]
+"""Dask, which is optional: reaching a cluster, and handing it a graph of stages."""

@@ -12,7 +12,7 @@ from mlknn_mlflow.wording import listed
 _SECONDS_TO_CONNECT = 3
 _SECONDS_FOR_FIRST_WORKER = 10
 _VERSION = "mlknn_mlflow:__version__"
-_TASKS = "mlknn_mlflow.tuning.runners"
+_TASKS = "mlknn_mlflow.tuning.cluster.tasks"
 
 Faults = dict[str, str]
 """For each unfit process's address, its name and what it lacks."""

@@ -1,0 +1,81 @@
+"""Each metric as a scikit-learn scorer, and the scores of any scikit-learn classifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.metrics.table import METRICS, evaluation_of, metric_named
+
+
+@dataclass(frozen=True)
+class Scoring:
+    name: str
+
+    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+        metric = METRICS[self.name]
+        predicted, scores = estimator.predict(X), None
+        if metric.reads == "scores":
+            scores = ranking_scores(estimator, X)
+            if scores is None:
+                raise InputError(f"{self.name} needs decision_function or predict_proba.")
+        if predicted.ndim == 1:
+            y, predicted, scores = _one_hot(estimator.classes_, np.ravel(y), predicted, scores)
+        value = metric.of(evaluation_of(y, predicted, scores))
+        return value if metric.higher_is_better else -value
+
+
+def scorer(name: str) -> Scoring:
+    """Make a metric usable as scikit-learn's `scoring=`.
+
+    Parameters
+    ----------
+    name : str
+        Any metric's name, such as "micro_f1" or "precision_at_3".
+
+    Returns
+    -------
+    callable
+        Takes an estimator, X and y. Losses are negated, since scikit-learn maximises.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, Y = [[0], [1]], [[1, 0], [1, 1]]
+    >>> scorer("hamming_loss")(DummyClassifier().fit(X, Y), X, Y)
+    -0.25
+    """
+    metric_named(name)
+    return Scoring(name)
+
+
+def ranking_scores(estimator: Any, X: Any) -> np.ndarray | None:
+    """Decision values, or else probabilities, with one column per label."""
+    if hasattr(estimator, "decision_function"):
+        return np.asarray(estimator.decision_function(X))
+    return label_probabilities(estimator, X)
+
+
+def label_probabilities(estimator: Any, X: Any) -> np.ndarray | None:
+    if not hasattr(estimator, "predict_proba"):
+        return None
+    found = estimator.predict_proba(X)
+    if not isinstance(found, list):
+        return found.toarray() if sparse.issparse(found) else np.asarray(found)
+    # Forests give a table per label, with a single column where training saw a single outcome.
+    tables = zip(found, estimator.classes_, strict=True)
+    return np.column_stack([table @ (np.asarray(classes) == 1) for table, classes in tables])
+
+
+def _one_hot(
+    known: np.ndarray, y: np.ndarray, predicted: np.ndarray, scores: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """A class that training did not see ranks last."""
+    unseen = np.setdiff1d(y, known)
+    classes = np.concatenate([known, unseen])
+    if scores is not None:
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        scores = np.pad(scores, ((0, 0), (0, len(unseen))), constant_values=scores.min() - 1)
+    return y[:, None] == classes, predicted[:, None] == classes, scores

@@ -1,0 +1,215 @@
+"""The scikit-learn face of every model."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.metrics import Evaluation, Predictions
+from mlknn_mlflow.model.fingerprints import fingerprint_rows
+from mlknn_mlflow.model.fitting import Design, Examples, Fit, Fitted
+from mlknn_mlflow.model.targets import infer_schema, read_target
+from mlknn_mlflow.neighbors.groups import group_codes
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.frames import in_order_of
+from mlknn_mlflow.schema.identity import Identity, content_hashes
+from mlknn_mlflow.schema.matching import Header
+from mlknn_mlflow.schema.rows import Rows, as_rows, convert_rows
+from mlknn_mlflow.scorers.parameters import Choice, domains
+from mlknn_mlflow.scorers.registry import LEARNERS
+from mlknn_mlflow.stages import Given, compute
+
+
+class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
+    """Raw columns → features → a scorer → a threshold. A subclass only names its parameters.
+
+    Attributes
+    ----------
+    schema_ : Schema
+        The names and kinds of the features, and the names of the labels.
+    classes_ : ndarray
+        The classes or tags that `y` held, or else the numbers of its columns.
+    row_ids_ : list of str or None
+        What to call the training rows in an explanation; without them, their positions.
+    recipe_ : dict or None
+        How `tune` made this model, for `retrain`.
+    """
+
+    learner: str
+    schema_: Schema
+    _classes: np.ndarray | None
+    fitted_: Fitted
+    row_ids_: list[str] | None
+    recipe_: dict[str, Any] | None
+
+    def fit(self, X: Any, y: Any, schema: Schema | None = None, groups: Any = None) -> Self:
+        """Learn from labelled rows. A fit that fails leaves the model as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame or Arrow table of shape (n_rows, n_features), or texts
+            A table may mix numbers, booleans, categories, dates, text and vectors. Gaps are
+            allowed everywhere.
+        y : 0/1 matrix of shape (n_rows, n_labels), a list of tags per row, or one class per row
+            With tags, `classes_` names the columns of the predictions.
+        schema : Schema, optional
+            A `Dataset`'s. It gives the names and kinds of the columns, which are otherwise taken
+            from X and y.
+        groups : array of shape (n_rows,), optional
+            Rows of one group never score each other, so that the post-processor, the threshold
+            and the probabilities learn from scores like those of new groups.
+
+        Returns
+        -------
+        self
+        """
+        target = read_target(in_order_of(X, y), type(self).__name__)
+        X, (n_rows, n_labels) = as_rows(X, min_rows=1), target.labels.shape
+        if X.shape[0] != n_rows:
+            raise InputError(f"X has {X.shape[0]} rows, but y has {n_rows}.")
+        if n_rows < 2:
+            raise InputError(f"Fitting needs at least 2 rows, and there is {n_rows} sample.")
+        if schema and len(schema.label_names) != n_labels:
+            raise InputError(f"y has {n_labels} labels, but the schema {len(schema.label_names)}.")
+        schema = schema or infer_schema(X, target)
+        examples = Examples(X, target.labels, schema, group_codes(groups, n_rows))
+        fitted = compute(Fit(design_of(self), Given("examples", examples)).fitted())
+        return adopt(self, fitted, schema, target.classes)
+
+    def predictions(self, X: Any) -> Predictions:
+        """Give each row's candidate labels, with decisions and probabilities, as sparse arrays."""
+        rows = self._convert(X)
+        scores = self.fitted_.scores(self.fitted_.place(rows))
+        return self.fitted_.threshold.decide(scores, self.schema_.multiclass)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the labels.
+
+        Returns
+        -------
+        ndarray
+            Of shape (n_rows, n_labels) with 0 and 1; or each row's class, if y was a vector.
+        """
+        found = self.predictions(X)
+        if self._gives_classes:
+            return self.classes_[found.candidates.labels[found.chosen]]
+        return found.candidates.as_matrix(found.chosen.astype(int))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Rank each row's labels; a label is predicted where its value is above 0.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_labels)
+            With one class per row the best-ranked class wins, and two classes give one value per
+            row, as everywhere in scikit-learn.
+        """
+        candidates, _, values, _ = self.predictions(X)
+        assert values is not None
+        decisions = candidates.as_matrix(values, unlisted=-2.0)
+        if self._gives_classes and len(self.classes_) == 2:
+            return decisions[:, 1] - decisions[:, 0]
+        return decisions
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each label's probability; it is calibrated if `cut_for` is set.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_labels)
+        """
+        candidates, _, _, values = self.predictions(X)
+        assert values is not None
+        return candidates.as_matrix(values)
+
+    def identify(self, X: Any) -> np.ndarray:
+        """Hash each row's content, as `training_rows_.content` holds that of the training rows."""
+        rows, salts = self._convert(X), self.training_rows_.salts
+        if salts is None:
+            return fingerprint_rows(self.fitted_.encoder.transform(rows))
+        return content_hashes(rows, self.schema_, salts)
+
+    def was_trained_on(self, X: Any) -> np.ndarray:
+        """Tell for each row whether a training row has the same features, dates apart."""
+        return np.isin(self.identify(X), self.training_rows_.content)
+
+    @property
+    def training_rows_(self) -> Identity:
+        return self.fitted_.identity
+
+    @property
+    def classes_(self) -> np.ndarray:
+        labels = np.arange(len(self.schema_.label_names))
+        return labels if self._classes is None else self._classes
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.features)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.schema_.named:
+            raise AttributeError("The training rows had no feature names.")
+        return np.array(self.schema_.feature_names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _gives_classes(self) -> bool:
+        return self._classes is not None and self.schema_.multiclass
+
+    def _convert(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return convert_rows(X, self.schema_, type(self).__name__)
+
+
+def design_of(model: MultiLabelClassifier) -> Design:
+    """Also checks the parameters."""
+    params = {
+        name: value for name, value in model.get_params(deep=False).items() if name != "learner"
+    }
+    return design_for(model.learner, params)
+
+
+def design_for(learner: str, params: dict[str, Any]) -> Design:
+    Choice(LEARNERS).check("learner", learner)
+    around = {name: params[name] for name in domains(Design) if name in params}
+    own = {name: value for name, value in params.items() if name not in (*around, "learner")}
+    for name in own.keys() - domains(LEARNERS[learner]).keys():
+        raise InputError(f"{learner} has no parameter {name!r}.")
+    return Design(LEARNERS[learner](**own), **around)
+
+
+def default_parameters(learner: str) -> dict[str, Any]:
+    return {
+        name: getattr(each, name) for each in (Design, LEARNERS[learner]) for name in domains(each)
+    }
+
+
+def adopt(model: Any, fitted: Fitted, schema: Schema, classes: np.ndarray | None = None) -> Any:
+    """Give a classifier what a fit has learned, be it fresh, from a search, or from storage."""
+    model.fitted_, model.schema_, model._classes = fitted, schema, classes
+    model.row_ids_ = model.recipe_ = None
+    return model
+
+
+def evaluate(model: Any, X: Any, truth: sparse.csr_array, names: Sequence[str]) -> Evaluation:
+    """`names` are those of the columns of `truth`. One that the model lacks is never predicted."""
+    return Evaluation(truth, by_name(model.predictions(X), model.schema_.label_names, names))
+
+
+def by_name(predictions: Predictions, own: Sequence[str], names: Sequence[str]) -> Predictions:
+    """Renumber the labels from their `own` names to these."""
+    header = Header(names)
+    places = [next(iter(header.positions(name)), -1) for name in own]
+    return predictions.relabelled(np.array(places, dtype=np.int32), len(names))

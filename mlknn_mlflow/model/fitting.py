@@ -1,0 +1,218 @@
+"""A fit, and the predictions that follow it, as stages that `fit` and a search share."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.features.encoding import Encoded, Encoder
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
+from mlknn_mlflow.metrics import METRICS, Predictions, Scores
+from mlknn_mlflow.model.threshold import Threshold
+from mlknn_mlflow.neighbors.groups import Groups
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows
+from mlknn_mlflow.scorers.base import Scorer, State, Training
+from mlknn_mlflow.scorers.parameters import Choice, check_parameters, parameter
+from mlknn_mlflow.stages import Stage
+
+
+@dataclass(frozen=True)
+class Design:
+    """A model's parameters: its scorer, and what every scorer has around it."""
+
+    scorer: Scorer
+    scaling: str = parameter("none", Choice(SCALINGS))
+    feature_weights: str = parameter("none", Choice(FEATURE_WEIGHTS))
+    dates: str = parameter("all", Choice(("all", "none"), or_instance_of=(str,)))
+    cut_for: str | None = parameter(None, Choice(METRICS))
+
+    def __post_init__(self) -> None:
+        check_parameters(self)
+
+
+class Examples(NamedTuple):
+    """Labelled rows to fit on."""
+
+    X: Any
+    labels: sparse.csr_array
+    schema: Schema
+    groups: Groups = None
+
+
+class Fitted(NamedTuple):
+    encoder: Encoder
+    space: Space
+    identity: Identity
+    scorer: Scorer
+    states: dict[str, State]
+    """By the role of each scorer."""
+    threshold: Threshold
+    training: Training | None
+    """Kept only if a scorer needs it."""
+
+    def place(self, rows: Rows) -> Matrix:
+        return self.space.transform(self.encoder.transform(rows))
+
+    def scores(self, points: Matrix, scorer: Scorer | None = None) -> Any:
+        scorer = scorer or self.scorer
+        inputs = (self.scores(points, each) for each in scorer.inputs)
+        return scorer.score(self.states[scorer.role], points, *inputs)
+
+    def requirements(self) -> list[str]:
+        scorers = self.scorer.with_inputs()
+        return [line for each in scorers for line in each.requirements(self.states[each.role])]
+
+    def diagnostics(self) -> dict[str, float]:
+        parts = (each.diagnostics(self.states[each.role]) for each in self.scorer.with_inputs())
+        return {name: value for part in parts for name, value in part.items()}
+
+    def out_of_sample(self, scorer: Scorer | None = None) -> Any:
+        assert self.training is not None
+        scorer = scorer or self.scorer
+        inputs = map(self.out_of_sample, scorer.inputs)
+        return scorer.out_of_sample(self.states[scorer.role], self.training, *inputs)
+
+
+class Fit:
+    """`shares` splits the scorers that allow it into so many stages, for a cluster."""
+
+    def __init__(self, design: Design, examples: Stage[Examples], shares: int = 1) -> None:
+        self._design, self._shares = design, shares
+        self._schema = Stage(_schema_of, examples)
+        self._rows = Stage(_convert, examples[0], self._schema)
+        self._encoded = Stage(_encode, self._rows, self._schema, design.dates)
+        settings = design.scaling, design.feature_weights, design.scorer.largest_sample
+        self._placed = Stage(_place, self._encoded, examples, *settings)
+        self._training = self._placed[1]
+        self._states: dict[str, Stage[State]] = {}
+        self._own_scores: dict[str, Stage[Any]] = {}
+        self._add(design.scorer)
+        own_scores = self._own_scores[design.scorer.role] if design.cut_for else None
+        self._threshold = Stage(
+            _threshold, own_scores, self._training, design.cut_for, costly=False
+        )
+
+    def fitted(self) -> Stage[Fitted]:
+        identity = Stage(_identify, self._rows, self._schema)
+        parts = identity, self._encoded[0], self._placed[0], self._threshold, self._training
+        states = (self._states[scorer.role] for scorer in self._design.scorer.with_inputs())
+        return Stage(_assemble, self._design.scorer, *parts, *states, costly=False)
+
+    def predictions(self, X: Stage[Any]) -> Stage[Predictions]:
+        encoded = Stage(_encode_new, self._encoded[0], Stage(_convert, X, self._schema))
+        points = Stage(_place_new, self._placed[0], encoded)
+        scores = self._scores(self._design.scorer, points)
+        return Stage(_decide, self._threshold, scores, self._schema, costly=False)
+
+    def _add(self, scorer: Scorer) -> None:
+        for each in scorer.inputs:
+            self._add(each)
+        inputs = [self._own_scores[each.role] for each in scorer.inputs]
+        state = Stage(_fit, scorer, self._training, *inputs, costly=scorer.is_costly)
+        self._states[scorer.role] = state
+        self._own_scores[scorer.role] = self._in_shares(
+            _out_of_sample, scorer, self._training, inputs
+        )
+
+    def _scores(self, scorer: Scorer, points: Stage[Matrix]) -> Stage[Any]:
+        inputs = [self._scores(each, points) for each in scorer.inputs]
+        return self._in_shares(_score, scorer, points, inputs)
+
+    def _in_shares(self, function: Any, scorer: Scorer, rows: Stage, inputs: list[Stage]) -> Stage:
+        state = self._states[scorer.role]
+        if self._shares == 1 or type(scorer).join is Scorer.join:
+            return Stage(function, scorer, state, rows, *inputs, costly=scorer.is_costly)
+        parts = [
+            Stage(function, scorer, state, Stage(_share, rows, share, self._shares, costly=False))
+            for share in range(self._shares)
+        ]
+        return Stage(_join, scorer, *parts, costly=False)
+
+
+def _schema_of(examples: Examples) -> Schema:
+    return examples.schema
+
+
+def _convert(X: Any, schema: Schema) -> Rows:
+    return convert_rows(X, schema)
+
+
+def _identify(rows: Rows, schema: Schema) -> Identity:
+    return Identity.of(rows, schema)
+
+
+def _encode(rows: Rows, schema: Schema, dates: str) -> tuple[Encoder, Encoded]:
+    return Encoder.fit(rows, schema, dates)
+
+
+def _encode_new(encoder: Encoder, rows: Rows) -> Encoded:
+    return encoder.transform(rows)
+
+
+def _place(
+    encoded: tuple[Encoder, Encoded],
+    examples: Examples,
+    scaling: str,
+    weights: str,
+    most: int | None,
+) -> tuple[Space, Training]:
+    space, points = Space.fit(encoded[1], examples.labels, scaling, weights)
+    n_rows, sample = points.shape[0], None
+    if most and n_rows > most:
+        sample = np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
+    return space, Training(points, examples.labels, examples.groups, sample)
+
+
+def _place_new(space: Space, encoded: Encoded) -> Matrix:
+    return space.transform(encoded)
+
+
+def _fit(scorer: Scorer, training: Training, *inputs: Any) -> State:
+    return scorer.fit(training, *inputs)
+
+
+def _out_of_sample(scorer: Scorer, state: State, training: Training, *inputs: Any) -> Any:
+    return scorer.out_of_sample(state, training, *inputs)
+
+
+def _score(scorer: Scorer, state: State, points: Matrix, *inputs: Any) -> Any:
+    return scorer.score(state, points, *inputs)
+
+
+def _share(rows: Training | Matrix, share: int, shares: int) -> Training | Matrix:
+    if isinstance(rows, Training):
+        sample = rows.sampled(np.arange(rows.labels.shape[0]))
+        return replace(rows, sample=np.array_split(sample, shares)[share])
+    return rows[np.array_split(np.arange(rows.shape[0]), shares)[share]]
+
+
+def _join(scorer: Scorer, *parts: Any) -> Any:
+    return scorer.join(parts)
+
+
+def _threshold(scores: Scores | None, training: Training, objective: str | None) -> Threshold:
+    if scores is None or objective is None:
+        return Threshold()
+    return Threshold.fit(scores, training.sample_labels, objective)
+
+
+def _decide(threshold: Threshold, scores: Scores, schema: Schema) -> Predictions:
+    return threshold.decide(scores, schema.multiclass)
+
+
+def _assemble(
+    scorer: Scorer,
+    identity: Identity,
+    encoder: Encoder,
+    space: Space,
+    threshold: Threshold,
+    training: Training,
+    *states: State,
+) -> Fitted:
+    scorers = list(scorer.with_inputs())
+    by_role = {each.role: state for each, state in zip(scorers, states, strict=True)}
+    kept = training if any(each.keeps_rows for each in scorers) else None
+    return Fitted(encoder, space, identity, scorer, by_role, threshold, kept)

@@ -1,0 +1,160 @@
+"""ML-kNN as a scikit-learn classifier, which can also show a row's neighbours."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from mlknn_mlflow.metrics import Evaluation
+from mlknn_mlflow.model.classifier import MultiLabelClassifier
+from mlknn_mlflow.neighbors import Graph, NeighborIndex
+from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
+from mlknn_mlflow.scorers.base import Training
+
+
+class MLkNNClassifier(MultiLabelClassifier):
+    """Multi-label classification by the votes of the nearest training rows.
+
+    The defaults are the classic method, with exact neighbours.
+
+    Parameters
+    ----------
+    k : int, default 10
+        How many neighbours vote. With fewer than k other training rows, all of them do.
+    distance : {"euclidean", "manhattan", "cosine"}, default "euclidean"
+    postprocessor : {"half", "bayes", "logistic", "threshold", "linear"}, default "bayes"
+        How votes become scores.
+    scaling : {"none", "standard", "quantile", "tfidf"}, default "none"
+    feature_weights : {"none", "correlation", "covariance"}, default "none"
+        Stretch each feature by how much it tells about the labels.
+    vote_weights : {"uniform", "distance"}, default "uniform"
+    blend : float from 0 to 1, default 0
+        The weight of a ridge regression on the features, beside the votes.
+    ridge : {"kernel", "linear"}, default "kernel"
+        That regression. The kernel is more accurate, and takes up to 10,000 rows.
+    dates : str, default "all"
+        What to use of the date columns: "all", "none", or a list such as
+        "created:weekday,born:trend". The parts are `trend`, `hour`, `weekday` and `season`.
+    cut_for : str, optional
+        A metric's name. The threshold is tuned for it, and the probabilities are calibrated.
+    search : {"exact", "approximate"}, default "exact"
+        For very many dense rows, "approximate" finds about 97% of the neighbours. It needs faiss,
+        and fits the post-processor and the threshold on 100,000 rows at most.
+
+    Attributes
+    ----------
+    k_ : int
+        How many neighbours do vote.
+    neighbor_recall_ : float
+        The share of their ten nearest neighbours that a sample of the training rows gets.
+    schema_, classes_, n_features_in_, feature_names_in_
+        The columns and labels of training.
+
+    References
+    ----------
+    Zhang and Zhou (2007). ML-KNN: a lazy learning approach to multi-label learning.
+
+    The five post-processors follow Cheng (2022).
+
+    Examples
+    --------
+    >>> X = [[0.0], [0.2], [0.4], [5.0], [5.2], [5.4]]
+    >>> Y = [[1, 0], [1, 0], [1, 0], [1, 1], [1, 1], [1, 1]]
+    >>> MLkNNClassifier(k=2).fit(X, Y).predict([[0.1], [5.1]]).tolist()
+    [[1, 0], [1, 1]]
+    """
+
+    learner = "mlknn"
+
+    def __init__(
+        self,
+        k: int = 10,
+        distance: str = "euclidean",
+        postprocessor: str = "bayes",
+        *,
+        scaling: str = "none",
+        feature_weights: str = "none",
+        vote_weights: str = "uniform",
+        blend: float = 0.0,
+        ridge: str = "kernel",
+        dates: str = "all",
+        cut_for: str | None = None,
+        search: str = "exact",
+    ) -> None:
+        self.k = k
+        self.distance = distance
+        self.postprocessor = postprocessor
+        self.scaling = scaling
+        self.feature_weights = feature_weights
+        self.vote_weights = vote_weights
+        self.blend = blend
+        self.ridge = ridge
+        self.dates = dates
+        self.cut_for = cut_for
+        self.search = search
+
+    @property
+    def k_(self) -> int:
+        return self.fitted_.states["votes"]["_k"]
+
+    @property
+    def neighbor_recall_(self) -> float:
+        return self._index.recall
+
+    def kneighbors(self, X: Any = None) -> Graph:
+        """Find each row's k nearest training rows, nearest first.
+
+        Without X, find those of the training rows themselves, each leaving itself out.
+
+        Returns
+        -------
+        distances, indices : ndarrays of shape (n_rows, k)
+        """
+        check_is_fitted(self)
+        return self._index.leave_one_out(self.k_) if X is None else self._query(X, self.k_)
+
+    def explain(self, X: Any) -> list[list[dict[str, Any]]]:
+        """Show the training rows behind each row's answer.
+
+        Returns
+        -------
+        list of lists of dicts
+            For each row, the `id`, `distance` and `labels` of its k nearest training rows.
+        """
+        distances, indices = self.kneighbors(X)
+        names, ids = np.array(self.schema_.label_names, dtype=object), self.row_ids_
+        starts, labels = self._training.labels.indptr, self._training.labels.indices
+        return [
+            [
+                {
+                    "id": ids[row] if ids else str(row),
+                    "distance": distance,
+                    "labels": names[labels[starts[row] : starts[row + 1]]].tolist(),
+                }
+                for row, distance in zip(rows, lengths, strict=True)
+            ]
+            for rows, lengths in zip(indices.tolist(), distances.tolist(), strict=True)
+        ]
+
+    def near_training_rows(self, X: Any) -> np.ndarray:
+        """Tell for each row whether it is a clear near-copy of a training row."""
+        distances = self._query(X, min(DEPTH, self._training.rows.shape[0])).distances
+        return count_near_copies(np.sqrt(distances) if self.distance == "cosine" else distances) > 0
+
+    def leave_one_out(self) -> Evaluation:
+        """Predict the training rows from the other rows' votes."""
+        check_is_fitted(self)
+        found = self.fitted_.threshold.decide(self.fitted_.out_of_sample(), self.schema_.multiclass)
+        return Evaluation(self._training.sample_labels, found)
+
+    @property
+    def _index(self) -> NeighborIndex:
+        return self.fitted_.states["neighbors"]["_index"]
+
+    @property
+    def _training(self) -> Training:
+        assert self.fitted_.training is not None
+        return self.fitted_.training
+
+    def _query(self, X: Any, k: int) -> Graph:
+        return self._index.query(self.fitted_.place(self._convert(X)), k)

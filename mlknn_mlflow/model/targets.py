@@ -1,0 +1,116 @@
+"""Whatever callers pass as y, as sparse labels; and the schema that X and y imply."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema import Column, Schema, infer_column
+from mlknn_mlflow.schema.cells import SEQUENCES
+from mlknn_mlflow.schema.frames import as_frame
+from mlknn_mlflow.schema.matching import header_of, positional_names
+from mlknn_mlflow.schema.nested import all_but, flat_frame
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.schema.separators import parts_are_tags, split
+from mlknn_mlflow.schema.tags import Tags, as_labels, read_tags
+
+
+class Target(NamedTuple):
+    labels: sparse.csr_array
+    label_names: tuple[str, ...]
+    classes: np.ndarray | None
+    """The values of a one-dimensional y, whose one-hot form is `labels`; or its tags."""
+    multiclass: bool = False
+
+
+def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
+    header = header_of(X.columns) if isinstance(X, pd.DataFrame) else None
+    if header:
+        X = flat_frame(X, all_but(()))
+        header = header_of(X.columns)
+    names = header or positional_names(X.shape[1])
+    if isinstance(X, pd.DataFrame):
+        columns = [
+            infer_column(name, values) for name, (_, values) in zip(names, X.items(), strict=True)
+        ]
+    else:
+        columns = [Column(name) for name in names]
+    return Schema(tuple(columns), target.label_names, bool(header), target.multiclass)
+
+
+def read_target(y: Any, reader: str) -> Target:
+    """Take a 0/1 matrix as labels, lists or cells such as a|b as tags, and a vector as classes."""
+    if y is None:
+        raise InputError(f"{reader} requires y to be passed, but the target y is None.")
+    if (tagged := _tag_target(y)) is not None:
+        return tagged
+    if hasattr(y, "column_names"):  # an Arrow table
+        y = as_frame(y)
+    values = y if sparse.issparse(y) and y.shape[-1] > 1 else _dense(y)
+    if values.ndim == 2 and values.shape[1] != 1:
+        names = y.columns if isinstance(y, pd.DataFrame) else range(values.shape[1])
+        return Target(_indicators(values, list(names)), tuple(map(str, names)), None)
+    values = column_or_1d(check_array(values, ensure_2d=False, dtype=None), warn=True)
+    check_classification_targets(values)
+    classes, codes = np.unique(values, return_inverse=True)
+    one_hot = sparse.csr_array((np.ones(len(codes), np.int8), codes, np.arange(len(codes) + 1)))
+    return Target(one_hot, tuple(map(str, classes)), classes, multiclass=True)
+
+
+def _tag_target(y: Any) -> Target | None:
+    """None where scikit-learn has a meaning for y: a matrix of numbers, or a vector of classes."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        y = y.to_pylist()
+    if not isinstance(y, list | tuple | np.ndarray | pd.Series) or getattr(y, "ndim", 1) != 1:
+        return None
+    if getattr(y, "dtype", np.dtype(object)).kind in "biufcM":
+        return None
+    cells = pd.Series(list(y), name="y", dtype=object)
+    lists = [cell for cell in cells if isinstance(cell, (*SEQUENCES, dict))]
+    if not isinstance(y, pd.Series) and _is_matrix(lists):
+        return None
+    tags = read_tags(cells)
+    if not lists and not _names_several(cells, tags):
+        return None
+    return Target(tags.matrix, tuple(tags.names), np.array(tags.names))
+
+
+def _is_matrix(rows: list[Any]) -> bool:
+    if any(isinstance(row, set | dict) for row in rows) or len(set(map(len, rows))) != 1:
+        return False
+    return np.asarray(rows).dtype.kind in "biuf"
+
+
+def _names_several(cells: pd.Series, tags: Tags) -> bool:
+    """The class "Food, Drink" stays one, unless its parts behave like tags."""
+    if tags.matrix.sum(axis=1).max(initial=0) < 2:
+        return False
+    return tags.separator != "," or parts_are_tags([split(str(cell), ",") for cell in set(cells)])
+
+
+def _dense(y: Any) -> np.ndarray:
+    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+
+
+def _indicators(values: Any, names: list[Any]) -> sparse.csr_array:
+    if sparse.issparse(values):
+        cells = sparse.csr_array(values).tocoo()
+        wrong = np.column_stack(cells.coords)[~np.isin(cells.data, (0, 1))]
+    else:
+        wrong = np.argwhere(~np.isin(values, (0, 1)))
+    if len(wrong):
+        row, label = wrong[0]
+        value = (values.tocsr() if sparse.issparse(values) else values)[row, label]
+        raise InputError(
+            f"y must hold only 0 and 1, but label {names[label]!r} is {value} in row "
+            f"{row + 1}. Give each label a 0/1 column, or pass one vector of classes."
+        )
+    return as_labels(values)

@@ -1,0 +1,67 @@
+"""A report's sections, and the files that they become."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import jinja2
+import pandas as pd
+from markupsafe import Markup
+
+from mlknn_mlflow.report.text import number, printable
+
+PAGE = "report.html"
+
+
+class Best(float):
+    """The best value of its row."""
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    folded_as: str | None = None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, folded_as: str | None = None) -> Self:
+        return cls(list(frame), list(frame.itertuples(index=False)), folded_as)
+
+    def halves(self) -> list[Self]:
+        half = (len(self.rows) + 1) // 2
+        return [self._replace(rows=rows) for rows in (self.rows[:half], self.rows[half:])]
+
+
+class Section(NamedTuple):
+    title: str
+    explanation: str
+    tables: Sequence[Table] = ()
+    plots: dict[str, str] = {}  # noqa: RUF012  (never changed)
+    """SVG, by the name of its file."""
+    points: Sequence[str] = ()
+
+
+@dataclass
+class Report:
+    title: str
+    summary: list[str]
+    sections: list[Section]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """To be logged as data, by name."""
+
+    def files(self) -> dict[str, str]:
+        """The page and each plot."""
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "."),
+            autoescape=True,
+            trim_blocks=True,
+            finalize=_shown,
+        )
+        templates.tests["best"] = lambda value: isinstance(value, Best)
+        plots = {f"{name}.svg": svg for each in self.sections for name, svg in each.plots.items()}
+        return {PAGE: templates.get_template("page.html").render(report=self), **plots}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return value if isinstance(value, Markup) else printable(value)
+    return number(value) if isinstance(value, float) else f"{value:,}"

@@ -1,0 +1,122 @@
+"""What a scorer declares for a search: a finite space of points, given a profile of the data."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.features.space import FEATURE_WEIGHTS
+
+Point = dict[str, Any]
+_MOST_DENSE_LABELS = 5_000
+_MOST_DENSE_CELLS = 200_000_000
+
+
+def are_few_labels(n_rows: int, n_labels: int) -> bool:
+    """Whether matrices of rows × labels and of labels × labels can be afforded."""
+    return n_labels <= _MOST_DENSE_LABELS and (n_rows + n_labels) * n_labels <= _MOST_DENSE_CELLS
+
+
+class Axis(NamedTuple):
+    name: str
+    values: Sequence[Any]
+    """A `range` is searched on a log scale; anything else as unordered choices."""
+    when: Callable[[Point], bool] = lambda point: True
+    """Whether this axis matters, given the axes before it."""
+
+    def closest(self, value: Any) -> Any:
+        if value in self.values:
+            return value
+        if isinstance(value, int | float):
+            return min(self.values, key=lambda own: abs(own - value))
+        return self.values[0]
+
+
+class Profile(NamedTuple):
+    n_rows: int
+    n_labels: int
+    has_sparse: bool
+    scalings: Sequence[str]
+    """Without those that would give the same rows as another."""
+    is_wide: bool
+    """Whether more than the published axes are searched."""
+
+    @property
+    def has_few_labels(self) -> bool:
+        return are_few_labels(self.n_rows, self.n_labels)
+
+    @property
+    def feature_axes(self) -> list[Axis]:
+        weights = tuple(FEATURE_WEIGHTS) if self.has_few_labels else ("none",)
+        axes = [Axis("scaling", self.scalings), Axis("feature_weights", weights)]
+        return axes if self.is_wide else []
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    axes: Sequence[Axis]
+    starts: Sequence[Point] = ()
+    """Good points to try first."""
+    fixed: Point = field(default_factory=dict)
+    baseline: Point = field(default_factory=dict)
+    """The very first point. It may leave axes out, to keep the learner's defaults there."""
+
+    def point(self, choose: Callable[[Axis], Any]) -> Point:
+        """Build a point by choosing a value on each axis that matters."""
+        point: Point = {}
+        for axis in self.axes:
+            if axis.when(point):
+                point[axis.name] = choose(axis)
+        return point | self.fixed
+
+    def closest(self, wanted: Point) -> Point:
+        return self.point(lambda axis: axis.closest(wanted.get(axis.name)))
+
+    def around(self, centre: Point) -> Iterator[Point]:
+        """Every point: first along the first axis from `centre`, then ever farther away."""
+
+        def extend(depth: int) -> Iterator[Point]:
+            if depth == len(self.axes):
+                yield {}
+                return
+            axis = self.axes[depth]
+            middle = axis.values.index(axis.closest(centre.get(axis.name)))
+            places = sorted(range(len(axis.values)), key=lambda place: abs(place - middle))
+            for rest in extend(depth + 1):
+                for place in places:
+                    yield {axis.name: axis.values[place], **rest}
+
+        return map(self.closest, extend(0))
+
+    def with_fixed(self, **values: Any) -> "SearchSpace":
+        return replace(
+            self, fixed=self.fixed | values, baseline=self.baseline and self.baseline | values
+        )
+
+    def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> "SearchSpace":
+        """Keep only the given values on the named axes."""
+        axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]
+        space = self._with_axes(axes, changed=choices)
+        if all(len(axis.values) == 1 for axis in axes if axis.name in space.closest({})):
+            return replace(space, baseline={})  # the one point that was asked for
+        # What is no longer the published method gets the tuned threshold like any other point.
+        is_moved = space.baseline != self.baseline
+        return replace(space, baseline=space.baseline | self.fixed) if is_moved else space
+
+    def capped(self, name: str, most: int) -> "SearchSpace":
+        """Drop the values of an ascending axis that there are too few rows for."""
+        axes = list(self.axes)
+        for place, axis in enumerate(axes):
+            if axis.name == name:
+                if axis.values[0] > most:
+                    raise InputError(f"{name} can be at most {most} with this few rows.")
+                axes[place] = axis._replace(values=axis.values[: bisect_right(axis.values, most)])
+        return self._with_axes(axes, changed=())
+
+    def _with_axes(self, axes: Sequence[Axis], changed: Container[str]) -> "SearchSpace":
+        """The baseline moves only as far as the new axes demand."""
+        space = replace(self, axes=axes)
+        closest = space.closest(self.baseline) if self.baseline else {}
+        kept = {name: closest[name] for name in closest if name in self.baseline or name in changed}
+        return replace(space, baseline=kept)

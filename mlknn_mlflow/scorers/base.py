@@ -1,0 +1,171 @@
+"""The one protocol of all scorers."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.metrics import Scores
+from mlknn_mlflow.neighbors.groups import Groups, parts_of
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
+from mlknn_mlflow.scorers.parameters import check_parameters
+
+State = dict[str, Any]
+"""What a scorer has learned. It is stored with the model, but for keys that start with `_`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    rows: Matrix
+    labels: sparse.csr_array
+    groups: Groups = None
+    sample: np.ndarray | None = None
+    """The rows to score out of sample; None for all."""
+
+    @property
+    def n_labels(self) -> int:
+        return self.labels.shape[1]
+
+    @property
+    def Y(self) -> np.ndarray:
+        """For scorers that cannot do without a dense matrix."""
+        return self.labels.toarray()
+
+    @cached_property
+    def sample_labels(self) -> sparse.csr_array:
+        return self.sampled(self.labels)
+
+    @cached_property
+    def most_neighbors(self) -> int:
+        """How many rows lie outside the largest group."""
+        largest = 1 if self.groups is None else np.bincount(self.groups).max()
+        return int(self.labels.shape[0] - largest)
+
+    def sampled(self, by_row: Any) -> Any:
+        return by_row if self.sample is None else by_row[self.sample]
+
+
+class Cost(NamedTuple):
+    """Of a scorer whose time grows faster than the rows."""
+
+    what: str
+    seconds_per_row: float
+    """To score one new row, on one thread."""
+    own_share: float
+    """A training row's out-of-sample score costs this share of that."""
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Its fields are its parameters; what it learns is handed around as `State`.
+
+    A scorer may build on others, its `inputs`. `fit` and `out_of_sample` then also get their
+    out-of-sample scores, and `score` their scores for the new rows. A new scorer needs `fit` and
+    `score`, and a line in `registry`.
+    """
+
+    role: ClassVar[str] = "learner"
+    """The name under which its state is stored; no two scorers of a model have the same."""
+    tasks: ClassVar[Collection[str]] = ("multi-label", "multi-class", "binary")
+    is_costly: ClassVar[bool] = True
+    """Whether a search keeps its results for the other trials."""
+    keeps_rows: ClassVar[bool] = False
+    """Whether a stored model must hold the training rows for it."""
+    needs_all_labels: ClassVar[bool] = True
+    """Whether it works on dense matrices of rows × labels."""
+
+    def __post_init__(self) -> None:
+        check_parameters(self)
+
+    @property
+    def inputs(self) -> tuple["Scorer", ...]:
+        return ()
+
+    def fit(self, training: Training, *inputs: Any) -> State:
+        return {}
+
+    def score(self, state: State, rows: Matrix, *inputs: Any) -> Any:
+        raise NotImplementedError
+
+    def out_of_sample(self, state: State, training: Training, *inputs: Any) -> Any:
+        """Score the training sample like new rows: by default, each half by a fit on the other."""
+        if inputs:  # they are out of sample already
+            return self.score(state, None, *inputs)
+        order = np.lexsort(training.Y.T)  # so that both halves get rows of each set of labels
+        groups = None if training.groups is None else training.groups[order]
+        half = parts_of(groups, len(order), 2)
+        scores = np.empty(training.labels.shape)
+        for own in (0, 1):
+            train, held = order[half != own], order[half == own]
+            other = self.fit(Training(training.rows[train], training.labels[train]))
+            scores[held] = self.score(other, training.rows[held]).matrix
+        return Scores.of(training.sampled(scores))
+
+    def restore(self, stored: State, training: Training) -> State:
+        """Check what was stored, and add what was not. `training` is None unless rows are kept."""
+        return stored
+
+    def requirements(self, state: State) -> list[str]:
+        """What must be installed to serve it, beyond what every model needs."""
+        return []
+
+    def diagnostics(self, state: State) -> dict[str, float]:
+        """Figures to log with the winner."""
+        return {}
+
+    def with_inputs(self) -> Iterator["Scorer"]:
+        yield self
+        for scorer in self.inputs:
+            yield from scorer.with_inputs()
+
+    @property
+    def largest_sample(self) -> int | None:
+        """How many training rows to score out of sample at most."""
+        return min(filter(None, (scorer.largest_sample for scorer in self.inputs)), default=None)
+
+    def join(self, parts: Sequence[Any]) -> Any:
+        """Scores of successive rows as one. Only a scorer that overrides this is split up."""
+        raise NotImplementedError
+
+    # What a search asks.
+
+    @classmethod
+    def axes(cls, profile: Profile) -> Sequence[Axis]:
+        return ()
+
+    @classmethod
+    def starts(cls, profile: Profile) -> Sequence[Point]:
+        """Good points on those axes, to try first."""
+        return ()
+
+    @classmethod
+    def space(cls, profile: Profile) -> SearchSpace:
+        return SearchSpace([*cls.axes(profile), *profile.feature_axes], cls.starts(profile))
+
+    @classmethod
+    def obstacle(cls, profile: Profile) -> str | None:
+        """Why it cannot cope with this data, if so."""
+        if cls.needs_all_labels and not profile.has_few_labels:
+            return f"{profile.n_rows:,} rows × {profile.n_labels:,} labels are too many for it."
+        return None
+
+    @classmethod
+    def title(cls, point: Point) -> str:
+        """A few words that tell its trials apart."""
+        words = [point[name] for name in ("learner", "base", "kernel") if name in point]
+        numbers = [
+            f"{name}={point[name]}" for name in ("C", "k", "min_samples_leaf") if name in point
+        ]
+        return " ".join(words + numbers)
+
+    def shared_within(self, space: SearchSpace) -> Self:
+        """The same scorer, set up so that other points of this space can reuse its inputs."""
+        return self
+
+    def cost(self, rows: Matrix) -> Cost | None:
+        return next(filter(None, (scorer.cost(rows) for scorer in self.inputs)), None)

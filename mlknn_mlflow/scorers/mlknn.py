@@ -1,0 +1,87 @@
+"""ML-kNN: the neighbours' votes, perhaps blended with a ridge, through a post-processor."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from mlknn_mlflow.metrics import Scores
+from mlknn_mlflow.neighbors import DISTANCES, SEARCHES
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
+from mlknn_mlflow.scorers.base import Scorer, State
+from mlknn_mlflow.scorers.blend import Blend
+from mlknn_mlflow.scorers.neighbors import Neighbors
+from mlknn_mlflow.scorers.parameters import Choice, Count, Number, parameter
+from mlknn_mlflow.scorers.registry import POSTPROCESSORS, RIDGES, Registry
+from mlknn_mlflow.scorers.votes import VOTE_WEIGHTS, Votes
+
+CLASSIC: Point = {"k": 10, "distance": "euclidean", "postprocessor": "bayes"}
+
+
+@dataclass(frozen=True)
+class MLkNN(Scorer):
+    k: int = parameter(10, Count())
+    distance: str = parameter("euclidean", Choice(DISTANCES))
+    postprocessor: str = parameter("bayes", Choice(POSTPROCESSORS))
+    vote_weights: str = parameter("uniform", Choice(VOTE_WEIGHTS))
+    blend: float = parameter(0.0, Number(is_share=True))
+    ridge: str = parameter("kernel", Choice(RIDGES))
+    search: str = parameter("exact", Choice(SEARCHES))
+    least_depth: int = 0
+    """A graph at the largest k of a search serves every smaller one."""
+
+    is_costly = False
+    needs_all_labels = False
+
+    @cached_property
+    def inputs(self) -> tuple[Scorer, ...]:
+        k, postprocessor = int(self.k), POSTPROCESSORS[self.postprocessor]
+        depth = max(k + (self.vote_weights != "uniform"), self.least_depth)
+        neighbors = Neighbors(self.distance, self.search, depth)
+        for_all_labels = postprocessor.needs_all_labels or self.blend > 0
+        votes: Scorer = Votes(neighbors, k, self.vote_weights, for_all_labels)
+        if self.blend:
+            votes = Blend(votes, RIDGES[self.ridge](), self.blend)
+        return (postprocessor(votes, k),)
+
+    def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
+        return inputs[0]
+
+    @classmethod
+    def space(cls, profile: Profile) -> SearchSpace:
+        published = [
+            Axis("k", range(1, 101)),
+            Axis("distance", tuple(DISTANCES)),
+            Axis("postprocessor", _suited(POSTPROCESSORS, profile)),
+        ]
+        if not profile.is_wide:
+            return SearchSpace(published, baseline=CLASSIC)
+        ridges = _suited(RIDGES, profile)
+        axes = [
+            *published,
+            *profile.feature_axes,
+            Axis("vote_weights", tuple(VOTE_WEIGHTS)),
+            Axis("blend", (0.0, 0.25, 0.5, 0.7, 0.8, 0.9) if ridges else (0.0,)),
+            Axis("ridge", ridges or tuple(RIDGES), when=lambda point: point["blend"] > 0),
+        ]
+        good = {"k": 15, "postprocessor": "half", "vote_weights": "distance", "blend": 0.8}
+        good["distance"] = "cosine" if profile.has_sparse else "manhattan"
+        starts = [
+            good | {"scaling": scaling, "feature_weights": weights, "ridge": ridge}
+            for scaling in profile.scalings
+            for weights in ("covariance", "none")
+            for ridge in ridges or [None]
+        ]
+        return SearchSpace(axes, starts, baseline=CLASSIC)
+
+    @classmethod
+    def title(cls, point: Point) -> str:
+        return "k={k} {distance} {postprocessor}".format_map(point)
+
+    def shared_within(self, space: SearchSpace) -> Self:
+        largest = [max(axis.values) for axis in space.axes if axis.name == "k"]
+        return replace(self, least_depth=1 + max(largest, default=0))
+
+
+def _suited(scorers: Registry, profile: Profile) -> tuple[str, ...]:
+    return tuple(name for name, scorer in scorers.items() if not scorer.obstacle(profile))

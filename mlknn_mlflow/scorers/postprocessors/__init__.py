@@ -1,0 +1,1 @@
+"""From the blended votes to scores: the five post-processors of Cheng (2022)."""

@@ -1,0 +1,86 @@
+"""The share of a row's k nearest training rows that carry each label."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlknn_mlflow.compiling import kernel
+from mlknn_mlflow.metrics import Candidates, Scores
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.scorers.axes import are_few_labels
+from mlknn_mlflow.scorers.base import Scorer, State, Training
+from mlknn_mlflow.scorers.neighbors import Neighbors
+
+
+def _falling(distances: np.ndarray, k: int) -> np.ndarray:
+    """Linear in the distance, down to zero at the (k+1)-th neighbour, and k in all."""
+    weights = distances[:, : k + 1][:, -1:] - distances[:, :k]
+    all_equally_far = weights[:, 0] <= 1e-12 * distances[:, 0]
+    weights[all_equally_far] = 1
+    return weights * (k / weights.sum(axis=1, keepdims=True))
+
+
+VOTE_WEIGHTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "uniform": lambda distances, k: np.ones((len(distances), k)),
+    "distance": _falling,
+}
+
+
+@dataclass(frozen=True)
+class Votes(Scorer):
+    """With many labels, only those that a neighbour carries are candidates."""
+
+    neighbors: Neighbors
+    k: int
+    weights: str
+    for_all_labels: bool = False
+    """However many there are."""
+
+    role = "votes"
+    is_costly = False
+    keeps_rows = True
+
+    @property
+    def inputs(self) -> tuple[Scorer, ...]:
+        return (self.neighbors,)
+
+    def fit(self, training: Training, *inputs: Any) -> State:
+        is_dense = self.for_all_labels or are_few_labels(*training.sample_labels.shape)
+        return self.restore({"is_dense": is_dense}, training)
+
+    def restore(self, stored: State, training: Training) -> State:
+        return stored | {"_labels": training.labels, "_k": min(self.k, training.most_neighbors)}
+
+    def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
+        (graph,), labels, k = inputs, state["_labels"], state["_k"]
+        neighbors, weights = graph.indices, VOTE_WEIGHTS[self.weights](graph.distances, k)
+        # Neither the kernel nor SciPy's product checks its bounds.
+        if neighbors.shape[1] < k or neighbors[:, :k].max(initial=0) >= labels.shape[0]:
+            raise ValueError("A neighbour is not among the training rows.")
+        if state["is_dense"]:
+            votes = np.zeros((len(weights), labels.shape[1]))
+            _add_votes(neighbors, weights, labels.indptr, labels.indices, votes)
+            return Scores.of(votes / k)
+        starts, shape = np.arange(len(weights) + 1) * k, (len(weights), labels.shape[0])
+        voters = sparse.csr_array((weights.ravel(), neighbors[:, :k].ravel(), starts), shape)
+        cast = (voters @ labels).sorted_indices()
+        candidates = Candidates(cast.indptr.astype(np.int64), cast.indices, labels.shape[1])
+        return Scores(candidates, cast.data / k)
+
+
+@kernel
+def _add_votes(
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    starts: np.ndarray,
+    labels: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    for row in range(len(weights)):
+        for rank in range(weights.shape[1]):
+            neighbor = neighbors[row, rank]
+            for place in range(starts[neighbor], starts[neighbor + 1]):
+                votes[row, labels[place]] += weights[row, rank]

@@ -1,0 +1,97 @@
+"""One learner's Optuna study, in which no point is tried twice."""
+
+import math
+from itertools import chain
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.model.classifier import default_parameters
+from mlknn_mlflow.scorers.axes import Axis, Point, SearchSpace
+from mlknn_mlflow.tuning.trials import Trial
+
+
+class Sampler:
+    """Each proposal depends only on the seed and on what was proposed and told before it."""
+
+    def __init__(self, learner: str, space: SearchSpace, objective: str, seed: int) -> None:
+        self._space, self._objective = space, objective
+        self._defaults = default_parameters(learner)
+        self._asked: dict[frozenset[tuple[str, Any]], optuna.Trial | None] = {}
+        """Every point so far, with its trial until that is told."""
+        direction: Any = "maximize" if METRICS[objective].higher_is_better else "minimize"
+        tpe = optuna.samplers.TPESampler(seed=seed, constant_liar=False)
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces every new study
+        self.study = optuna.create_study(study_name=learner, direction=direction, sampler=tpe)
+        optuna.logging.set_verbosity(verbosity)
+
+    def __len__(self) -> int:
+        return len(self._asked)
+
+    def ask(self) -> Point | None:
+        """Give a new point, or None once the whole space has been given out."""
+        if point := self._choose():
+            self._open_trial(point)
+        return point
+
+    def tell(self, trial: Trial) -> None:
+        """Only a point's first score counts, so that screened points are compared alike."""
+        if self._is_new(trial.params):  # an earlier process asked for it
+            self._choose()  # draws the random numbers that it drew
+            self._open_trial(trial.params)
+        key, value = frozenset(trial.params.items()), trial.scores.mean[self._objective]
+        if (own := self._asked[key]) is None:
+            return
+        own.set_user_attr("trial", trial.number)
+        if math.isnan(value):  # TPE steers away from pruned trials, but ignores failed ones
+            self.study.tell(own, state=TrialState.PRUNED)
+        else:
+            self.study.tell(own, value)
+        self._asked[key] = None
+
+    def _choose(self) -> Point | None:
+        if self._space.baseline and not self._asked:
+            return self._space.baseline
+        starts = map(self._space.closest, self._space.starts)
+        if start := next(filter(self._is_new, starts), None):
+            return start
+        # TPE often repeats itself; the untried point next door is the best use of that advice.
+        advice = self._advice()
+        return next(filter(self._is_new, chain([advice], self._space.around(advice))), None)
+
+    def _advice(self) -> Point:
+        tpe, blank = self.study.sampler, optuna.trial.create_trial(state=TrialState.RUNNING)
+        together = tpe.infer_relative_search_space(self.study, blank)
+        drawn = tpe.sample_relative(self.study, blank, together)
+
+        def value_on(axis: Axis) -> Any:
+            if axis.name in drawn or len(axis.values) == 1:
+                return drawn.get(axis.name, axis.values[0])
+            return tpe.sample_independent(self.study, blank, axis.name, _distribution(axis))
+
+        return self._space.point(value_on)
+
+    def _open_trial(self, point: Point) -> None:
+        whole = self._space.closest(self._defaults | point)
+        axes = [axis for axis in self._space.axes if axis.name in whole]
+        self.study.enqueue_trial({axis.name: whole[axis.name] for axis in axes})
+        distributions = {axis.name: _distribution(axis) for axis in axes}
+        self._asked[frozenset(point.items())] = self.study.ask(distributions)
+
+    def _is_new(self, point: Point) -> bool:
+        return frozenset(point.items()) not in self._asked
+
+
+def importances(study: optuna.Study) -> dict[str, float]:
+    """By Optuna's default method, largest first; they add up to 1."""
+    return optuna.importance.get_param_importances(study)
+
+
+def _distribution(axis: Axis) -> BaseDistribution:
+    if isinstance(axis.values, range):
+        return IntDistribution(axis.values[0], axis.values[-1], log=True)
+    return CategoricalDistribution(axis.values)

@@ -1,0 +1,71 @@
+"""The learners that take part in a search, and the points that each may try."""
+
+from dataclasses import replace
+
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.features.encoding import Encoded
+from mlknn_mlflow.scorers.axes import Point, Profile, SearchSpace
+from mlknn_mlflow.scorers.parameters import domains
+from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
+from mlknn_mlflow.tuning.settings import Settings
+
+
+def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
+    counts, scalings = encoded.counts, ["none"]
+    if encoded.measures.shape[1]:
+        scalings = ["quantile", "standard", "none"]
+    elif counts is not None and (counts.data != 1).any():
+        scalings = ["standard", "none"]
+    if counts is not None:
+        scalings.append("tfidf")
+    has_sparse = counts is not None or encoded.tokens is not None
+    return Profile(data.n_rows, data.n_labels, has_sparse, scalings, settings.space == "wide")
+
+
+def obstacles(data: Dataset, profile: Profile, settings: Settings) -> dict[str, str | None]:
+    """The learners that were asked for, each with the reason why it takes no part, if any."""
+    task, asked = _task_of(data), settings.learners.split(",")
+    names = [name for name in LEARNERS if name in asked or "all" in asked]
+    for name in asked:
+        if name != "all" and task not in LEARNERS[name].tasks:
+            suited = ", ".join(name for name, each in LEARNERS.items() if task in each.tasks)
+            raise InputError(f"{name} does not suit a {task} target. These do: {suited}.")
+    found = {
+        name: LEARNERS[name].obstacle(profile) for name in names if task in LEARNERS[name].tasks
+    }
+    if all(found.values()):
+        raise InputError("\n".join(f"{name}: {why}" for name, why in found.items()))
+    return found
+
+
+def spaces_of(
+    learners: list[str], profile: Profile, settings: Settings, dates: str, largest_k: int
+) -> dict[str, SearchSpace]:
+    spaces = {name: _space(name, profile, settings, dates) for name in learners}
+    axes = dict.fromkeys(axis.name for space in spaces.values() for axis in space.axes)
+    for name in settings.choices.keys() - axes.keys():
+        raise InputError(f"This search has no axis {name!r}. It has: {', '.join(axes)}.")
+    return {
+        name: space.narrowed(settings.choices).capped("k", largest_k)
+        for name, space in spaces.items()
+    }
+
+
+def _space(learner: str, profile: Profile, settings: Settings, dates: str) -> SearchSpace:
+    named: Point = {} if learner == DEFAULT_LEARNER else {"learner": learner}
+    fixed: Point = {} if dates == "all" else {"dates": dates}
+    if settings.point:
+        return SearchSpace([], baseline={**settings.point, **named, **fixed})
+    if settings.search != "exact" and "search" in domains(LEARNERS[learner]):
+        fixed["search"] = settings.search
+    if settings.cut_for:
+        fixed["cut_for"] = settings.cut_for
+    tuned = {"cut_for": settings.objective} if profile.is_wide else {}  # but not the baseline
+    return replace(LEARNERS[learner].space(profile), fixed=named | tuned).with_fixed(**fixed)
+
+
+def _task_of(data: Dataset) -> str:
+    if not data.schema.multiclass:
+        return "multi-label"
+    return "binary" if data.n_labels == 2 else "multi-class"

@@ -1,0 +1,108 @@
+"""A search's trials, and how they rank."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.model.classifier import default_parameters
+from mlknn_mlflow.scorers.axes import Point
+from mlknn_mlflow.scorers.mlknn import CLASSIC
+from mlknn_mlflow.scorers.registry import LEARNERS
+
+_NEVER_SEARCHED = ("search", "dates")
+
+
+class CrossValidated(NamedTuple):
+    mean: dict[str, float]
+    spread: dict[str, float]
+    """Standard deviations over the folds. Both skip folds in which a metric is undefined."""
+
+    @classmethod
+    def of(cls, folds: Sequence[dict[str, float]]) -> "CrossValidated":
+        mean, spread = {}, {}
+        for name in METRICS:
+            values = [fold[name] for fold in folds if not math.isnan(fold[name])]
+            mean[name] = statistics.fmean(values) if values else math.nan
+            squares = sum((value - mean[name]) ** 2 for value in values)
+            spread[name] = math.sqrt(squares / (len(values) - 1)) if len(values) > 1 else math.nan
+        return cls(mean, spread)
+
+
+class Proposal(NamedTuple):
+    learner: str
+    params: Point
+    sample: int | None = None
+
+
+class Trial(NamedTuple):
+    number: int
+    learner: str
+    params: Point
+    sample: int | None
+    """For a screening trial, the training rows of its one split. Such a trial cannot win."""
+    scores: CrossValidated
+    seconds: float
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return LEARNERS[self.learner].title(self.params)
+
+    @property
+    def is_classic(self) -> bool:
+        searched = {name: self.params[name] for name in self.params.keys() - _NEVER_SEARCHED}
+        return searched == CLASSIC
+
+    @property
+    def description(self) -> str:
+        """The name, and whatever else sets the trial apart from its learner's defaults."""
+        if self.is_classic:
+            return f"{self.name} (classic ML-kNN)"
+        defaults, named = default_parameters(self.learner), self.name.split()
+        extras = [
+            f"{name}={value}"
+            for name, value in self.params.items()
+            if name not in ("cut_for", *_NEVER_SEARCHED) and value != defaults.get(name)
+            if value not in named and f"{name}={value}" not in named
+        ]
+        return " ".join([self.name, *extras])
+
+
+class Leaderboard:
+    leader: Trial
+    """The best trial so far."""
+
+    def __init__(self, objective: str) -> None:
+        self.objective = objective
+        self.trials: list[Trial] = []
+
+    def add(self, trial: Trial) -> None:
+        if not self.trials or self._standing(trial) > self._standing(self.leader):
+            self.leader = trial
+        self.trials.append(trial)
+
+    def gain(self, trial: Trial) -> float:
+        return float(METRICS[self.objective].gain(trial.scores.mean[self.objective]))
+
+    def ranked(self) -> list[Trial]:
+        """Best first, fully evaluated before screened; the earlier of equals comes first."""
+        return sorted(self.trials, key=self._standing, reverse=True)
+
+    def has_winner(self) -> bool:
+        return bool(self.trials) and not (self.leader.error or self.leader.sample)
+
+    def winner(self) -> Trial:
+        if not self.has_winner():
+            raise InputError(f"No trial has a score. The last failed with: {self.trials[-1].error}")
+        if self.gain(self.leader) == -math.inf:
+            raise InputError(
+                f"{self.objective} is undefined in every fold of these rows. "
+                "Choose another objective."
+            )
+        return self.leader
+
+    def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
+        return not trial.error, not trial.sample, self.gain(trial)
