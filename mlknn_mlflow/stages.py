@@ -31,7 +31,7 @@ class Stage(Generic[Value]):
     def inputs(self) -> list["Stage[Any]"]:
         return [argument for argument in self.arguments if isinstance(argument, Stage)]
 
-    def __getitem__(self, position: int) -> "Stage[Any]":
+    def item(self, position: int) -> "Stage[Any]":
         return Stage(_item, self, position, costly=False)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import RepeatedKFold
 
-from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow import Dataset, MLkNNClassifier, multilabel_metrics
+from mlknn_mlflow.schema.tags import as_labels
 
 DISTANCES = ("euclidean", "manhattan", "cosine")
 POSTPROCESSORS = ("half", "bayes", "logistic", "threshold", "linear")

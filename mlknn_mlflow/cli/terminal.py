@@ -105,7 +105,12 @@ def progress() -> Iterator[Callable[["Search"], None]]:
 
 
 def show_result(result: "TuneResult") -> None:
-    _say("", f"Best of {len(result.ranked):,} trials, by cross-validation", style="bold")
+    count = len(result.ranked)
+    _say(
+        "",
+        f"Best of {count:,} trials, by cross-validation" if count > 1 else "By cross-validation",
+        style="bold",
+    )
     _console().print(_trial_table(result))
     if failed := [trial for trial in result.ranked if trial.error]:
         _say(f"{len(failed)} failed, such as {failed[0].name}: {failed[0].error}")
@@ -206,7 +211,7 @@ def _show_next_steps(result: "TuneResult") -> None:
     name, version, alias, _ = result.registration
     if version and alias != "champion":
         _say("", "Promote it by hand:", f"  {prefix}mlknn promote {shlex.quote(result.model_uri)}")
-    _say("", "Compare the trials:")
+    _say("", "Compare the trials:" if len(result.ranked) > 1 else "See the run:")
     if not is_server(store):
         _say("  mlflow ui" + ("" if here else f" --backend-store-uri {shlex.quote(store)}"))
     _say(f"  {result.page(store.rstrip('/') if is_server(store) else 'http://127.0.0.1:5000')}")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.special import pdtrc
 
 from mlknn_mlflow.data.dataset import Features, take_rows
 from mlknn_mlflow.neighbors import NeighborIndex
@@ -48,7 +49,8 @@ def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.nda
         # A measurement or a sentence is not common just because this row was copied.
         own = 0 if is_category or len(levels) <= _FEW_VALUES else copies
         expected *= (np.bincount(cells)[cells] - own) / len(codes)
-    return (expected >= 0.2) | ((copies >= 10) & (expected >= 0.01))
+    is_likely = pdtrc(np.maximum(copies - 2, 0), expected) > 0.02  # to have so many equals
+    return ((expected >= 0.2) & is_likely) | ((copies >= 10) & (expected >= 0.01))
 
 
 def _chance_of_pattern(numbers: sparse.csr_matrix) -> np.ndarray:
@@ -82,7 +84,7 @@ def near_links(X: Features, labels: sparse.csr_array, schema: Schema, rows: np.n
     graph = index.leave_one_out(depth)
     own, ranks = np.nonzero(np.arange(depth) < count_near_copies(graph.distances)[:, None])
     links = usable[own], usable[graph.indices[own, ranks]]
-    is_class = _is_a_class(connect(labels.shape[0], links), labels)
+    is_class = _is_a_class(components(labels.shape[0], links), labels)
     return links[0][~is_class[links[0]]], links[1][~is_class[links[0]]]
 
 
@@ -106,7 +108,7 @@ def _is_a_class(groups: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
     return np.isin(groups, counts.row[holds_most])
 
 
-def connect(n_rows: int, *links: Links) -> np.ndarray:
+def components(n_rows: int, *links: Links) -> np.ndarray:
     """Each row's group, numbered from 0."""
     pairs = tuple(map(np.concatenate, zip(_NO_LINKS, *links, strict=True)))
     if not len(pairs[0]):

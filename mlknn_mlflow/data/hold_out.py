@@ -12,12 +12,14 @@ from mlknn_mlflow.data.splits import group_times
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.identity import Identity, key_hashes, mixed
 from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.wording import counted
 
 _FEWEST_GROUPS = 10
+_LARGEST_JOINED_SHARE = 0.1
 
 
 def with_identity(data: Dataset) -> Dataset:
-    """Learn what identifies the rows. Without the user's own groups, copies form groups."""
+    """Learn what identifies the rows. Copies form groups, or join the user's own."""
     rows = convert_rows(data.X, data.schema)
     identity = Identity.of(rows, data.schema)
     key_column = data.schema.key_column
@@ -27,7 +29,25 @@ def with_identity(data: Dataset) -> Dataset:
         repeats=copies.repeats_by_nature(rows, data.schema, identity.content),
     )
     data = replace(data, identity=identity)
-    return data if data.groups is not None else _with_copies_grouped(data, identity)
+    if identity.groups is None:
+        return _with_copies_grouped(data, identity)
+    return _with_groups_joined(data, identity, identity.groups)
+
+
+def _with_groups_joined(data: Dataset, identity: Identity, own: np.ndarray) -> Dataset:
+    """Unless copies are so common that they would chain much of the table together."""
+    repeated = copies.equal_links(identity.content, ~np.asarray(identity.repeats))
+    if not len(repeated[0]):
+        return data
+    groups = copies.components(data.n_rows, repeated, copies.equal_links(own, own != 0))
+    sizes, joined = np.bincount(groups), len(pd.unique(own)) - groups.max() - 1
+    if not joined:
+        return data
+    if sizes.max() > _LARGEST_JOINED_SHARE * data.n_rows:
+        note = "Many rows have a copy in another group, which flatters the scores. Remove those."
+        return replace(data, notes=(*data.notes, note))
+    note = f"Joined to another group, since they have equal rows: {counted(joined, 'group')}."
+    return replace(data, groups=groups, notes=(*data.notes, note))
 
 
 def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
@@ -39,7 +59,7 @@ def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
     if repeats.mean() > 0.1:  # among a few categories, every other row is far
         distinct = distinct[:0]
     near = copies.near_links(data.X, data.labels, data.schema, distinct)
-    groups = copies.connect(n_rows, *links, near)
+    groups = copies.components(n_rows, *links, near)
     count = groups.max() + 1
     if not _FEWEST_GROUPS <= count < n_rows:
         return data
@@ -79,7 +99,9 @@ def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
     assert data.identity is not None
     content, _, keys, own_groups, repeats = data.identity
     if own_groups is not None:
-        return mixed(own_groups, seed) / 2.0**64
+        return (
+            mixed(pd.Series(own_groups).groupby(groups).transform("min").to_numpy(), seed) / 2.0**64
+        )
     # Equal rows with equal labels can stand in for each other, so their count tells them apart.
     alike = np.flatnonzero(np.asarray(repeats)) if data.groups is not None else _recurring(content)
     names = key_hashes(pd.Series(data.label_names))

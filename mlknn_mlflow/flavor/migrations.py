@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
-from mlknn_mlflow.model.fitting import Design
+from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.schema.categories import fragile_codes
 from mlknn_mlflow.schema.id_names import is_named_like_key
 from mlknn_mlflow.schema.identity import key_hashes
@@ -51,7 +51,7 @@ def _to_format_3(state: State) -> None:
     state["identity"] = {"content": state.pop("fingerprints"), "salts": None, "keys": keys}
     state |= {"recipe": None, "threshold": state.pop("cut"), **_by_scorer(state.pop("scorer"))}
     # Each of the survey's learners was stored with the parameters of all of them.
-    known = {*domains(Design), *domains(LEARNERS[state["learner"]])}
+    known = {*domains(ModelConfig), *domains(LEARNERS[state["learner"]])}
     state["params"] = {name: value for name, value in state["params"].items() if name in known}
 
 

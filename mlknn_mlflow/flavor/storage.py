@@ -54,7 +54,7 @@ def write_model(
 
 def read_model(folder: Path) -> MultiLabelClassifier:
     plain = _read_state(folder)
-    with _blaming(folder):
+    with _as_damage(folder):
         if plain["sha256"] != checksum(plain, folder):
             raise ValueError("its files differ from those that were saved")
         with (folder / _ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
@@ -87,7 +87,7 @@ def _export(model: MultiLabelClassifier | StoredPipeline) -> dict[str, Any]:
 
 
 def _read_state(folder: Path) -> dict[str, Any]:
-    with _blaming(folder):
+    with _as_damage(folder):
         plain = json.loads((folder / _STATE_FILE).read_text(encoding="utf-8"))
         version = plain["format_version"]
     if version not in range(1, FORMAT_VERSION + 1):
@@ -99,7 +99,7 @@ def _read_state(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _blaming(folder: Path) -> Iterator[None]:
+def _as_damage(folder: Path) -> Iterator[None]:
     try:
         yield
     except (ImportError, MemoryError):  # this machine's fault, not the model's

@@ -10,7 +10,7 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.maximum(whole, 1)
 
 
-class Tally(NamedTuple):
+class Counts(NamedTuple):
     """Counts for each row or each label, along the last axis.
 
     Leading axes are kept by every formula, so one call can measure many thresholds.
@@ -23,16 +23,16 @@ class Tally(NamedTuple):
     """How many decisions each count is out of."""
 
     @classmethod
-    def of(cls, lines: np.ndarray, is_hit: np.ndarray, relevant: np.ndarray, size: int) -> "Tally":
+    def of(cls, lines: np.ndarray, is_hit: np.ndarray, relevant: np.ndarray, size: int) -> "Counts":
         """`lines` holds the row, or the label, of each prediction."""
         hits, predicted = (
             np.bincount(each, minlength=len(relevant)) for each in (lines[is_hit], lines)
         )
         return cls(hits, predicted, relevant, size)
 
-    def pooled(self) -> "Tally":
+    def pooled(self) -> "Counts":
         hits, predicted, relevant = (counts.sum(axis=-1) for counts in self[:3])
-        return Tally(hits, predicted, relevant, self.size * self.relevant.shape[-1])
+        return Counts(hits, predicted, relevant, self.size * self.relevant.shape[-1])
 
     def mistakes(self) -> np.ndarray:
         return self.predicted + self.relevant - 2 * self.hits
@@ -53,12 +53,12 @@ class Tally(NamedTuple):
         return ratio(2 * self.hits, self.predicted + self.relevant)
 
 
-def mean_over_rows(rows: Tally, values: np.ndarray) -> np.ndarray:
+def mean_over_rows(rows: Counts, values: np.ndarray) -> np.ndarray:
     """A row with no label, and none predicted, is perfect."""
     return np.where(rows.predicted + rows.relevant == 0, 1.0, values).mean(axis=-1)
 
 
-def mean_over_labels(labels: Tally, values: np.ndarray) -> np.ndarray:
+def mean_over_labels(labels: Counts, values: np.ndarray) -> np.ndarray:
     """Labels that no row has are left out."""
     occurring = labels.relevant > 0
     if not occurring.any():

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.metrics import ranks
-from mlknn_mlflow.metrics.counts import Tally
+from mlknn_mlflow.metrics.counts import Counts
 from mlknn_mlflow.metrics.predictions import Candidates, Predictions
 
 
@@ -40,16 +40,16 @@ class Evaluation:
         return rows, candidates.labels[places], self.is_true[places]
 
     @cached_property
-    def by_row(self) -> Tally:
+    def by_row(self) -> Counts:
         rows, _, is_hit = self._chosen
         relevant = np.diff(self.truth.indptr).astype(np.int64)
-        return Tally.of(rows, is_hit, relevant, self.truth.shape[1])
+        return Counts.of(rows, is_hit, relevant, self.truth.shape[1])
 
     @cached_property
-    def by_label(self) -> Tally:
+    def by_label(self) -> Counts:
         _, labels, is_hit = self._chosen
         relevant = np.bincount(self.truth.indices, minlength=self.truth.shape[1])
-        return Tally.of(labels, is_hit, relevant, self.n_rows)
+        return Counts.of(labels, is_hit, relevant, self.n_rows)
 
     @cached_property
     def rankings(self) -> dict[str, float]:

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.table import METRICS, evaluation_of, metric_named
+from mlknn_mlflow.schema.tags import read_tags
 
 
 @dataclass(frozen=True)
-class Scoring:
+class MetricScorer:
     name: str
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
@@ -23,11 +25,13 @@ class Scoring:
                 raise InputError(f"{self.name} needs decision_function or predict_proba.")
         if predicted.ndim == 1:
             y, predicted, scores = _one_hot(estimator.classes_, np.ravel(y), predicted, scores)
+        else:
+            y = as_matrix_for(estimator, y)
         value = metric.of(evaluation_of(y, predicted, scores))
         return value if metric.higher_is_better else -value
 
 
-def scorer(name: str) -> Scoring:
+def scorer(name: str) -> MetricScorer:
     """Make a metric usable as scikit-learn's `scoring=`.
 
     Parameters
@@ -48,7 +52,15 @@ def scorer(name: str) -> Scoring:
     -0.25
     """
     metric_named(name)
-    return Scoring(name)
+    return MetricScorer(name)
+
+
+def as_matrix_for(estimator: Any, y: Any) -> Any:
+    """Turn tags into the columns of a model that was fitted on tags. Unknown ones are left out."""
+    names = list(getattr(estimator, "classes_", ()))
+    if not (names and isinstance(names[0], str)) or getattr(y, "ndim", 1) != 1:
+        return y
+    return read_tags(pd.Series(list(y), dtype=object), names).matrix[:, : len(names)].toarray()
 
 
 def ranking_scores(estimator: Any, X: Any) -> np.ndarray | None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.metrics.counts import Tally, mean_over_labels, mean_over_rows
+from mlknn_mlflow.metrics.counts import Counts, mean_over_labels, mean_over_rows
 from mlknn_mlflow.metrics.evaluation import Evaluation
 from mlknn_mlflow.metrics.predictions import Predictions
 from mlknn_mlflow.metrics.ranks import TOP_RANKS
@@ -32,15 +32,15 @@ class Metric(NamedTuple):
         return np.nan_to_num(value if self.higher_is_better else -value, nan=-np.inf)
 
 
-def _sample(formula: Callable[[Tally], np.ndarray]) -> Metric:
+def _sample(formula: Callable[[Counts], np.ndarray]) -> Metric:
     return Metric("rows", lambda rows: mean_over_rows(rows, formula(rows)))
 
 
-def _macro(formula: Callable[[Tally], np.ndarray]) -> Metric:
+def _macro(formula: Callable[[Counts], np.ndarray]) -> Metric:
     return Metric("labels", lambda labels: mean_over_labels(labels, formula(labels)))
 
 
-def _micro(formula: Callable[[Tally], np.ndarray]) -> Metric:
+def _micro(formula: Callable[[Counts], np.ndarray]) -> Metric:
     return Metric("labels", lambda labels: formula(labels.pooled()))
 
 
@@ -56,23 +56,23 @@ def _macro_auc(evaluation: Evaluation) -> float:
 METRICS: dict[str, Metric] = {
     "hamming_loss": Metric("labels", lambda labels: 1 - labels.pooled().accuracy(), False),
     "subset_accuracy": _sample(lambda rows: rows.mistakes() == 0),
-    "sample_accuracy": _sample(Tally.jaccard),
-    "sample_precision": _sample(Tally.precision),
-    "sample_recall": _sample(Tally.recall),
-    "sample_f1": _sample(Tally.f1),
+    "sample_accuracy": _sample(Counts.jaccard),
+    "sample_precision": _sample(Counts.precision),
+    "sample_recall": _sample(Counts.recall),
+    "sample_f1": _sample(Counts.f1),
     "one_error": _ranking("one_error", False),
     "coverage": _ranking("coverage", False),
     "ranking_loss": _ranking("ranking_loss", False),
     "average_precision": _ranking("average_precision", True),
-    "macro_accuracy": _macro(Tally.accuracy),
-    "macro_precision": _macro(Tally.precision),
-    "macro_recall": _macro(Tally.recall),
-    "macro_f1": _macro(Tally.f1),
+    "macro_accuracy": _macro(Counts.accuracy),
+    "macro_precision": _macro(Counts.precision),
+    "macro_recall": _macro(Counts.recall),
+    "macro_f1": _macro(Counts.f1),
     "macro_auc": Metric("scores", _macro_auc),
-    "micro_accuracy": _micro(Tally.accuracy),
-    "micro_precision": _micro(Tally.precision),
-    "micro_recall": _micro(Tally.recall),
-    "micro_f1": _micro(Tally.f1),
+    "micro_accuracy": _micro(Counts.accuracy),
+    "micro_precision": _micro(Counts.precision),
+    "micro_recall": _micro(Counts.recall),
+    "micro_f1": _micro(Counts.f1),
     "micro_auc": Metric("scores", Evaluation.pooled_auc),
     **{name: _ranking(name, True) for name in TOP_RANKS},
 }

@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Evaluation, Predictions
+from mlknn_mlflow.metrics.scoring import as_matrix_for
 from mlknn_mlflow.model.fingerprints import fingerprint_rows
-from mlknn_mlflow.model.fitting import Design, Examples, Fit, Fitted
+from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
 from mlknn_mlflow.model.targets import infer_schema, read_target
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.schema import Schema
@@ -23,6 +24,8 @@ from mlknn_mlflow.schema.rows import Rows, as_rows, convert_rows
 from mlknn_mlflow.scorers.parameters import Choice, domains
 from mlknn_mlflow.scorers.registry import LEARNERS
 from mlknn_mlflow.stages import Given, compute
+
+_NO_CANDIDATE = -2.0  # below the decision value of any share of votes
 
 
 class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
@@ -36,6 +39,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         The classes or tags that `y` held, or else the numbers of its columns.
     row_ids_ : list of str or None
         What to call the training rows in an explanation; without them, their positions.
+    params_ : dict
+        The parameters at the time of the fit, by which it predicts and is stored.
     recipe_ : dict or None
         How `tune` made this model, for `retrain`.
     """
@@ -44,6 +49,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     schema_: Schema
     _classes: np.ndarray | None
     fitted_: Fitted
+    params_: dict[str, Any]
     row_ids_: list[str] | None
     recipe_: dict[str, Any] | None
 
@@ -78,17 +84,31 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"y has {n_labels} labels, but the schema {len(schema.label_names)}.")
         schema = schema or infer_schema(X, target)
         examples = Examples(X, target.labels, schema, group_codes(groups, n_rows))
-        fitted = compute(Fit(design_of(self), Given("examples", examples)).fitted())
-        return adopt(self, fitted, schema, target.classes)
+        fitted = compute(FitStages(config_of(self), Given("examples", examples)).fitted())
+        return set_fitted(self, fitted, schema, target.classes)
 
     def predictions(self, X: Any) -> Predictions:
-        """Give each row's candidate labels, with decisions and probabilities, as sparse arrays."""
+        """Predict without forming a matrix of rows × labels.
+
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
+
+        Returns
+        -------
+        Predictions
+            Each row's candidate labels, with their decision values and probabilities.
+        """
         rows = self._convert(X)
-        scores = self.fitted_.scores(self.fitted_.place(rows))
+        scores = self.fitted_.scores(self.fitted_.transform(rows))
         return self.fitted_.threshold.decide(scores, self.schema_.multiclass)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the labels.
+
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
 
         Returns
         -------
@@ -103,6 +123,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Rank each row's labels; a label is predicted where its value is above 0.
 
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
+
         Returns
         -------
         ndarray of shape (n_rows, n_labels)
@@ -111,13 +135,17 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         """
         candidates, _, values, _ = self.predictions(X)
         assert values is not None
-        decisions = candidates.as_matrix(values, unlisted=-2.0)
+        decisions = candidates.as_matrix(values, unlisted=_NO_CANDIDATE)
         if self._gives_classes and len(self.classes_) == 2:
             return decisions[:, 1] - decisions[:, 0]
         return decisions
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each label's probability; it is calibrated if `cut_for` is set.
+
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
 
         Returns
         -------
@@ -126,6 +154,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         candidates, _, _, values = self.predictions(X)
         assert values is not None
         return candidates.as_matrix(values)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of rows whose labels are all right; y is in any form that `fit` takes."""
+        return super().score(X, y if self._gives_classes else as_matrix_for(self, y), sample_weight)
 
     def identify(self, X: Any) -> np.ndarray:
         """Hash each row's content, as `training_rows_.content` holds that of the training rows."""
@@ -173,32 +205,37 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         return convert_rows(X, self.schema_, type(self).__name__)
 
 
-def design_of(model: MultiLabelClassifier) -> Design:
+def config_of(model: MultiLabelClassifier) -> ModelConfig:
     """Also checks the parameters."""
     params = {
         name: value for name, value in model.get_params(deep=False).items() if name != "learner"
     }
-    return design_for(model.learner, params)
+    return config_for(model.learner, params)
 
 
-def design_for(learner: str, params: dict[str, Any]) -> Design:
+def config_for(learner: str, params: dict[str, Any]) -> ModelConfig:
     Choice(LEARNERS).check("learner", learner)
-    around = {name: params[name] for name in domains(Design) if name in params}
+    around = {name: params[name] for name in domains(ModelConfig) if name in params}
     own = {name: value for name, value in params.items() if name not in (*around, "learner")}
     for name in own.keys() - domains(LEARNERS[learner]).keys():
         raise InputError(f"{learner} has no parameter {name!r}.")
-    return Design(LEARNERS[learner](**own), **around)
+    return ModelConfig(LEARNERS[learner](**own), **around)
 
 
 def default_parameters(learner: str) -> dict[str, Any]:
     return {
-        name: getattr(each, name) for each in (Design, LEARNERS[learner]) for name in domains(each)
+        name: getattr(each, name)
+        for each in (ModelConfig, LEARNERS[learner])
+        for name in domains(each)
     }
 
 
-def adopt(model: Any, fitted: Fitted, schema: Schema, classes: np.ndarray | None = None) -> Any:
+def set_fitted(
+    model: Any, fitted: Fitted, schema: Schema, classes: np.ndarray | None = None
+) -> Any:
     """Give a classifier what a fit has learned, be it fresh, from a search, or from storage."""
     model.fitted_, model.schema_, model._classes = fitted, schema, classes
+    model.params_ = model.get_params(deep=False)
     model.row_ids_ = model.recipe_ = None
     return model
 

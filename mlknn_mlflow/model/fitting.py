@@ -1,4 +1,4 @@
-"""A fit, and the predictions that follow it, as stages that `fit` and a search share."""
+"""A fit, and the predictions that follow it, as stages that `fit` and a search chunk."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from mlknn_mlflow.stages import Stage
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelConfig:
     """A model's parameters: its scorer, and what every scorer has around it."""
 
     scorer: Scorer
@@ -53,7 +53,7 @@ class Fitted(NamedTuple):
     training: Training | None
     """Kept only if a scorer needs it."""
 
-    def place(self, rows: Rows) -> Matrix:
+    def transform(self, rows: Rows) -> Matrix:
         return self.space.transform(self.encoder.transform(rows))
 
     def scores(self, points: Matrix, scorer: Scorer | None = None) -> Any:
@@ -76,80 +76,74 @@ class Fitted(NamedTuple):
         return scorer.out_of_sample(self.states[scorer.role], self.training, *inputs)
 
 
-class Fit:
-    """`shares` splits the scorers that allow it into so many stages, for a cluster."""
+class FitStages:
+    """`n_chunks` splits the scorers that allow it into so many stages, for a cluster."""
 
-    def __init__(self, design: Design, examples: Stage[Examples], shares: int = 1) -> None:
-        self._design, self._shares = design, shares
+    def __init__(self, config: ModelConfig, examples: Stage[Examples], n_chunks: int = 1) -> None:
+        self._config, self._n_chunks = config, n_chunks
         self._schema = Stage(_schema_of, examples)
-        self._rows = Stage(_convert, examples[0], self._schema)
-        self._encoded = Stage(_encode, self._rows, self._schema, design.dates)
-        settings = design.scaling, design.feature_weights, design.scorer.largest_sample
+        self._rows = Stage(convert_rows, examples.item(0), self._schema)
+        self._encoded = Stage(Encoder.fit, self._rows, self._schema, config.dates)
+        settings = config.scaling, config.feature_weights, config.scorer.largest_sample
         self._placed = Stage(_place, self._encoded, examples, *settings)
-        self._training = self._placed[1]
+        self._training = self._placed.item(1)
         self._states: dict[str, Stage[State]] = {}
         self._own_scores: dict[str, Stage[Any]] = {}
-        self._add(design.scorer)
-        own_scores = self._own_scores[design.scorer.role] if design.cut_for else None
+        self._add(config.scorer)
+        own_scores = self._own_scores[config.scorer.role] if config.cut_for else None
         self._threshold = Stage(
-            _threshold, own_scores, self._training, design.cut_for, costly=False
+            _threshold, own_scores, self._training, config.cut_for, costly=False
         )
 
     def fitted(self) -> Stage[Fitted]:
-        identity = Stage(_identify, self._rows, self._schema)
-        parts = identity, self._encoded[0], self._placed[0], self._threshold, self._training
-        states = (self._states[scorer.role] for scorer in self._design.scorer.with_inputs())
-        return Stage(_assemble, self._design.scorer, *parts, *states, costly=False)
+        identity = Stage(Identity.of, self._rows, self._schema)
+        parts = (
+            identity,
+            self._encoded.item(0),
+            self._placed.item(0),
+            self._threshold,
+            self._training,
+        )
+        states = (self._states[scorer.role] for scorer in self._config.scorer.with_inputs())
+        return Stage(_assemble, self._config.scorer, *parts, *states, costly=False)
 
     def predictions(self, X: Stage[Any]) -> Stage[Predictions]:
-        encoded = Stage(_encode_new, self._encoded[0], Stage(_convert, X, self._schema))
-        points = Stage(_place_new, self._placed[0], encoded)
-        scores = self._scores(self._design.scorer, points)
+        encoded = Stage(
+            Encoder.transform, self._encoded.item(0), Stage(convert_rows, X, self._schema)
+        )
+        points = Stage(Space.transform, self._placed.item(0), encoded)
+        scores = self._scores(self._config.scorer, points)
         return Stage(_decide, self._threshold, scores, self._schema, costly=False)
 
     def _add(self, scorer: Scorer) -> None:
         for each in scorer.inputs:
             self._add(each)
+        if scorer.role in self._states:
+            raise TypeError(f"Two scorers of one model have the role {scorer.role!r}.")
         inputs = [self._own_scores[each.role] for each in scorer.inputs]
         state = Stage(_fit, scorer, self._training, *inputs, costly=scorer.is_costly)
         self._states[scorer.role] = state
-        self._own_scores[scorer.role] = self._in_shares(
+        self._own_scores[scorer.role] = self._in_chunks(
             _out_of_sample, scorer, self._training, inputs
         )
 
     def _scores(self, scorer: Scorer, points: Stage[Matrix]) -> Stage[Any]:
         inputs = [self._scores(each, points) for each in scorer.inputs]
-        return self._in_shares(_score, scorer, points, inputs)
+        return self._in_chunks(_score, scorer, points, inputs)
 
-    def _in_shares(self, function: Any, scorer: Scorer, rows: Stage, inputs: list[Stage]) -> Stage:
+    def _in_chunks(self, function: Any, scorer: Scorer, rows: Stage, inputs: list[Stage]) -> Stage:
         state = self._states[scorer.role]
-        if self._shares == 1 or type(scorer).join is Scorer.join:
+        if self._n_chunks == 1 or not scorer.can_be_chunked:
             return Stage(function, scorer, state, rows, *inputs, costly=scorer.is_costly)
         parts = [
-            Stage(function, scorer, state, Stage(_share, rows, share, self._shares, costly=False))
-            for share in range(self._shares)
+            Stage(function, scorer, state, Stage(_chunk, rows, chunk, self._n_chunks, costly=False))
+            for chunk in range(self._n_chunks)
         ]
         return Stage(_join, scorer, *parts, costly=False)
 
 
 def _schema_of(examples: Examples) -> Schema:
     return examples.schema
-
-
-def _convert(X: Any, schema: Schema) -> Rows:
-    return convert_rows(X, schema)
-
-
-def _identify(rows: Rows, schema: Schema) -> Identity:
-    return Identity.of(rows, schema)
-
-
-def _encode(rows: Rows, schema: Schema, dates: str) -> tuple[Encoder, Encoded]:
-    return Encoder.fit(rows, schema, dates)
-
-
-def _encode_new(encoder: Encoder, rows: Rows) -> Encoded:
-    return encoder.transform(rows)
 
 
 def _place(
@@ -166,10 +160,6 @@ def _place(
     return space, Training(points, examples.labels, examples.groups, sample)
 
 
-def _place_new(space: Space, encoded: Encoded) -> Matrix:
-    return space.transform(encoded)
-
-
 def _fit(scorer: Scorer, training: Training, *inputs: Any) -> State:
     return scorer.fit(training, *inputs)
 
@@ -182,11 +172,11 @@ def _score(scorer: Scorer, state: State, points: Matrix, *inputs: Any) -> Any:
     return scorer.score(state, points, *inputs)
 
 
-def _share(rows: Training | Matrix, share: int, shares: int) -> Training | Matrix:
+def _chunk(rows: Training | Matrix, chunk: int, n_chunks: int) -> Training | Matrix:
     if isinstance(rows, Training):
         sample = rows.sampled(np.arange(rows.labels.shape[0]))
-        return replace(rows, sample=np.array_split(sample, shares)[share])
-    return rows[np.array_split(np.arange(rows.shape[0]), shares)[share]]
+        return replace(rows, sample=np.array_split(sample, n_chunks)[chunk])
+    return rows[np.array_split(np.arange(rows.shape[0]), n_chunks)[chunk]]
 
 
 def _join(scorer: Scorer, *parts: Any) -> Any:

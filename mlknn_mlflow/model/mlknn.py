@@ -10,6 +10,7 @@ from mlknn_mlflow.model.classifier import MultiLabelClassifier
 from mlknn_mlflow.neighbors import Graph, NeighborIndex
 from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
 from mlknn_mlflow.scorers.base import Training
+from mlknn_mlflow.scorers.neighbors import Neighbors
 
 
 class MLkNNClassifier(MultiLabelClassifier):
@@ -95,7 +96,7 @@ class MLkNNClassifier(MultiLabelClassifier):
 
     @property
     def k_(self) -> int:
-        return self.fitted_.states["votes"]["_k"]
+        return self._training.voters(self.params_["k"])
 
     @property
     def neighbor_recall_(self) -> float:
@@ -106,15 +107,25 @@ class MLkNNClassifier(MultiLabelClassifier):
 
         Without X, find those of the training rows themselves, each leaving itself out.
 
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
+
         Returns
         -------
         distances, indices : ndarrays of shape (n_rows, k)
         """
         check_is_fitted(self)
-        return self._index.leave_one_out(self.k_) if X is None else self._query(X, self.k_)
+        if X is None:
+            return self._index.leave_one_out(self.k_)
+        return self._index.query(self.fitted_.transform(self._convert(X)), self.k_)
 
     def explain(self, X: Any) -> list[list[dict[str, Any]]]:
         """Show the training rows behind each row's answer.
+
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
 
         Returns
         -------
@@ -138,8 +149,13 @@ class MLkNNClassifier(MultiLabelClassifier):
 
     def near_training_rows(self, X: Any) -> np.ndarray:
         """Tell for each row whether it is a clear near-copy of a training row."""
-        distances = self._query(X, min(DEPTH, self._training.rows.shape[0])).distances
-        return count_near_copies(np.sqrt(distances) if self.distance == "cosine" else distances) > 0
+        rows = self._convert(X)
+        points = self.fitted_.transform(rows)
+        distances = self._index.query(points, min(DEPTH, self._training.rows.shape[0])).distances
+        if self.params_["distance"] == "cosine":
+            distances = np.sqrt(distances)
+        is_empty = np.ravel((points != 0).sum(axis=1)) == 0  # as are all texts of unknown words
+        return (count_near_copies(distances) > 0) & ~is_empty
 
     def leave_one_out(self) -> Evaluation:
         """Predict the training rows from the other rows' votes."""
@@ -149,12 +165,9 @@ class MLkNNClassifier(MultiLabelClassifier):
 
     @property
     def _index(self) -> NeighborIndex:
-        return self.fitted_.states["neighbors"]["_index"]
+        return Neighbors.index_in(self.fitted_.states[Neighbors.role])
 
     @property
     def _training(self) -> Training:
         assert self.fitted_.training is not None
         return self.fitted_.training
-
-    def _query(self, X: Any, k: int) -> Graph:
-        return self._index.query(self.fitted_.place(self._convert(X)), k)

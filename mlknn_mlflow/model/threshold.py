@@ -8,13 +8,13 @@ from scipy.ndimage import uniform_filter1d
 from scipy.optimize import isotonic_regression
 
 from mlknn_mlflow.metrics import METRICS, Candidates, Metric, Predictions, Scores
-from mlknn_mlflow.metrics.counts import Tally
+from mlknn_mlflow.metrics.counts import Counts
 
 _STEPS = 100
 _LEVELS = (np.arange(_STEPS) + 0.5) / _STEPS
 _SMOOTHING = 5  # levels; the peak of a jagged curve is mostly luck
 _SHRINKAGE = 30  # rows with a label at which its own threshold counts as much as the common one
-_HAIR = 1e-9
+_EPS = 1e-9
 _DIGITS = 12  # beyond these, scores differ by the batch they came in, and equal ones would not tie
 
 
@@ -22,7 +22,7 @@ class Threshold(NamedTuple):
     at: np.ndarray = np.array(0.5)
     """A label is predicted where its score is above this: one value, or one for each label."""
     at_least_one: bool = False
-    curve: np.ndarray = np.array([[_HAIR, 1 - _HAIR], [_HAIR, 1 - _HAIR]])
+    curve: np.ndarray = np.array([[_EPS, 1 - _EPS], [_EPS, 1 - _EPS]])
     """Rising scores, and the probability that each stands for."""
 
     @classmethod
@@ -33,13 +33,13 @@ class Threshold(NamedTuple):
         if np.isnan(values).any():  # it would pass the clip, and become an index
             raise ValueError("The scores hold NaN, so no threshold can be learned from them.")
         # How many of the levels lie below each score.
-        heights = np.ceil(values * _STEPS - 0.5).clip(0, _STEPS).astype(np.intp)
+        bins = np.ceil(values * _STEPS - 0.5).clip(0, _STEPS).astype(np.intp)
         is_true = candidates.among(truth)
-        curve = _calibrate(heights, values, is_true)
-        tallies = [_sweep(heights, is_true, candidates, truth, metric)]
+        curve = _calibrate(bins, values, is_true)
+        tallies = [_sweep(bins, is_true, candidates, truth, metric)]
         if np.diff(truth.indptr).all():
-            heights[candidates.best(values)] = _STEPS
-            tallies.append(_sweep(heights, is_true, candidates, truth, metric))
+            bins[candidates.best(values)] = _STEPS
+            tallies.append(_sweep(bins, is_true, candidates, truth, metric))
         peaks = [_peak(metric.gain(metric.formula(tally))) for tally in tallies]
         at_least_one = bool(peaks[-1][1] > peaks[0][1])
         at = peaks[at_least_one][0]
@@ -60,17 +60,17 @@ class Threshold(NamedTuple):
         if self.at_least_one:
             best, has_label = candidates.best(values), np.zeros(candidates.n_rows, dtype=bool)
             has_label[candidates.rows[decisions > 0]] = True
-            decisions[best[~has_label[candidates.rows[best]]]] = _HAIR
+            decisions[best[~has_label[candidates.rows[best]]]] = _EPS
         return Predictions(candidates, decisions > 0, decisions, probabilities)
 
 
 def _sweep(
-    heights: np.ndarray,
+    bins: np.ndarray,
     is_true: np.ndarray,
     candidates: Candidates,
     truth: sparse.csr_array,
     metric: Metric,
-) -> Tally:
+) -> Counts:
     """The tally that the metric reads, with a leading axis over the levels."""
     if metric.reads == "rows":
         lines, relevant, size = candidates.rows, np.diff(truth.indptr), truth.shape[1]
@@ -78,13 +78,13 @@ def _sweep(
         relevant = np.bincount(truth.indices, minlength=truth.shape[1])
         lines, size = candidates.labels, truth.shape[0]
     width = len(relevant)
-    cells = heights * width + lines
+    cells = bins * width + lines
 
     def above_each_level(counted: np.ndarray) -> np.ndarray:
         counts = np.bincount(counted, minlength=(_STEPS + 1) * width).reshape(-1, width)
         return counts[:0:-1].cumsum(axis=0)[::-1]
 
-    return Tally(above_each_level(cells[is_true]), above_each_level(cells), relevant, size)
+    return Counts(above_each_level(cells[is_true]), above_each_level(cells), relevant, size)
 
 
 def _peak(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,19 +95,19 @@ def _peak(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _LEVELS[(2 * so_far >= so_far[-1]).argmax(axis=0)], best
 
 
-def _towards_each_labels_own(common: np.ndarray, labels: Tally) -> np.ndarray:
+def _towards_each_labels_own(common: np.ndarray, labels: Counts) -> np.ndarray:
     trust = labels.relevant / (labels.relevant + _SHRINKAGE)
     return common + trust * (_peak(labels.f1())[0] - common)
 
 
-def _calibrate(heights: np.ndarray, values: np.ndarray, is_true: np.ndarray) -> np.ndarray:
+def _calibrate(bins: np.ndarray, values: np.ndarray, is_true: np.ndarray) -> np.ndarray:
     """Isotonic regression over the levels, with a line through the centres of its steps."""
-    cells = np.bincount(heights)
+    cells = np.bincount(bins)
     used = np.flatnonzero(cells)
     if not len(used):
         return Threshold().curve
-    sums = np.bincount(heights, values)[used]
-    hits = np.bincount(heights[is_true], minlength=len(cells))[used]
+    sums = np.bincount(bins, values)[used]
+    hits = np.bincount(bins[is_true], minlength=len(cells))[used]
     cells = cells[used]
     starts = isotonic_regression(hits / cells, weights=cells).blocks[:-1]
     cells, sums, hits = (np.add.reduceat(each, starts) for each in (cells, sums, hits))

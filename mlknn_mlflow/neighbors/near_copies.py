@@ -15,10 +15,12 @@ def count_near_copies(distances: np.ndarray) -> np.ndarray:
     a chance of about r^d. The farther neighbours tell d, and d tells which r is no chance.
     """
     depth = distances.shape[1]
-    middle, last = distances[:, depth // 2 - 1], distances[:, -1]
-    if depth < _FEWEST_NEIGHBORS or not (middle > 0).any():
+    farther = distances[:, depth // 2 - 1 :]
+    if depth < _FEWEST_NEIGHBORS or not (farther[:, 0] > 0).any():
         return np.zeros(len(distances), dtype=np.intp)
-    per_dimension = np.median(np.log2(last[middle > 0] / middle[middle > 0]))
+    # The median step, since one of them may be the gap itself. It is ln 2 times the mean one.
+    steps = np.diff(np.log2(farther[farther[:, 0] > 0]))
+    per_dimension = np.median(steps) * steps.shape[1] / np.log(2)
     ratio = min(_WIDEST_RATIO, _CHANCE**per_dimension)
     is_gap = distances[:, :-1] < ratio * distances[:, 1:]
     return (is_gap * np.arange(1, depth)).max(axis=1)

@@ -8,7 +8,7 @@ import pandas as pd
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.curves import calibration, precision_by_recall
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
-from mlknn_mlflow.report.page import Report, Section, Table
+from mlknn_mlflow.report.page import HtmlTable, Report, Section
 from mlknn_mlflow.report.text import number, shortened
 
 Intervals = Mapping[str, tuple[float, float]]
@@ -38,7 +38,7 @@ def add_evaluation(
         f"On {evaluation.n_rows:,} test rows, with intervals from a jackknife over them. "
         "↓ marks where less is better."
     )
-    tables = Table(("metric", "value", "95% interval"), rows).halves()
+    tables = HtmlTable(("metric", "value", "95% interval"), rows).halves()
     report.tables["per_label"] = evaluation.per_label(names)
     report.sections += [
         Section("How sure is that?", explanation, tables),
@@ -50,7 +50,7 @@ def add_evaluation(
     pairs = evaluation.confusions(names, _MOST_PAIRS)
     explanation = "Rows in which one label was missed and another was wrongly given."
     explanation += "" if len(pairs) else " There are none."
-    tables = [Table.of(pairs)] if len(pairs) else []
+    tables = [HtmlTable.of(pairs)] if len(pairs) else []
     report.sections.append(Section("Which labels are confused?", explanation, tables))
 
 
@@ -65,7 +65,7 @@ def _labels(labels: pd.DataFrame) -> Section:
     if len(labels) > _MOST_BARS and labels["support"].any():
         explanation += f" The bars show {_MOST_BARS} of {len(labels):,}; the dots, all that occur."
         plots["f1_by_support"] = _f1_by_support(labels[labels["support"] > 0])
-    whole = Table.of(worst, folded_as="Every label as a table")
+    whole = HtmlTable.of(worst, folded_as="Every label as a table")
     return Section("Where does it fail?", explanation, [whole], plots)
 
 

@@ -17,7 +17,7 @@ class Best(float):
     """The best value of its row."""
 
 
-class Table(NamedTuple):
+class HtmlTable(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[Any]]
     folded_as: str | None = None
@@ -34,7 +34,7 @@ class Table(NamedTuple):
 class Section(NamedTuple):
     title: str
     explanation: str
-    tables: Sequence[Table] = ()
+    tables: Sequence[HtmlTable] = ()
     plots: dict[str, str] = {}  # noqa: RUF012  (never changed)
     """SVG, by the name of its file."""
     points: Sequence[str] = ()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
-from mlknn_mlflow.report.page import Section, Table
+from mlknn_mlflow.report.page import HtmlTable, Section
 from mlknn_mlflow.report.text import number
 from mlknn_mlflow.scorers.mlknn import CLASSIC
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS
@@ -95,5 +95,5 @@ def _importance(
     headers = ("parameter", f"value: its best {objective} (trials)")
     rows = [(name, best_of_each(name)) for name in dict.fromkeys([*shares, *choices])]
     return Section(
-        "Which parameters mattered?", explanation + caveat, [Table(headers, rows)], plots
+        "Which parameters mattered?", explanation + caveat, [HtmlTable(headers, rows)], plots
     )

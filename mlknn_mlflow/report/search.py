@@ -6,21 +6,22 @@ import numpy as np
 
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.intervals import intervals
+from mlknn_mlflow.report.baselines import CLASSIC_NAME, baselines
 from mlknn_mlflow.report.evaluation import Intervals, add_evaluation, metric_heading, span
-from mlknn_mlflow.report.page import Best, Report, Section, Table
+from mlknn_mlflow.report.page import Best, HtmlTable, Report, Section
 from mlknn_mlflow.report.parameters import parameter_sections
-from mlknn_mlflow.report.rivals import CLASSIC_NAME, rivals
 from mlknn_mlflow.report.text import number
 from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.wording import counted
 
-Rivals = Mapping[str, Mapping[str, float]]
+Baselines = Mapping[str, Mapping[str, float]]
 
 
 def search_report(
     search: Search, evaluation: Evaluation | None, names: list[str], test: Mapping[str, float]
 ) -> Report:
     """The last three are of the test rows, which may have labels that the search did not know."""
-    others, bounds = rivals(search), intervals(evaluation, test) if evaluation else {}
+    others, bounds = baselines(search), intervals(evaluation, test) if evaluation else {}
     sections = [
         _comparison({"winner": search.leader.scores.mean, **others}),
         *parameter_sections(search),
@@ -36,7 +37,7 @@ def search_report(
 
 
 def _summary(
-    search: Search, others: Rivals, test: Mapping[str, float], bounds: Intervals
+    search: Search, others: Baselines, test: Mapping[str, float], bounds: Intervals
 ) -> list[str]:
     best, objective = search.leader, search.settings.objective
     failed = sum(bool(trial.error) for trial in search.trials)
@@ -49,16 +50,16 @@ def _summary(
     )
     tested = f"Test {objective}: {number(test.get(objective, np.nan))}"
     tested += f", 95% interval {span(bounds[objective])}." if objective in bounds else "."
+    trials = counted(len(search.trials), "trial") + (f" ({failed:,} failed)" if failed else "")
     return [
-        f"Best of {len(search.trials):,} trials{f' ({failed:,} failed)' if failed else ''}: "
-        f"{best.description}.",
+        f"Best of {trials}: {best.description}.",
         f"Cross-validated {objective}: {number(best.scores.mean[objective])} ± {number(spread)} "
         f"over the folds; {against}. Other trials within one standard error: {close:,}.",
         tested if test else "No rows were held out to test it.",
     ]
 
 
-def _comparison(models: Rivals) -> Section:
+def _comparison(models: Baselines) -> Section:
     rows = []
     for name, metric in METRICS.items():
         values = [scores[name] for scores in models.values()]
@@ -73,5 +74,5 @@ def _comparison(models: Rivals) -> Section:
     if CLASSIC_NAME not in models:
         explanation += " Classic ML-kNN was no full trial, and this data is too large to add it."
     return Section(
-        "What won, and by how much?", explanation, Table(("metric", *models), rows).halves()
+        "What won, and by how much?", explanation, HtmlTable(("metric", *models), rows).halves()
     )

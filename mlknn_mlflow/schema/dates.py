@@ -9,7 +9,9 @@ from mlknn_mlflow.schema.columns import Column
 
 ISO = "ISO8601"
 _PER_SECOND = {"s": 1, "ms": 1000}
-_STAMP_NAME = re.compile(r"(?i:time|date|created|updated|(\b|_)(at|ts|utc)$)|[a-z]At$")
+_STAMP_NAME = re.compile(
+    r"(?i:time|date|created|updated|posted|published|modified|stamp|epoch|(\b|_)(at|ts|utc)$)|[a-z]At$"
+)
 _UNIT = "datetime64[us]"
 _SWAPPED = {
     f"%d{mark}%m{mark}{year}": f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")

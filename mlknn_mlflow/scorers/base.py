@@ -12,7 +12,7 @@ from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.neighbors.groups import Groups, parts_of
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
-from mlknn_mlflow.scorers.parameters import check_parameters
+from mlknn_mlflow.scorers.parameters import check_parameters, domains
 
 State = dict[str, Any]
 """What a scorer has learned. It is stored with the model, but for keys that start with `_`."""
@@ -20,6 +20,8 @@ State = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Training:
+    """The training rows, encoded and scaled, with their labels."""
+
     rows: Matrix
     labels: sparse.csr_array
     groups: Groups = None
@@ -40,17 +42,26 @@ class Training:
         return self.sampled(self.labels)
 
     @cached_property
-    def most_neighbors(self) -> int:
-        """How many rows lie outside the largest group."""
+    def _outside_largest_group(self) -> int:
         largest = 1 if self.groups is None else np.bincount(self.groups).max()
         return int(self.labels.shape[0] - largest)
+
+    def voters(self, k: int) -> int:
+        """Give k, or less if some row has fewer rows outside its own group."""
+        return min(int(k), self._outside_largest_group)
 
     def sampled(self, by_row: Any) -> Any:
         return by_row if self.sample is None else by_row[self.sample]
 
 
+def require_fitting(is_sound: bool, part: str) -> None:
+    """For the checks on a stored model."""
+    if not is_sound:
+        raise ValueError(f"its {part} and its other parts do not fit each other")
+
+
 class Cost(NamedTuple):
-    """Of a scorer whose time grows faster than the rows."""
+    """What a scorer takes whose time grows faster than the rows."""
 
     what: str
     seconds_per_row: float
@@ -78,6 +89,8 @@ class Scorer:
     """Whether a stored model must hold the training rows for it."""
     needs_all_labels: ClassVar[bool] = True
     """Whether it works on dense matrices of rows × labels."""
+    can_be_chunked: ClassVar[bool] = False
+    """Whether a cluster may score chunks of the rows apart. It then needs `join`, and no inputs."""
 
     def __post_init__(self) -> None:
         check_parameters(self)
@@ -87,9 +100,11 @@ class Scorer:
         return ()
 
     def fit(self, training: Training, *inputs: Any) -> State:
+        """Learn from the rows: arrays, JSON values or scikit-learn estimators, by name."""
         return {}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Any:
+        """Give new rows their `Scores`; or, if it is only an input, what its user expects."""
         raise NotImplementedError
 
     def out_of_sample(self, state: State, training: Training, *inputs: Any) -> Any:
@@ -129,7 +144,7 @@ class Scorer:
         return min(filter(None, (scorer.largest_sample for scorer in self.inputs)), default=None)
 
     def join(self, parts: Sequence[Any]) -> Any:
-        """Scores of successive rows as one. Only a scorer that overrides this is split up."""
+        """Put the scores of successive chunks of rows together."""
         raise NotImplementedError
 
     # What a search asks.
@@ -148,7 +163,7 @@ class Scorer:
         return SearchSpace([*cls.axes(profile), *profile.feature_axes], cls.starts(profile))
 
     @classmethod
-    def obstacle(cls, profile: Profile) -> str | None:
+    def why_unsupported(cls, profile: Profile) -> str | None:
         """Why it cannot cope with this data, if so."""
         if cls.needs_all_labels and not profile.has_few_labels:
             return f"{profile.n_rows:,} rows × {profile.n_labels:,} labels are too many for it."
@@ -157,11 +172,11 @@ class Scorer:
     @classmethod
     def title(cls, point: Point) -> str:
         """A few words that tell its trials apart."""
-        words = [point[name] for name in ("learner", "base", "kernel") if name in point]
-        numbers = [
-            f"{name}={point[name]}" for name in ("C", "k", "min_samples_leaf") if name in point
-        ]
-        return " ".join(words + numbers)
+        own = {name: point[name] for name in ("learner", *domains(cls)) if name in point}
+        words = [value for value in own.values() if isinstance(value, str)]
+        return " ".join(
+            words + [f"{name}={value}" for name, value in own.items() if value not in words]
+        )
 
     def shared_within(self, space: SearchSpace) -> Self:
         """The same scorer, set up so that other points of this space can reuse its inputs."""

@@ -12,8 +12,8 @@ from mlknn_mlflow.scorers.base import Scorer, State
 class Blend(Scorer):
     first: Scorer
     second: Scorer
-    share: float
-    """The second's."""
+    weight: float
+    """That of the second scorer, from 0 to 1."""
 
     role = "blend"
     is_costly = False
@@ -24,4 +24,4 @@ class Blend(Scorer):
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
         first, second = inputs
-        return first._replace(values=(1 - self.share) * first.values + self.share * second.values)
+        return first._replace(values=(1 - self.weight) * first.values + self.weight * second.values)

@@ -12,10 +12,18 @@ from mlknn_mlflow.scorers.base import Scorer, State
 from mlknn_mlflow.scorers.blend import Blend
 from mlknn_mlflow.scorers.neighbors import Neighbors
 from mlknn_mlflow.scorers.parameters import Choice, Count, Number, parameter
-from mlknn_mlflow.scorers.registry import POSTPROCESSORS, RIDGES, Registry
+from mlknn_mlflow.scorers.registry import POSTPROCESSORS, RIDGES, ScorerNames
 from mlknn_mlflow.scorers.votes import VOTE_WEIGHTS, Votes
 
 CLASSIC: Point = {"k": 10, "distance": "euclidean", "postprocessor": "bayes"}
+STRONG: Point = {
+    "k": 15,
+    "distance": "manhattan",
+    "postprocessor": "half",
+    "vote_weights": "distance",
+    "blend": 0.8,
+}
+"""It does well on most tables."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +72,7 @@ class MLkNN(Scorer):
             Axis("blend", (0.0, 0.25, 0.5, 0.7, 0.8, 0.9) if ridges else (0.0,)),
             Axis("ridge", ridges or tuple(RIDGES), when=lambda point: point["blend"] > 0),
         ]
-        good = {"k": 15, "postprocessor": "half", "vote_weights": "distance", "blend": 0.8}
-        good["distance"] = "cosine" if profile.has_sparse else "manhattan"
+        good = STRONG | ({"distance": "cosine"} if profile.has_sparse else {})
         starts = [
             good | {"scaling": scaling, "feature_weights": weights, "ridge": ridge}
             for scaling in profile.scalings
@@ -83,5 +90,5 @@ class MLkNN(Scorer):
         return replace(self, least_depth=1 + max(largest, default=0))
 
 
-def _suited(scorers: Registry, profile: Profile) -> tuple[str, ...]:
-    return tuple(name for name, scorer in scorers.items() if not scorer.obstacle(profile))
+def _suited(scorers: ScorerNames, profile: Profile) -> tuple[str, ...]:
+    return tuple(name for name, scorer in scorers.items() if not scorer.why_unsupported(profile))

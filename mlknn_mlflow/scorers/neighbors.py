@@ -26,6 +26,7 @@ class Neighbors(Scorer):
 
     role = "neighbors"
     keeps_rows = True
+    can_be_chunked = True
 
     @property
     def largest_sample(self) -> int | None:
@@ -35,12 +36,16 @@ class Neighbors(Scorer):
         return self._state(NeighborIndex(training.rows, self.distance, self.search), training)
 
     def restore(self, stored: State, training: Training) -> State:
-        """As it was, even if it had found that exact search is better."""
+        """Rebuild the stored index, which is exact if the fit found no good approximation."""
         index = NeighborIndex(training.rows, self.distance, approximation=stored["approximation"])
         return self._state(index, training)
 
+    @staticmethod
+    def index_in(state: State) -> NeighborIndex:
+        return state["_index"]
+
     def _state(self, index: NeighborIndex, training: Training) -> State:
-        depth = min(self.depth, training.most_neighbors)
+        depth = training.voters(self.depth)
         return {"approximation": index.approximation, "_index": index, "_depth": depth}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Graph:

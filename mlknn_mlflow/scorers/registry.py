@@ -8,7 +8,7 @@ from typing import Any
 _resolve = cache(resolve_name)
 
 
-class Registry(Mapping[str, Any]):
+class ScorerNames(Mapping[str, Any]):
     """Names → classes of scorers."""
 
     def __init__(self, **places: str) -> None:
@@ -24,18 +24,18 @@ class Registry(Mapping[str, Any]):
         return len(self.places)
 
 
-POSTPROCESSORS = Registry(
+POSTPROCESSORS = ScorerNames(
     half="postprocessors.half:Half",
     bayes="postprocessors.bayes:Bayes",
     logistic="postprocessors.logistic:Logistic",
     threshold="postprocessors.row_threshold:RowThreshold",
     linear="postprocessors.linear:Linear",
 )
-RIDGES = Registry(
+RIDGES = ScorerNames(
     kernel="ridges.kernel:KernelRidge",
     linear="ridges.linear:LinearRidge",
 )
-LEARNERS = Registry(
+LEARNERS = ScorerNames(
     mlknn="mlknn:MLkNN",
     binary_relevance="survey.binary_relevance:BinaryRelevance",
     classifier_chain="survey.chains:Chains",

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
+from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.metrics import Candidates, Scores
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.axes import are_few_labels
@@ -37,7 +38,7 @@ class Votes(Scorer):
     k: int
     weights: str
     for_all_labels: bool = False
-    """However many there are."""
+    """Whether every label is a candidate, even among many."""
 
     role = "votes"
     is_costly = False
@@ -48,11 +49,15 @@ class Votes(Scorer):
         return (self.neighbors,)
 
     def fit(self, training: Training, *inputs: Any) -> State:
-        is_dense = self.for_all_labels or are_few_labels(*training.sample_labels.shape)
+        n_rows, n_labels = training.sample_labels.shape
+        are_few = are_few_labels(n_rows, n_labels)
+        if self.for_all_labels and not are_few:
+            require_memory(n_rows + n_labels, n_labels, 32, "labels")
+        is_dense = self.for_all_labels or are_few
         return self.restore({"is_dense": is_dense}, training)
 
     def restore(self, stored: State, training: Training) -> State:
-        return stored | {"_labels": training.labels, "_k": min(self.k, training.most_neighbors)}
+        return stored | {"_labels": training.labels, "_k": training.voters(self.k)}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
         (graph,), labels, k = inputs, state["_labels"], state["_k"]

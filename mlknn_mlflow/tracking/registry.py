@@ -84,7 +84,7 @@ def champion_of(client: MlflowClient, name: str) -> str | None:
     return None if version is None else str(version)
 
 
-def crown(client: MlflowClient, name: str, version: str) -> str | None:
+def set_champion(client: MlflowClient, name: str, version: str) -> str | None:
     """Return the version that was displaced."""
     aliases = {key: str(value) for key, value in client.get_registered_model(name).aliases.items()}
     displaced = aliases.get(CHAMPION) if aliases.get(CHAMPION) != version else None

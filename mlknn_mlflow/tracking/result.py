@@ -29,6 +29,15 @@ class TuneResult:
     best_params : dict
     cv, test : dict
         Every metric, cross-validated and on the test rows.
+    objective : str
+    registration : Registration
+        The model's name, its version and alias, and the reason for that alias.
+    contest : Contest
+        The winner against the champion of that time.
+    skipped : dict
+        The learners that could not take part, and why.
+    deleted_rows : dict
+        After `retrain`: for each older version, how many of its rows the table no longer has.
     study : optuna.Study
         The winning learner's trials, for Optuna's own plots and importances.
     """
@@ -43,13 +52,10 @@ class TuneResult:
     experiment_id: str
     registration: Registration
     contest: Contest
-    """The winner against the champion of that time."""
     study: "optuna.Study" = field(repr=False)
     ranked: list[Trial] = field(repr=False)
     skipped: dict[str, str]
-    """Learners that could not take part, and why."""
     deleted_rows: dict[str, int] = field(default_factory=dict)
-    """After `retrain`: the older versions that hold rows which the table no longer has."""
 
     @property
     def trials(self) -> pd.DataFrame:

@@ -8,17 +8,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from cachetools import LRUCache
-from scipy import sparse
 
 from mlknn_mlflow.stages import Value
 
 CACHE_BYTES = 1_500_000_000
 
 
+def bytes_held(value: Any) -> int:
+    """Add up the arrays and tables in a value, each once."""
+    total, waiting, seen = 0, [value], set()
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, np.ndarray):
+            total += part.nbytes
+        elif isinstance(part, pd.DataFrame | pd.Series):
+            total += int(np.sum(part.memory_usage(deep=True)))
+        elif isinstance(part, dict | tuple | list):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif hasattr(part, "__dict__") and not callable(part):
+            waiting.append(vars(part))
+    return total
+
+
 class StageCache:
     """Keeps the most recently used values that fit in `max_bytes`. Safe across threads."""
 
-    def __init__(self, max_bytes: int = CACHE_BYTES) -> None:
+    def __init__(
+        self, max_bytes: int = CACHE_BYTES, size_of: Callable[[Any], int] = bytes_held
+    ) -> None:
+        self._size_of = size_of
         self._sized: LRUCache[str, tuple[Any, int]] = LRUCache(max_bytes, itemgetter(1))
         self._lock = threading.Lock()
 
@@ -27,7 +48,7 @@ class StageCache:
             if key in self._sized:
                 return self._sized[key][0]
         value = compute()
-        self.put(key, value, bytes_held(value))
+        self.put(key, value, self._size_of(value))
         return value
 
     def put(self, key: str, value: Any, size: int) -> None:
@@ -40,18 +61,3 @@ class StageCache:
     def clear(self) -> None:
         with self._lock:
             self._sized.clear()
-
-
-def bytes_held(value: Any) -> int:
-    """By the arrays and tables in it."""
-    if isinstance(value, np.ndarray):
-        return value.nbytes
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return int(np.sum(value.memory_usage(deep=True)))
-    if sparse.issparse(value):
-        return value.data.nbytes + value.indices.nbytes + value.indptr.nbytes
-    if isinstance(value, dict):
-        return bytes_held(list(value.values()))
-    if isinstance(value, tuple | list):
-        return sum(map(bytes_held, value))
-    return bytes_held(vars(value)) if hasattr(value, "__dict__") and not callable(value) else 0

@@ -12,12 +12,14 @@ import pandas as pd
 from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, days_since_1970, uses
 from mlknn_mlflow.model import MLkNNClassifier
+from mlknn_mlflow.scorers.mlknn import STRONG
 from mlknn_mlflow.wording import listed
 
 _PAST_SHARE = 0.6
 _MOST_ROWS = 3_000
 _MOST_CELLS = 500_000
 _FEWEST_ROWS = 50
+_STRETCHES = 8
 _STANDARD_ERRORS = 2.5
 
 
@@ -68,9 +70,7 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
     X_past, X_future = take_rows(data.X, past), take_rows(data.X, future)
 
     def errors(dates: str) -> np.ndarray:
-        model = MLkNNClassifier(
-            15, "manhattan", "half", scaling="standard", feature_weights="covariance", blend=0.8
-        )
+        model = MLkNNClassifier(**STRONG, scaling="standard", feature_weights="covariance")
         model.set_params(dates=dates).fit(X_past, data.labels[past], data.schema)
         return np.square(model.predict_proba(X_future) - data.labels[future].toarray()).sum(axis=1)
 
@@ -87,9 +87,9 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
 
 
 def _is_clear_gain(gains: np.ndarray) -> bool:
-    """It must last, and so hold in the later half of the future too."""
-    later = gains[len(gains) // 2 :]
+    """It must hold for rows, for stretches of time, and in the later half of the future."""
+    stretches = np.array([part.mean() for part in np.array_split(gains, _STRETCHES)])
+    tests = (gains, _STANDARD_ERRORS), (stretches, _STANDARD_ERRORS), (gains[len(gains) // 2 :], 1)
     return all(
-        part.mean() > errors * part.std() / np.sqrt(len(part)) + 1e-9
-        for part, errors in ((gains, _STANDARD_ERRORS), (later, 1))
+        part.mean() > errors * part.std() / np.sqrt(len(part)) + 1e-9 for part, errors in tests
     )

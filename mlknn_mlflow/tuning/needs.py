@@ -55,7 +55,7 @@ class Forecast(NamedTuple):
 def forecast(
     data: Dataset, encoded: Encoded, scorers: Sequence[Scorer], settings: Settings
 ) -> Forecast | None:
-    """Of the finalists, the refit and the test, if there are many rows."""
+    """Estimate the time of the finalists, the refit and the test, if there are many rows."""
     if data.n_rows < _FEWEST_SLOW_ROWS:
         return None
     rows = Space.fit(encoded, None, "standard" if settings.space == "wide" else "none", "none")[1]

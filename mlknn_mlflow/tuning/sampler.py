@@ -26,8 +26,10 @@ class Sampler:
         tpe = optuna.samplers.TPESampler(seed=seed, constant_liar=False)
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces every new study
-        self.study = optuna.create_study(study_name=learner, direction=direction, sampler=tpe)
-        optuna.logging.set_verbosity(verbosity)
+        try:
+            self.study = optuna.create_study(study_name=learner, direction=direction, sampler=tpe)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
 
     def __len__(self) -> int:
         return len(self._asked)

@@ -16,7 +16,7 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.features.encoding import Encoder
 from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.model import MultiLabelClassifier, classifier_for
-from mlknn_mlflow.model.classifier import adopt, design_for
+from mlknn_mlflow.model.classifier import config_for, set_fitted
 from mlknn_mlflow.neighbors.approximate import import_faiss
 from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.schema.rows import convert_rows
@@ -27,7 +27,7 @@ from mlknn_mlflow.tuning.needs import forecast, require_room
 from mlknn_mlflow.tuning.sampler import Sampler
 from mlknn_mlflow.tuning.schedule import FINALISTS, Schedule
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.tuning.spaces import obstacles, profile_of, spaces_of
+from mlknn_mlflow.tuning.spaces import profile_of, spaces_of, unsupported_reasons
 from mlknn_mlflow.tuning.trials import CrossValidated, Leaderboard, Proposal, Trial
 from mlknn_mlflow.tuning.validation import Validation
 
@@ -51,7 +51,7 @@ class Search:
 
         encoded = Encoder.fit(convert_rows(data.X, data.schema), data.schema)[1]
         profile = profile_of(data, encoded, settings)
-        reasons = obstacles(data, profile, settings)
+        reasons = unsupported_reasons(data, profile, settings)
         self.skipped = {name: why for name, why in reasons.items() if why}
         """Why each learner that was asked for takes no part."""
         learners = [name for name in reasons if name not in self.skipped]
@@ -59,7 +59,7 @@ class Search:
             learners, profile, settings, self.dates, self.validation.fewest_rows - 1
         )
         scorers = [
-            design_for(name, space.baseline or space.closest({})).scorer
+            config_for(name, space.baseline or space.closest({})).scorer
             for name, space in self._spaces.items()
         ]
         require_room(data, scorers, settings.folds)
@@ -121,8 +121,8 @@ class Search:
 
     def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Predictions]:
         """Fit on all training rows, and predict the test rows."""
-        shares = self._executor.workers if self.validation.sample else 1
-        stage = self.validation.refit(design_for(trial.learner, trial.params), shares)
+        n_chunks = self._executor.workers if self.validation.sample else 1
+        stage = self.validation.refit(config_for(trial.learner, trial.params), n_chunks)
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
             job = self._executor.submit([stage], is_large=True)
             while not (computed := self._executor.poll(job)):
@@ -131,7 +131,7 @@ class Search:
             raise computed.error
         ((fitted, tested),), data = computed.values, self.data
         fitted = fitted._replace(identity=data.identity or fitted.identity)
-        model = adopt(classifier_for(trial.learner, trial.params), fitted, data.schema)
+        model = set_fitted(classifier_for(trial.learner, trial.params), fitted, data.schema)
         if data.ids is not None:
             model.row_ids_ = list(map(spell, data.ids.tolist()))
         return model, tested
@@ -146,17 +146,17 @@ class Search:
             running.append((proposal, self._start(proposal)))
 
     def _start(self, proposal: Proposal) -> Any:
-        design, validation = design_for(proposal.learner, proposal.params), self.validation
+        config, validation = config_for(proposal.learner, proposal.params), self.validation
         if validation.sample and not proposal.sample:
-            stages = validation.metrics(design, shares=self._shares_of_a_fold())
+            stages = validation.metrics(config, n_chunks=self._chunks_of_a_fold())
             return self._executor.submit(stages, is_large=True)
-        design = replace(design, scorer=design.scorer.shared_within(self._spaces[proposal.learner]))
+        config = replace(config, scorer=config.scorer.shared_within(self._spaces[proposal.learner]))
         return self._executor.submit(
-            validation.metrics(design, bool(proposal.sample)), is_large=False
+            validation.metrics(config, bool(proposal.sample)), is_large=False
         )
 
-    def _shares_of_a_fold(self) -> int:
-        """Whole folds come first: a share of a graph cannot use that distances are symmetric."""
+    def _chunks_of_a_fold(self) -> int:
+        """Whole folds come first: a chunk of a graph cannot use that distances are symmetric."""
         return max(self._executor.workers // (FINALISTS * len(self.validation.folds)), 1)
 
     def _trial(self, proposal: Proposal, computed: Computed) -> Trial:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.metrics import metric_named
-from mlknn_mlflow.model.fitting import Design
+from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.neighbors import SEARCHES
 from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
@@ -40,9 +40,14 @@ class Settings:
             if getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
         # One spelling for each choice, so that settings can be stored and compared as text.
-        narrowing = {name: _spell(name, given) for name, given in self.narrowing.items()}
-        object.__setattr__(self, "narrowing", narrowing)
-        object.__setattr__(self, "learners", _spell("learners", self.learners))
+        object.__setattr__(
+            self,
+            "learners",
+            _spell(_read_values("learner", self.learners, Choice((*LEARNERS, "all")))),
+        )
+        object.__setattr__(
+            self, "narrowing", {name: _spell(values) for name, values in self.choices.items()}
+        )
 
     @classmethod
     def from_flat(cls, given: Mapping[str, Any]) -> "Settings":
@@ -59,17 +64,26 @@ class Settings:
 
     @property
     def choices(self) -> dict[str, Sequence[Any]]:
-        return {name: _read_values(name, given) for name, given in self.narrowing.items()}
+        return {
+            name: _read_values(name, given, self._domain(name))
+            for name, given in self.narrowing.items()
+        }
+
+    def _domain(self, name: str) -> Domain:
+        """The learners that were asked for have the first say."""
+        asked = [learner for learner in self.learners.split(",") if learner in LEARNERS]
+        for owner in chain([ModelConfig], map(LEARNERS.get, chain(asked, LEARNERS))):
+            if name in domains(owner):
+                return domains(owner)[name]
+        raise InputError(f"There is no setting or axis {name!r}.")
 
 
-def _spell(name: str, given: Any) -> str:
-    values = _read_values(name, given)
+def _spell(values: Sequence[Any]) -> str:
     return f"{values[0]}:{values[-1]}" if isinstance(values, range) else ",".join(map(str, values))
 
 
-def _read_values(name: str, given: Any) -> Sequence[Any]:
+def _read_values(name: str, given: Any, domain: Domain) -> Sequence[Any]:
     """Read a value, a list, or text such as `a,b` and `5:20`."""
-    domain = _domain(name)
     if isinstance(given, str):
         span = re.fullmatch(r"\s*(\d+)\s*(?::|-|\.\.)\s*(\d+)\s*", given)
         given = range(int(span[1]), int(span[2]) + 1) if span else given.split(",")
@@ -77,16 +91,7 @@ def _read_values(name: str, given: Any) -> Sequence[Any]:
     words = given[:1] if is_span else np.atleast_1d(given)
     values = list(dict.fromkeys(domain.parse(str(word).strip().lower()) for word in words))
     for value in values or [""]:
-        domain.check("learner" if name == "learners" else name, value)
+        domain.check(name, value)
     if is_span:
         return given
     return values if isinstance(domain, Choice) else sorted(values)
-
-
-def _domain(name: str) -> Domain:
-    if name == "learners":
-        return Choice((*LEARNERS, "all"))
-    for owner in chain([Design], LEARNERS.values()):
-        if name in domains(owner):
-            return domains(owner)[name]
-    raise InputError(f"There is no setting or axis {name!r}.")

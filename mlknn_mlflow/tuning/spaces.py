@@ -23,7 +23,9 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
     return Profile(data.n_rows, data.n_labels, has_sparse, scalings, settings.space == "wide")
 
 
-def obstacles(data: Dataset, profile: Profile, settings: Settings) -> dict[str, str | None]:
+def unsupported_reasons(
+    data: Dataset, profile: Profile, settings: Settings
+) -> dict[str, str | None]:
     """The learners that were asked for, each with the reason why it takes no part, if any."""
     task, asked = _task_of(data), settings.learners.split(",")
     names = [name for name in LEARNERS if name in asked or "all" in asked]
@@ -32,7 +34,9 @@ def obstacles(data: Dataset, profile: Profile, settings: Settings) -> dict[str, 
             suited = ", ".join(name for name, each in LEARNERS.items() if task in each.tasks)
             raise InputError(f"{name} does not suit a {task} target. These do: {suited}.")
     found = {
-        name: LEARNERS[name].obstacle(profile) for name in names if task in LEARNERS[name].tasks
+        name: LEARNERS[name].why_unsupported(profile)
+        for name in names
+        if task in LEARNERS[name].tasks
     }
     if all(found.values()):
         raise InputError("\n".join(f"{name}: {why}" for name, why in found.items()))
@@ -56,7 +60,7 @@ def _space(learner: str, profile: Profile, settings: Settings, dates: str) -> Se
     named: Point = {} if learner == DEFAULT_LEARNER else {"learner": learner}
     fixed: Point = {} if dates == "all" else {"dates": dates}
     if settings.point:
-        return SearchSpace([], baseline={**settings.point, **named, **fixed})
+        return SearchSpace([], fixed={**settings.point, **named, **fixed})
     if settings.search != "exact" and "search" in domains(LEARNERS[learner]):
         fixed["search"] = settings.search
     if settings.cut_for:

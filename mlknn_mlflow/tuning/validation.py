@@ -11,7 +11,7 @@ from scipy import sparse
 from mlknn_mlflow.data import Dataset, stratified_folds, take_rows
 from mlknn_mlflow.data.splits import Split, forward_folds, time_blocks
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
-from mlknn_mlflow.model.fitting import Design, Examples, Fit, Fitted
+from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
 from mlknn_mlflow.stages import Given, Stage
@@ -56,21 +56,21 @@ class Validation:
         return Given("validation", self)
 
     def metrics(
-        self, design: Design, screening: bool = False, shares: int = 1
+        self, config: ModelConfig, screening: bool = False, n_chunks: int = 1
     ) -> list[Stage[dict[str, float]]]:
         """For each fold, or only for the sample."""
         stages = []
         for fold in [None] if screening else range(len(self.folds)):
-            fit = Fit(design, Stage(_training_rows, self.given, fold), shares)
+            fit = FitStages(config, Stage(_training_rows, self.given, fold), n_chunks)
             predictions = fit.predictions(Stage(_held_rows, self.given, fold))
             stages.append(
                 Stage(_measure, Stage(_truth, self.given, fold), predictions, costly=False)
             )
         return stages
 
-    def refit(self, design: Design, shares: int = 1) -> Stage[tuple[Fitted, Predictions]]:
+    def refit(self, config: ModelConfig, n_chunks: int = 1) -> Stage[tuple[Fitted, Predictions]]:
         """Fit on all training rows, and predict the test rows."""
-        fit = Fit(design, Stage(_all_training_rows, self.given, costly=False), shares)
+        fit = FitStages(config, Stage(_all_training_rows, self.given, costly=False), n_chunks)
         tested = fit.predictions(Stage(_test_rows, self.given, costly=False))
         return Stage(_pair, fit.fitted(), tested, costly=False)
 

@@ -10,7 +10,7 @@ from mlknn_mlflow.data.later_rows import Labelled
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.metrics.comparison import Contest
-from mlknn_mlflow.workflows.contest import Arena, hold_contest, objective_of
+from mlknn_mlflow.workflows.contest import ContestRows, hold_contest, objective_of
 from mlknn_mlflow.workflows.models import is_ours, load_any
 
 
@@ -60,5 +60,5 @@ def compare(
             whole.schema,
         )
     every_row = np.ones(rows.X.shape[0], dtype=bool)
-    arena = Arena(rows.X, rows.labels, rows.label_names, schema, rows.others, every_row)
-    return hold_contest(first, second, arena, metric)
+    table = ContestRows(rows.X, rows.labels, rows.label_names, schema, rows.others, every_row)
+    return hold_contest(first, second, table, metric)

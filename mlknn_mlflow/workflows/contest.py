@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.data.copies import connect, equal_links
+from mlknn_mlflow.data.copies import components, equal_links
 from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS, Evaluation
@@ -24,7 +24,7 @@ from mlknn_mlflow.workflows.models import is_ours
 _MANY_NEAR_COPIES = 0.2
 
 
-class Arena(NamedTuple):
+class ContestRows(NamedTuple):
     """All rows of a table, of which the `candidates` may count."""
 
     X: Features
@@ -37,12 +37,12 @@ class Arena(NamedTuple):
     groups: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Dataset) -> "Arena":
+    def of(cls, data: Dataset) -> "ContestRows":
         """The training rows tell which groups a model has seen."""
         n_train, n_test = data.n_rows, data.n_test_rows
         others = pd.concat([data.others, data.test_others], ignore_index=True)
         key = data.schema.key_column
-        if data.is_test is None and key in data.test_others and _numbers_anew(data, key):
+        if data.is_test is None and key in data.test_others and _ids_restart(data, key):
             others.loc[n_train:, key] = None
         has_groups = data.groups is not None and data.test_groups is not None
         return cls(
@@ -77,7 +77,7 @@ class Arena(NamedTuple):
         return None
 
 
-def _numbers_anew(data: Dataset, key: str | None) -> bool:
+def _ids_restart(data: Dataset, key: str | None) -> bool:
     """A test file whose ids start again at 1 does not repeat the training rows."""
     return bool(
         np.isin(key_hashes(data.test_others[key]), key_hashes(data.others[key])).mean() > 0.9
@@ -89,58 +89,76 @@ def objective_of(model: Any, otherwise: str) -> str:
     return recipe.get("objective") or getattr(model, "cut_for", None) or otherwise
 
 
-def hold_contest(first: Any, second: Any, arena: Arena, metric: str) -> Contest:
+def hold_contest(first: Any, second: Any, table: ContestRows, metric: str) -> Contest:
     """Each model is one of ours, or a pyfunc of another flavor, whose training rows are unknown."""
     try:
-        rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], arena)
+        rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], table)
         if not len(rows):
             reason = "one of the two was trained on every test row, or on its id or group"
             return Contest(
                 "none",
                 metric,
-                reason=reason if arena.candidates.any() else "there are no test rows",
+                reason=reason if table.candidates.any() else "there are no test rows",
             )
-        names = _shared_labels([first, second], arena.label_names)
-        place_of = {name: place for place, name in enumerate(arena.label_names)}
-        truth = as_labels(arena.labels[rows][:, [place_of[name] for name in names]])
-        ours, theirs = (_evaluate(model, arena, rows, truth, names) for model in (first, second))
+        names = _shared_labels([first, second], table.label_names)
+        place_of = {name: place for place, name in enumerate(table.label_names)}
+        truth = as_labels(table.labels[rows][:, [place_of[name] for name in names]])
+        ours, theirs = (_evaluate(model, table, rows, truth, names) for model in (first, second))
     except InputError as error:
         return Contest("none", metric, reason=f"one of the two cannot score these rows. {error}")
     if METRICS[metric].reads == "scores" and not (ours.has_scores and theirs.has_scores):
         metric = "micro_f1"
-    return paired_contest(ours, theirs, metric, groups[rows])
+    contest = paired_contest(ours, theirs, metric, groups[rows])
+    if is_ours(first) and is_ours(second):
+        return contest
+    return contest._replace(
+        reason=f"{contest.reason}; a model of another flavor may have been trained on them"
+    )
 
 
-def _new_to_both(models: list[MultiLabelClassifier], arena: Arena) -> tuple[np.ndarray, np.ndarray]:
+def gone_rows(model: MultiLabelClassifier, table: ContestRows) -> np.ndarray:
+    """Tell for each of the model's training rows whether the table has lost it."""
+    trained, keys = model.training_rows_, table.hashes(model.schema_.key_column)
+    is_gone = ~np.isin(trained.content, model.identify(table.features_for(model)))
+    if trained.keys is not None and keys is not None:  # an edited row is not deleted
+        is_gone = np.where(trained.keys != 0, ~np.isin(trained.keys, keys), is_gone)
+    return is_gone
+
+
+def _new_to_both(
+    models: list[MultiLabelClassifier], table: ContestRows
+) -> tuple[np.ndarray, np.ndarray]:
     """Also give every row's group, by the table and by either model's group column."""
-    n_rows = len(arena.candidates)
-    marks = [arena.hashes(model.schema_.group_column) for model in models]
-    marks.append(None if arena.groups is None else key_hashes(pd.Series(arena.groups)))
-    groups = connect(n_rows, *(equal_links(each, each != 0) for each in marks if each is not None))
+    n_rows = len(table.candidates)
+    marks = [table.hashes(model.schema_.group_column) for model in models]
+    marks.append(None if table.groups is None else key_hashes(pd.Series(table.groups)))
+    groups = components(
+        n_rows, *(equal_links(each, each != 0) for each in marks if each is not None)
+    )
     seen = np.zeros(n_rows, dtype=bool)
     for model in models:
-        seen |= _was_trained_on(model, arena)
-    is_new = arena.candidates & ~np.isin(groups, groups[seen])
+        seen |= _seen_by(model, table)
+    is_new = table.candidates & ~np.isin(groups, groups[seen])
     for model in models:
-        is_new[is_new] = ~_near_training_rows(model, arena, np.flatnonzero(is_new))
+        is_new[is_new] = ~_near_training_rows(model, table, np.flatnonzero(is_new))
     return np.flatnonzero(is_new), groups
 
 
-def _was_trained_on(model: MultiLabelClassifier, arena: Arena) -> np.ndarray:
+def _seen_by(model: MultiLabelClassifier, table: ContestRows) -> np.ndarray:
     trained, schema = model.training_rows_, model.schema_
-    seen = trained.knows(model.identify(arena.features_for(model)))
+    seen = trained.knows(model.identify(table.features_for(model)))
     for own, column in ((trained.keys, schema.key_column), (trained.groups, schema.group_column)):
-        if own is not None and (hashes := arena.hashes(column)) is not None:
+        if own is not None and (hashes := table.hashes(column)) is not None:
             seen |= np.isin(hashes, own[own != 0])
     return seen
 
 
-def _near_training_rows(model: Any, arena: Arena, rows: np.ndarray) -> np.ndarray:
+def _near_training_rows(model: Any, table: ContestRows, rows: np.ndarray) -> np.ndarray:
     """Without ids, rows that were all edited a little, as by a prefix, show only in this way."""
     repeats = model.training_rows_.repeats
     is_natural = repeats is not None and repeats.mean() > 0.1
     if len(rows) and hasattr(model, "near_training_rows") and not is_natural:
-        near = model.near_training_rows(take_rows(arena.features_for(model), rows))
+        near = model.near_training_rows(take_rows(table.features_for(model), rows))
         if near.mean() > _MANY_NEAR_COPIES:
             return near
     return np.zeros(len(rows), dtype=bool)
@@ -156,13 +174,13 @@ def _shared_labels(models: list[Any], names: list[str]) -> list[str]:
 
 
 def _evaluate(
-    model: Any, arena: Arena, rows: np.ndarray, truth: sparse.csr_array, names: list[str]
+    model: Any, table: ContestRows, rows: np.ndarray, truth: sparse.csr_array, names: list[str]
 ) -> Evaluation:
     if is_ours(model):
-        return evaluate(model, take_rows(arena.features_for(model), rows), truth, names)
-    X = take_rows(arena.X, rows)
-    if arena.schema.named and not sparse.issparse(X):
-        X = pd.DataFrame(X, columns=arena.schema.feature_names)
+        return evaluate(model, take_rows(table.features_for(model), rows), truth, names)
+    X = take_rows(table.X, rows)
+    if table.schema.named and not sparse.issparse(X):
+        X = pd.DataFrame(X, columns=table.schema.feature_names)
         X = X.astype(dict.fromkeys(X.select_dtypes("category"), "str"))
-    whole, own_names = evaluate_pyfunc(model, X, arena.labels[rows].toarray(), arena.label_names)
+    whole, own_names = evaluate_pyfunc(model, X, table.labels[rows].toarray(), table.label_names)
     return Evaluation(truth, by_name(whole.predictions, own_names, names))

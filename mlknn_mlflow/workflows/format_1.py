@@ -10,6 +10,7 @@ from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.data.hold_out import split_off, with_identity
 from mlknn_mlflow.data.splits import stratified_hold_out
+from mlknn_mlflow.schema.categories import as_categories
 from mlknn_mlflow.schema.id_names import is_named_like_id
 from mlknn_mlflow.tracking.datasets import columns_digest
 
@@ -20,9 +21,12 @@ def as_in_format_1(data: Dataset, digests: dict[str, str]) -> Dataset:
     """Those searches stratified their hold-out, grouped no copies, and left out more columns."""
     is_held_out = data.is_test is not None
     data = _without(_whole(data) if is_held_out else data, _left_out(data, digests["columns"]))
-    groups = data.groups if data.schema.group_column else None
+    column = data.schema.group_column
+    groups = as_categories(data.others[column]).to_numpy(dtype=object) if column else None
     notes = tuple(
-        note for note in data.notes if "every split" not in note and "held out" not in note
+        note
+        for note in data.notes
+        if "every split" not in note and "held out" not in note and "Joined" not in note
     )
     data = replace(with_identity(replace(data, groups=groups)), groups=groups, notes=notes)
     if not is_held_out:
@@ -38,12 +42,10 @@ def _whole(data: Dataset) -> Dataset:
     order = np.argsort(np.argsort(np.asarray(data.is_test), kind="stable"))
     others = pd.concat([data.others, data.test_others]).iloc[order].reset_index(drop=True)
     first_id = next(iter(data.schema.id_columns), None)
-    groups = None if data.groups is None else np.concatenate([data.groups, data.test_groups])
     return replace(
         data,
         X=take_rows(stack_rows(data.X, data.X_test), order),
         labels=data.all_labels[order],
-        groups=None if groups is None else groups[order],
         ids=others[first_id] if first_id else pd.Series(range(len(order))),
         others=others,
     )

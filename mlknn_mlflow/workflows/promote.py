@@ -1,19 +1,26 @@
 """`promote`, and the rule by which a new version becomes the champion by itself."""
 
-from typing import Literal
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
+import numpy as np
 from mlflow import MlflowClient
 
 from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, Registration
 from mlknn_mlflow.tracking.store import connect, one_at_a_time
-from mlknn_mlflow.workflows.contest import Arena, hold_contest, objective_of
+from mlknn_mlflow.wording import listed
+from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, hold_contest, objective_of
 from mlknn_mlflow.workflows.models import load_any
 
 Rule = Literal["if better", "unless worse", "never", "always"]
+_MOST_LOST_LABELS = 0.3  # of their uses in the champion's training rows
+_MOST_LOST_ROWS = 0.5
 _FINDINGS = {
     "better": "It is better than the champion",
     "worse": "It is worse than the champion",
@@ -38,23 +45,54 @@ def promote(model_uri: str) -> Registration:
     client = connect()
     name, version = registry.version_at(client, model_uri)
     with one_at_a_time():
-        displaced = registry.crown(client, name, version)
+        displaced = registry.set_champion(client, name, version)
     reason = f"Version {displaced} is now @previous." if displaced else "It displaced no other."
     return Registration(name, version, CHAMPION, reason)
 
 
+class Challenge(NamedTuple):
+    champion: str | None
+    """Its version."""
+    contest: Contest
+    objection: str = ""
+    """Why the model should not follow the champion by itself, whatever the contest says."""
+
+    @property
+    def finding(self) -> str:
+        if self.champion is None:
+            return "There was no champion yet."
+        outcome, reason = self.contest.outcome, self.contest.reason.rstrip(".")
+        return f"{_FINDINGS[outcome]}, version {self.champion}: {reason}. {self.objection}".strip()
+
+    def is_won(self, rule: Rule) -> bool:
+        if rule in ("never", "always"):
+            return rule == "always"
+        is_enough = (
+            self.contest.outcome != "worse"
+            if rule == "unless worse"
+            else self.contest.outcome == "better"
+        )
+        return self.champion is None or (is_enough and not self.objection)
+
+
 def challenge(
     client: MlflowClient, name: str, model: MultiLabelClassifier, data: Dataset, objective: str
-) -> tuple[str | None, Contest]:
-    """The champion's version, and how the model does against it."""
-    champion = registry.champion_of(client, name)
-    if champion is None:
-        return None, Contest("none", objective, reason="there is no champion")
+) -> Challenge:
+    version = registry.champion_of(client, name)
+    if version is None:
+        return Challenge(None, Contest("none", objective, reason="there is no champion"))
     try:
-        rival = load_any(f"models:/{name}/{champion}")
+        champion = load_any(f"models:/{name}/{version}")
     except Exception as error:  # another flavor's code can fail in any way
-        return champion, Contest("none", objective, reason=f"it does not load ({error})")
-    return champion, hold_contest(model, rival, Arena.of(data), objective_of(rival, objective))
+        return Challenge(version, Contest("none", objective, reason=f"it does not load ({error})"))
+    table = ContestRows.of(data)
+    contest = hold_contest(model, champion, table, objective_of(champion, objective))
+    if not isinstance(champion, MultiLabelClassifier):
+        return Challenge(version, contest)
+    objection = _lost_labels(champion, model)
+    if contest.outcome == "none" and not objection:
+        objection = _lost_rows(champion, table)
+    return Challenge(version, contest, objection)
 
 
 def assign_alias(
@@ -70,24 +108,36 @@ def assign_alias(
         if registry.champion_of(client, name) == version:  # a finished search was resumed
             same = Contest("none", objective, reason="it is the champion")
             return Registration(name, version, CHAMPION, "It was so already."), same
-        champion, contest = challenge(client, name, model, data, objective)
-        while registry.champion_of(client, name) != champion:  # another machine was quicker
-            champion, contest = challenge(client, name, model, data, objective)
-        wins = {
-            "if better": contest.outcome == "better" or champion is None,
-            "unless worse": contest.outcome != "worse",
-        }.get(rule, rule == "always")
-        if wins:
-            registry.crown(client, name, version)
+        result = challenge(client, name, model, data, objective)
+        while registry.champion_of(client, name) != result.champion:  # another machine was quicker
+            result = challenge(client, name, model, data, objective)
+        if wins := result.is_won(rule):
+            registry.set_champion(client, name, version)
         else:
             client.set_registered_model_alias(name, CHALLENGER, version)
-    reason = finding(contest, champion)
-    reason += f" Version {champion} is now @previous." if wins and champion else ""
-    reason += f" Promotion was set to {rule}." if rule in ("never", "always") else ""
-    return Registration(name, version, CHAMPION if wins else CHALLENGER, reason), contest
+    reason = result.finding
+    if rule in ("never", "always"):
+        reason += f" Promotion was set to {rule}."
+    elif wins and result.champion and result.contest.outcome != "better":
+        reason += " A retrained model is promoted unless it is worse."
+    reason += f" Version {result.champion} is now @previous." if wins and result.champion else ""
+    return Registration(name, version, CHAMPION if wins else CHALLENGER, reason), result.contest
 
 
-def finding(contest: Contest, champion: str | None) -> str:
-    if champion is None:
-        return "There was no champion yet."
-    return f"{_FINDINGS[contest.outcome]}, version {champion}: {contest.reason.rstrip('.')}."
+def _lost_labels(champion: MultiLabelClassifier, model: MultiLabelClassifier) -> str:
+    """A contest counts only the labels that both know."""
+    names, training = np.array(champion.schema_.label_names), champion.fitted_.training
+    known = set(map(name_key, model.schema_.label_names))
+    is_lost = np.array([name_key(name) not in known for name in names])
+    uses = training.labels.sum(axis=0) if training else None
+    if np.average(is_lost, weights=uses) <= _MOST_LOST_LABELS:
+        return ""
+    return f"It lacks many of the champion's labels: {listed(names[is_lost].tolist())}."
+
+
+def _lost_rows(champion: MultiLabelClassifier, table: ContestRows) -> str:
+    """Where nothing can be compared, only the champion's own table is trusted."""
+    with suppress(InputError):
+        if gone_rows(champion, table).mean() <= _MOST_LOST_ROWS:
+            return ""
+    return "The table lacks most of the champion's training rows."

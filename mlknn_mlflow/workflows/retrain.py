@@ -6,13 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
-from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor import load_model
 from mlknn_mlflow.model import MultiLabelClassifier
@@ -22,7 +20,7 @@ from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.workflows.contest import Arena, objective_of
+from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, objective_of
 from mlknn_mlflow.workflows.models import load_any
 from mlknn_mlflow.workflows.searching import Destination, run_search
 
@@ -33,7 +31,7 @@ def retrain(
     model_uri: str | os.PathLike[str],
     data: Any,
     *,
-    labels: Spec | None = None,
+    labels: Any = None,
     test: Any = None,
     test_size: float | None = None,
     group: str | None = None,
@@ -82,7 +80,11 @@ def retrain(
         options = {"labels": labels, "test": test, "test_size": test_size, "group": group}
         options |= {"time": time, "separator": separator, "encoding": encoding, "header": header}
         earlier = _reading_of(model, recipe.get("reading", {}))
-        like = replace(model.schema_, tag_columns=(), label_names=()) if labels else model.schema_
+        like = (
+            replace(model.schema_, tag_columns=(), label_names=())
+            if labels is not None
+            else model.schema_
+        )
         data = read_dataset(data, earlier | given(options), like)
     settings = Settings(
         trials=1,
@@ -94,7 +96,7 @@ def retrain(
     plan = Plan.new(settings, data, name, recipe.get("allow_explain", False), promote, register)
     destination = Destination(experiment, run_name or f"retrain {data.name}", tags or {})
     result = run_search(client, data, plan, destination, on_progress=on_progress)
-    deleted = _deleted_rows(client, name, result.registration.version, Arena.of(data))
+    deleted = _deleted_rows(client, name, result.registration.version, ContestRows.of(data))
     return replace(result, deleted_rows=deleted)
 
 
@@ -111,20 +113,16 @@ def _parameters_of(model: MultiLabelClassifier) -> dict[str, Any]:
     return params
 
 
-def _deleted_rows(client: MlflowClient, name: str, own: str | None, table: Arena) -> dict[str, int]:
+def _deleted_rows(
+    client: MlflowClient, name: str, own: str | None, table: ContestRows
+) -> dict[str, int]:
     counts = {}
     for version in registry.versions_of(client, name):
         try:
             if version != own:
-                counts[version] = _count_gone(load_model(f"models:/{name}/{version}"), table)
+                counts[version] = int(
+                    gone_rows(load_model(f"models:/{name}/{version}"), table).sum()
+                )
         except (InputError, MlflowException, OSError) as error:
             _logger.warning("Version %s was not checked for deleted rows: %s", version, error)
     return {version: count for version, count in counts.items() if count}
-
-
-def _count_gone(model: MultiLabelClassifier, table: Arena) -> int:
-    trained, keys = model.training_rows_, table.hashes(model.schema_.key_column)
-    is_gone = ~np.isin(trained.content, model.identify(table.features_for(model)))
-    if trained.keys is not None and keys is not None:  # an edited row is not deleted
-        is_gone = np.where(trained.keys != 0, ~np.isin(trained.keys, keys), is_gone)
-    return int(is_gone.sum())

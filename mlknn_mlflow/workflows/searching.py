@@ -29,7 +29,7 @@ from mlknn_mlflow.tracking.views import ProgressChart, save_view
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.trials import Trial
-from mlknn_mlflow.workflows.promote import Rule, assign_alias, challenge, finding
+from mlknn_mlflow.workflows.promote import Rule, assign_alias, challenge
 
 _logger = logging.getLogger(__name__)
 
@@ -144,8 +144,8 @@ def _store_winner(
     allow_explain = plan.allow_explain and hasattr(model, "explain")
     if not plan.register:
         uri = log_model(model, allow_explain=allow_explain).model_uri
-        champion, contest = challenge(client, name, model, data, objective)
-        return uri, Registration(name, None, None, finding(contest, champion)), contest
+        result = challenge(client, name, model, data, objective)
+        return uri, Registration(name, None, None, result.finding), result.contest
     version = registry.version_of_trial(client, name, run.run_id, best.number)
     if version is None:
         logged = log_model(model, allow_explain=allow_explain)

@@ -62,6 +62,8 @@ def tune(
     vote_weights: Values = None,
     blend: Values = None,
     ridge: Values = None,
+    cut_for: str | None = None,
+    dates: str | None = None,
     **axes: Values,
 ) -> TuneResult:
     """Search for the best model, log every trial to MLflow, and register the winner.
@@ -101,6 +103,8 @@ def tune(
         Set on the run and on the registered version.
     on_progress : callable, optional
         Called with the search at its start, and after each trial.
+    cut_for, dates : str, optional
+        Fix these parameters of the classifier in every trial.
     k, distance, postprocessor, scaling, feature_weights, vote_weights, blend, ridge, **axes
         The values to search on an axis, as in `k=range(5, 31)`. Further axes are those of the
         other learners, so that `tune(data, **result.best_params)` repeats a winner.
@@ -117,10 +121,12 @@ def tune(
     if timeout is not None and not timeout > 0:
         raise InputError(f"timeout must be more than 0 seconds, not {timeout}.")
     check_choice("value for --promote", promote or "auto", PROMOTIONS)
+    if "point" in axes:
+        raise InputError("There is no setting or axis 'point'.")
     deadline = monotonic() + (timeout or math.inf)
     axes |= {"k": k, "distance": distance, "postprocessor": postprocessor, "scaling": scaling}
     axes |= {"feature_weights": feature_weights, "vote_weights": vote_weights}
-    axes |= {"blend": blend, "ridge": ridge}
+    axes |= {"blend": blend, "ridge": ridge, "cut_for": cut_for, "dates": dates}
     asked = {"trials": trials, "folds": folds, "objective": objective, "space": space, "seed": seed}
     asked = given(
         asked | {"learners": learners or axes.pop("learner", None), "search": search} | axes

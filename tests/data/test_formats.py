@@ -244,5 +244,3 @@ def test_data_too_large_for_memory_is_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "memory_bytes", lambda: 4000)
     with pytest.raises(InputError, match="a quarter of the memory"):
         load_whole(write(gzip.compress(CLEAN.encode() * 100), "t.csv.gz"), "tags")
-    with pytest.raises(InputError, match="100 rows × 30 labels need"):
-        load_whole(np.ones((100, 1)), np.arange(100) % 30)

@@ -100,7 +100,12 @@ def answers_given_four_times():
     [
         (visits(60, each=20), {}),
         (answers_given_four_times(), {}),
-        (visits(150, spread=0).assign(site=np.arange(600) // 3), {"group": "site"}),
+        (
+            visits(300, spread=0, each=2)
+            .sort_values("subject", ignore_index=True)
+            .assign(site=np.arange(600) // 6 * 2 + np.arange(600) % 2),
+            {"group": "site"},
+        ),
     ],
     ids=["twenty near-copies each", "twelve yes-or-no columns", "copies in different groups"],
 )

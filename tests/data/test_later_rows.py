@@ -58,7 +58,7 @@ def test_a_single_text_column(write):
 
 def test_a_model_of_bare_arrays_matches_by_position(write):
     X, Y, names, _ = load_labelled(write("sea,sun,id,p,q\n1,0,9,5,6\n"), BARE, "first:2")
-    assert (X.tolist(), Y.tolist(), names) == ([[5, 6]], [[1, 0]], ["0", "1"])
+    assert (X.tolist(), Y.toarray().tolist(), names) == ([[5, 6]], [[1, 0]], ["0", "1"])
     assert load_labelled(write("1,0,5.5,6\n"), BARE, "first:2")[0].tolist() == [[5.5, 6]]
     assert next(read_rows(write("5.5,6\n"), BARE))[0].tolist() == [[5.5, 6]]
     with pytest.raises(InputError, match="has 3 features, but the model is expecting 2"):

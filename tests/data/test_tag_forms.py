@@ -62,7 +62,7 @@ def test_tags_by_name(tmp_path, form):
         data = load_whole(source, "tags")
         assert (data.label_names, data.feature_names) == (NAMES, ["text"])
         assert data.Y.tolist() == Y.tolist()
-        assert load_labelled(source, data.schema)[1].tolist() == Y.tolist()
+        assert load_labelled(source, data.schema).labels.toarray().tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize(

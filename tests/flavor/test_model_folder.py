@@ -129,14 +129,14 @@ def test_a_damaged_file_is_refused(folder, name, harm):
     [
         (["space", "measures"], lambda quantiles: quantiles[:2]),
         (["space", "weights"], lambda weights: weights[:1]),
-        (["scorer", "rows"], lambda rows: rows[:, :3]),
-        (["scorer", "rows"], lambda rows: rows[:-1]),
-        (["scorer", "rows"], lambda rows: rows * np.nan),
-        (["scorer", "labels", "$csr", 1], lambda indices: indices + 4),
-        (["scorer", "labels", "$csr", 2], lambda pointers: pointers[::-1]),
-        (["scorer", "postprocessor", "posterior"], lambda posterior: posterior[:-1]),
-        (["scorer", "ridge", "weights"], lambda weights: weights[:-1]),
-        (["cut", "at"], lambda at: at[:3]),
+        (["training", "rows"], lambda rows: rows[:, :3]),
+        (["training", "rows"], lambda rows: rows[:-1]),
+        (["training", "rows"], lambda rows: rows * np.nan),
+        (["training", "labels", "$csr", 1], lambda indices: indices + 4),
+        (["training", "labels", "$csr", 2], lambda pointers: pointers[::-1]),
+        (["scorers", "postprocessor", "posterior"], lambda posterior: posterior[:-1]),
+        (["scorers", "ridge", "weights"], lambda weights: weights[:-1]),
+        (["threshold", "at"], lambda at: at[:3]),
     ],
 )
 def test_wrong_shapes_and_indices_are_refused_despite_a_right_checksum(tmp_path, place, change):
@@ -150,3 +150,11 @@ def test_wrong_shapes_and_indices_are_refused_despite_a_right_checksum(tmp_path,
     (data / "model.json").write_text(json.dumps(state | {"sha256": checksum(state, data)}))
     with pytest.raises(InputError, match=r"is damaged \((?!its files differ)"):
         load_model(tmp_path)
+
+
+def test_a_model_is_stored_as_it_was_fitted(tmp_path):
+    model = MLkNNClassifier(5, blend=0.5).fit(DATA.X, DATA.Y)
+    save_model(model.set_params(k=7, postprocessor="half"), tmp_path)
+    loaded = load_model(tmp_path)
+    np.testing.assert_array_equal(loaded.predict_proba(DATA.X), model.predict_proba(DATA.X))
+    np.testing.assert_allclose(loaded.leave_one_out().aucs, model.leave_one_out().aucs)

@@ -94,3 +94,10 @@ def test_scorers_take_forests_with_constant_labels_and_single_label_models():
     auc = reference.roc_auc_score(y, binary.decision_function(SCORES))
     assert scorer("macro_auc")(binary, SCORES, y) == pytest.approx(auc)
     assert scorer("subset_accuracy")(binary, SCORES, y) == binary.score(SCORES, y)
+
+
+def test_a_model_of_tags_is_scored_on_tags():
+    tags = [list(np.array(list("abcdefg"))[row]) for row in TRUTH]
+    model = MLkNNClassifier().fit(SCORES, tags)
+    assert scorer("micro_f1")(model, SCORES, tags) == scorer("micro_f1")(model, SCORES, TRUTH)
+    assert model.score(SCORES, tags) == model.score(SCORES, TRUTH) > 0

@@ -10,10 +10,10 @@ from mlknn_mlflow import (
     autolog,
     load_dataset,
     load_model,
-    multilabel_metrics,
     scorer,
     tune,
 )
+from mlknn_mlflow.metrics.table import evaluation_of, metrics_of
 from tests.support import numeric_table
 
 DATA = load_dataset(numeric_table(), "tags")
@@ -37,7 +37,7 @@ def test_a_fit_logs_parameters_left_out_metrics_and_the_model(runs):
     (run,) = runs()
     assert (run.info.status, run.data.params["k"]) == ("FINISHED", "5")
     shares = Y[model.kneighbors()[1]].mean(axis=1)
-    values = multilabel_metrics(Y, shares > 0.5, shares)
+    values = metrics_of(evaluation_of(Y, shares > 0.5, shares))
     assert run.data.metrics == pytest.approx({f"loo/{name}": values[name] for name in values})
     np.testing.assert_array_equal(model_of(run).predict(X), model.predict(X))
     autolog(disable=True)

@@ -8,11 +8,11 @@ from mlknn_mlflow import (
     MLkNNClassifier,
     load_dataset,
     load_model,
-    multilabel_metrics,
     tune,
 )
 from mlknn_mlflow.data import stratified_folds
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.metrics.table import evaluation_of, metrics_of
 from tests.support import children, mixed_table, numeric_table
 
 TRAIN, TEST = numeric_table(), numeric_table(80, seed=1)
@@ -20,7 +20,7 @@ DATA = load_dataset(TRAIN, "tags", TEST)
 
 
 def all_metrics(model, X, Y):
-    return multilabel_metrics(Y, model.predict(X), model.decision_function(X))
+    return metrics_of(evaluation_of(Y, model.predict(X), model.decision_function(X)))
 
 
 def logged_params(run):

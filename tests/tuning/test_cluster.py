@@ -13,7 +13,7 @@ from distributed import Client, get_task_stream
 
 from mlknn_mlflow import InputError, load_dataset, tune
 from mlknn_mlflow.errors import ClusterError
-from mlknn_mlflow.model.classifier import design_for
+from mlknn_mlflow.model.classifier import config_for
 from mlknn_mlflow.stages import compute
 from mlknn_mlflow.tuning.cluster import connection, workers
 from mlknn_mlflow.tuning.search import Search
@@ -89,23 +89,21 @@ def finished(client, data=DATA, each_trial=lambda search: None, **settings):
 def assert_scores_are_the_local_ones(search):
     local = Search(search.data, search.settings).validation
     for trial in search.trials:
-        stages = local.metrics(design_for(trial.learner, trial.params), bool(trial.sample))
+        stages = local.metrics(config_for(trial.learner, trial.params), bool(trial.sample))
         expected = CrossValidated.of(list(map(compute, stages))).mean
         assert trial.scores.mean == pytest.approx(expected, rel=1e-12, nan_ok=True)
 
 
 def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
-    def received(dask_worker):  # nested, so that workers need not import this module
-        keys = (key for entry in dask_worker.transfer_incoming_log for key in entry["keys"])
-        return [key for key in keys if key.startswith("Output")]
+    client, uploads = staffed.client, set()
 
-    client = staffed.client
-    before = client.run(received)
-    search, *_ = finished(client, trials=24, learners="mlknn,binary_relevance")
+    def note_uploads(search):
+        uploads.update(key for key in client.who_has() if key.startswith("StageResult"))
+
+    search, *_ = finished(client, DATA, note_uploads, trials=24, learners="mlknn,binary_relevance")
     assert len({repr(trial.params) for trial in search.trials}) == 24
     assert_scores_are_the_local_ones(search)
-    fetched = [len(keys) - len(before[worker]) for worker, keys in client.run(received).items()]
-    assert sorted(fetched) == [0, 1]  # one has it from us, and the other from that one
+    assert len(uploads) == 1
     again, *_ = finished(client, trials=24, learners="mlknn,binary_relevance")
     assert [trial.params for trial in again.trials] == [trial.params for trial in search.trials]
     while any(client.has_what().values()):  # nothing stays behind
@@ -113,8 +111,8 @@ def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
 
 
 @pytest.mark.parametrize("method", ["exact", "approximate"])
-def test_graphs_of_large_data_are_found_in_shares(staffed, monkeypatch, method):
-    monkeypatch.setattr(Search, "_shares_of_a_fold", lambda self: 3)
+def test_graphs_of_large_data_are_found_in_chunks(staffed, monkeypatch, method):
+    monkeypatch.setattr(Search, "_chunks_of_a_fold", lambda self: 3)
     data = load_dataset(numeric_table(40_000), "tags")
     settings = {"trials": 4, "folds": 3, "space": "paper", "search": method}
     search, model, tested = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})

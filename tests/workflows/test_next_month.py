@@ -46,6 +46,23 @@ def test_retraining_learns_new_tags_and_passes_over_new_columns(store):
     assert (given[:, 0] == is_foggy).mean() > 0.85
 
 
+@pytest.mark.parametrize(
+    ("table", "reason"),
+    [
+        (measurements(50, seed=1), "lacks most of the champion's training rows"),
+        (
+            TABLE.assign(tags=TABLE["tags"].str.replace("rain|sun|wind", "fog", regex=True)),
+            "rain, sun",
+        ),
+    ],
+    ids=["another table", "other labels"],
+)
+def test_a_wrong_file_does_not_displace_the_champion(store, table, reason):
+    quick_tune(TABLE, **STRONG)
+    assert reason in retrain(CHAMPION, table).registration.reason
+    assert aliases(store) == {"champion": 1, "challenger": 2}
+
+
 def test_retraining_takes_arrays(store):
     X, Y = TABLE.drop(columns="tags").to_numpy(), indicators(TABLE).to_numpy()
     quick_tune(X[:400], labels=Y[:400])
@@ -106,7 +123,7 @@ def test_a_test_size_of_0_trains_on_everything(store):
 def test_the_best_parameters_repeat_the_winner(store, options):
     data = load_dataset(TABLE[:300], "tags")
     first = tune(data, 2, folds=2, **options)
-    again = tune(data, trials=1, folds=2, **first.best_params)
+    again = tune(data, trials=1, folds=2, space=options.get("space"), **first.best_params)
     assert again.best_params == first.best_params
     assert again.cv == pytest.approx(first.cv)
     assert again.test == pytest.approx(first.test)
@@ -120,7 +137,8 @@ def test_the_best_parameters_repeat_the_winner(store, options):
 def test_the_best_parameters_leave_nothing_to_search(store, options):
     data = load_dataset(TABLE[:300], "tags")
     first = tune(data, folds=2, **options)
-    again = tune(data, trials=3, folds=2, **first.best_params)
+    space = "paper" if first.ranked[0].is_classic else None
+    again = tune(data, trials=3, folds=2, space=space, **first.best_params)
     assert len(children(store, again.run_id)) == 1
     assert again.test == pytest.approx(first.test)
 

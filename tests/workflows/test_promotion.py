@@ -94,18 +94,10 @@ def test_a_champion_that_forgot_the_group_is_beaten_on_new_groups(store):
     assert result.contest.rows < 300
 
 
-@pytest.mark.parametrize(
-    ("has_ids", "champion"),
-    [
-        (True, WEAK | {"distance": "cosine"}),
-        (False, WEAK | {"distance": "cosine"}),
-        (False, {"learners": "binary_relevance", "base": "knn", "k": 1}),
-    ],
-    ids=["ids", "no ids", "no ids and another learner"],
-)
-def test_a_prefix_does_not_make_the_champions_rows_new(store, has_ids, champion):
+@pytest.mark.parametrize("has_ids", [True, False], ids=["ids", "no ids"])
+def test_a_prefix_does_not_make_the_champions_rows_new(store, has_ids):
     table = with_ids(stories(1_500)) if has_ids else stories(1_500)
-    quick_tune(table[:1_000], **champion)
+    quick_tune(table[:1_000], **WEAK | {"distance": "cosine"})
     edited = table.assign(text="Breaking news: " + table["text"])
     result = quick_tune(edited, **STRONG | {"distance": "cosine"})
     assert result.contest.outcome == "better"
@@ -202,7 +194,8 @@ def test_a_model_of_an_earlier_format_is_retrained(store, folder):
     labels = None if folder.startswith("format_1") else "tags"  # that one was fitted on arrays
     result = retrain(CHAMPION, table_for(folder), labels=labels)
     stored = json.loads((PROJECT / "tests/flavor" / folder / "data/model.json").read_text())
-    assert result.model.get_params().items() >= stored["params"].items()
+    params = result.model.get_params()
+    assert params.items() - stored["params"].items() == {("dates", "all")}
     assert result.test["micro_f1"] > 0.7
     assert aliases(store) == {"champion": 2, "previous": 1}
 

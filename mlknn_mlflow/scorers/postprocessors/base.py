@@ -25,11 +25,11 @@ class Postprocessor(Scorer):
         return (self.votes,)
 
     def fit(self, training: Training, *inputs: Any) -> State:
-        k = min(self.k, training.most_neighbors)
+        k = training.voters(self.k)
         return {"_k": k, **self.learn(inputs[0], training, k)}
 
     def restore(self, stored: State, training: Training) -> State:
-        return {"_k": min(self.k, training.most_neighbors), **stored}
+        return {"_k": training.voters(self.k), **stored}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
         (votes,) = inputs

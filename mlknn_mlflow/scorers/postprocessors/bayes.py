@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlknn_mlflow.metrics import Scores
-from mlknn_mlflow.scorers.base import State, Training
+from mlknn_mlflow.scorers.base import State, Training, require_fitting
 from mlknn_mlflow.scorers.postprocessors.base import (
     Postprocessor,
     whole_votes,
@@ -28,8 +28,9 @@ class Bayes(Postprocessor):
 
     def restore(self, stored: State, training: Training) -> State:
         state = super().restore(stored, training)
-        if state["posterior"].shape != (state["_k"] + 1, training.n_labels):
-            raise ValueError("its posterior and its other parts do not fit each other")
+        require_fitting(
+            state["posterior"].shape == (state["_k"] + 1, training.n_labels), "posterior"
+        )
         return state
 
     def apply(self, state: State, votes: Scores, k: int) -> np.ndarray:

@@ -14,4 +14,5 @@ class Ridge(Scorer):
     role = "ridge"
 
     def out_of_sample(self, state: State, training: Training, *inputs: Any) -> Scores:
+        state = state if "_out_of_sample" in state else self.fit(training)  # they are not stored
         return Scores.of(training.sampled(state["_out_of_sample"]))

@@ -62,10 +62,10 @@ class KernelRidge(Ridge):
         return Scores.of(np.vstack(run_parallel(score_block, starts)))
 
     @classmethod
-    def obstacle(cls, profile: Profile) -> str | None:
+    def why_unsupported(cls, profile: Profile) -> str | None:
         if profile.n_rows > MOST_SEARCHED_ROWS:
             return f"It is searched on at most {MOST_SEARCHED_ROWS:,} rows."
-        return super().obstacle(profile)
+        return super().why_unsupported(profile)
 
 
 def _similarity(distances: np.ndarray, width: np.ndarray) -> np.ndarray:

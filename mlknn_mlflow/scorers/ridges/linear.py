@@ -45,10 +45,10 @@ class LinearRidge(Ridge):
         return Scores.of((scores + state["intercept"]).clip(-_LARGEST_SCORE, _LARGEST_SCORE))
 
     @classmethod
-    def obstacle(cls, profile: Profile) -> str | None:
+    def why_unsupported(cls, profile: Profile) -> str | None:
         if profile.n_rows <= MOST_SEARCHED_ROWS and not profile.has_sparse:
             return "On so few dense rows, the kernel does better."
-        return super().obstacle(profile)
+        return super().why_unsupported(profile)
 
 
 def _solve(rows: Matrix, Y: np.ndarray) -> State:

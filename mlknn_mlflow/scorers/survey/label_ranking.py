@@ -35,5 +35,5 @@ class LabelRanking(Reduction):
         return 0.5 + (wins - virtual_wins + tie_break) / (2 * n_labels + 0.25)
 
     @classmethod
-    def obstacle(cls, profile: Profile) -> str | None:
-        return too_many_pairs(profile)
+    def why_unsupported(cls, profile: Profile) -> str | None:
+        return too_many_pairs(profile) or super().why_unsupported(profile)

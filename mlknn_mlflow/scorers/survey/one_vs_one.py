@@ -23,5 +23,5 @@ class OneVsOne(Reduction):
         return (models.decision_function(rows) + 0.5) / models.n_classes_
 
     @classmethod
-    def obstacle(cls, profile: Profile) -> str | None:
-        return too_many_pairs(profile)
+    def why_unsupported(cls, profile: Profile) -> str | None:
+        return too_many_pairs(profile) or super().why_unsupported(profile)

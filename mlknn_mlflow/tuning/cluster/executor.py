@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -12,7 +11,7 @@ from mlknn_mlflow.errors import ClusterError
 from mlknn_mlflow.stages import Given, Stage
 from mlknn_mlflow.tuning.cache import CACHE_BYTES, StageCache, bytes_held
 from mlknn_mlflow.tuning.cluster.connection import import_distributed, require_fit
-from mlknn_mlflow.tuning.cluster.tasks import WHOLE_WORKER, Output, Task, cut_off
+from mlknn_mlflow.tuning.cluster.tasks import WHOLE_WORKER, StageResult, Task, cut_off
 from mlknn_mlflow.tuning.cluster.workers import Workers
 from mlknn_mlflow.tuning.executor import LONGEST_WAIT, Computed
 
@@ -45,7 +44,7 @@ class DaskExecutor:
         rooms = (
             min(CACHE_BYTES, (facts["memory_limit"] or 0) // 4 or CACHE_BYTES) for facts in able
         )
-        self._kept = StageCache(sum(rooms) or CACHE_BYTES)
+        self._kept = StageCache(sum(rooms) or CACHE_BYTES, lambda future: 0)  # until it is computed
         self._uploads: dict[str, Any] = {}
         self._attempt = uuid4().hex
 
@@ -64,13 +63,13 @@ class DaskExecutor:
             time.sleep(LONGEST_WAIT)
             return None
         try:
-            distributed.wait(job.futures, LONGEST_WAIT)
+            for future in job.futures:
+                future.exception(LONGEST_WAIT)  # waits
             computed = self._account(job, self._client.gather(job.futures))
         except TimeoutError:
             return None
         except (CancelledError, OSError, distributed.KilledWorker) as error:
-            self._workers.update()
-            self._start_afresh(f"{type(error).__name__}: {error}")
+            self._recover_from(error)
             return None
         except Exception as error:
             self._workers.update()  # it may be the scheduler's end
@@ -88,7 +87,7 @@ class DaskExecutor:
         self._forget()
         self._jobs.clear()
 
-    def _account(self, job: _Job, outputs: list[Output]) -> Computed:
+    def _account(self, job: _Job, outputs: list[StageResult]) -> Computed:
         expenses = {key: each for output in outputs for key, each in output.expenses.items()}
         own = {key: expenses[key] for key in job.new_stages.keys() & expenses.keys()}
         for key in () if job.is_large else own.keys() - (stage.key for stage in job.stages):
@@ -120,10 +119,17 @@ class DaskExecutor:
             job.futures, job.new_stages = [], {}
 
     def _start_waiting_jobs(self) -> None:
-        with suppress(Exception):  # a process has just died, which `Workers.update` will find
+        try:
             for job in self._jobs:
                 if not job.futures and self._workers.able:
                     job.futures = [self._submit(stage, job) for stage in job.stages]
+        except Exception as error:  # Dask has many ways to say that a process has just died
+            self._recover_from(error)
+
+    def _recover_from(self, error: BaseException) -> None:
+        time.sleep(LONGEST_WAIT)  # for the scheduler to notice too
+        self._workers.update()
+        self._start_afresh(f"{type(error).__name__}: {error}")
 
     def _future(self, stage: Stage[Any], job: _Job) -> Any:
         if isinstance(stage, Given):
@@ -148,6 +154,6 @@ class DaskExecutor:
 
     def _upload(self, given: Given[Any]) -> Any:
         """Once; the workers then fetch it from each other."""
-        data, able = Output(given.value, bytes_held(given.value), {}), list(self._workers.able)
+        data, able = StageResult(given.value, bytes_held(given.value), {}), list(self._workers.able)
         self._uploads[given.key] = self._client.scatter(data, able, broadcast=True, hash=False)
         return self._uploads[given.key]

@@ -22,7 +22,7 @@ class Expense(NamedTuple):
 
 
 @dataclass
-class Output:
+class StageResult:
     value: Any
     size: int
     expenses: dict[str, Expense]
@@ -41,7 +41,7 @@ class Task:
     input_keys: list[str]
     is_large: bool
 
-    def __call__(self, *inputs: Output) -> Output:
+    def __call__(self, *inputs: StageResult) -> StageResult:
         threads = import_distributed().get_worker().state.nthreads if self.is_large else 1
         known = {key: each.value for key, each in zip(self.input_keys, inputs, strict=True)}
         started = time.perf_counter()
@@ -49,7 +49,7 @@ class Task:
             value = compute(self.stage, known=known)
         own = Expense(time.perf_counter() - started, bytes_held(value))
         earlier = {key: expense for each in inputs for key, expense in each.expenses.items()}
-        return Output(value, own.bytes, earlier | {self.key: own})
+        return StageResult(value, own.bytes, earlier | {self.key: own})
 
 
 def cut_off(stage: Stage[Any], inputs: dict[str, Stage[Any]]) -> Stage[Any]:

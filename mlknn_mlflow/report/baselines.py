@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
-from mlknn_mlflow.model.classifier import design_for
+from mlknn_mlflow.model.classifier import config_for
 from mlknn_mlflow.scorers.mlknn import CLASSIC
 from mlknn_mlflow.stages import compute
 from mlknn_mlflow.threads import run_parallel
@@ -13,12 +13,12 @@ from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.trials import CrossValidated
 
 CLASSIC_NAME, COMMON_NAME = "classic ML-kNN", "the common labels"
-# Beyond these sizes, a rival would keep the user waiting.
+# Beyond these sizes, a baseline would keep the user waiting.
 _MOST_DISTANCE_TERMS = 2_000_000_000
 _MOST_CELLS = 2_000_000
 
 
-def rivals(search: Search) -> dict[str, dict[str, float]]:
+def baselines(search: Search) -> dict[str, dict[str, float]]:
     found = {CLASSIC_NAME: _classic(search), COMMON_NAME: _common_labels(search)}
     return {name: scores for name, scores in found.items() if scores}
 
@@ -31,7 +31,7 @@ def _classic(search: Search) -> dict[str, float] | None:
     is_large = data.n_rows > 5_000 or data.n_rows * data.n_labels > _MOST_CELLS / 4
     if is_large or data.n_rows * data.X.size > _MOST_DISTANCE_TERMS:
         return None
-    stages = search.validation.metrics(design_for("mlknn", CLASSIC | {"dates": search.dates}))
+    stages = search.validation.metrics(config_for("mlknn", CLASSIC | {"dates": search.dates}))
     try:
         return CrossValidated.of(run_parallel(compute, stages)).mean
     except ValueError:
