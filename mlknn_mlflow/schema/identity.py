@@ -34,9 +34,9 @@ class Identity(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, schema: Schema) -> Self:
-        # By name, so that the order of an export's columns does not matter.
-        names = schema.feature_names
-        salts = np.argsort(sorted(range(len(names)), key=lambda at: natural_order(names[at])))
+        names, salts = schema.feature_names, np.arange(len(schema.features))
+        if schema.named:  # the order of an export's columns must not matter
+            salts = np.argsort(sorted(salts, key=lambda at: natural_order(names[at])))
         return cls(content_hashes(rows, schema, salts), salts)
 
     def knows(self, content: np.ndarray) -> np.ndarray:

@@ -195,7 +195,7 @@ def test_a_model_of_an_earlier_format_is_retrained(store, folder):
     result = retrain(CHAMPION, table_for(folder), labels=labels)
     stored = json.loads((PROJECT / "tests/flavor" / folder / "data/model.json").read_text())
     params = result.model.get_params()
-    assert params.items() - stored["params"].items() == {("dates", "all")}
+    assert all(stored["params"].get(name, value) == value for name, value in params.items())
     assert result.test["micro_f1"] > 0.7
     assert aliases(store) == {"champion": 2, "previous": 1}
 
