@@ -43,23 +43,41 @@ def load_dataset(
 
     Parameters
     ----------
-    data : a named set, a path, a DataFrame, an Arrow table, texts, an array or a sparse matrix
-    labels : the label columns, or the labels themselves; not needed where the file says
+    data : str, path, DataFrame, Arrow table, list of texts, array or sparse matrix
+        A string is a path, or the name of a public set.
+    labels : str, list of str, or the labels themselves, optional
         A tags or class column, several 0/1 columns, a pattern, `first:N`, `last:N` or an XML file.
-    test : the test rows, as a path, a DataFrame or an (X, Y) pair
-        Without them a named set keeps its standard split, and other data has some rows held out.
-    ignore : columns that are no features
-    group : a column whose equal values keep rows on one side of every split
-    time : a column of dates or numbers; the latest rows are held out, and validation goes forward
-    kinds : the kinds of some columns, as `{"zip": "category"}` or `"zip=category,ref=id"`
-    separator : what stands between two tags in a cell, where the cells leave doubt
-    encoding : the file's encoding, if it is not UTF-8 and is taken for another
-    header : whether the file's first row names the columns, where that is in doubt
-    test_size, seed : the share of rows to hold out (0 trains on all), and what decides which
+        Not needed where the file says which they are.
+    test : path, DataFrame or (X, Y) pair, optional
+        The test rows. Without them a named set keeps its standard split, and other data has some
+        rows held out.
+    ignore : str or list of str, optional
+        Columns that are no features.
+    group : str, optional
+        A column whose equal values keep rows on one side of every split.
+    time : str, optional
+        A column of dates or numbers. The latest rows are held out, and validation goes forward.
+    kinds : dict or str, optional
+        The kinds of some columns, as `{"zip": "category"}` or `"zip=category,ref=id"`.
+    separator : str, optional
+        What stands between two tags in a cell, where the cells leave doubt.
+    encoding : str, optional
+        The file's encoding, if it is not UTF-8 and is taken for another.
+    header : bool, optional
+        Whether the file's first row names the columns, where that is in doubt.
+    test_size : float, default 0.2
+        The share of rows to hold out; 0 trains on all.
+    seed : int, default 0
+        Decides which rows those are.
+
+    Returns
+    -------
+    Dataset
 
     Raises
     ------
-    InputError : with the file, the row or column, and the remedy
+    InputError
+        With the file, the row or column, and the remedy.
     """
     options = {"labels": labels, "test": test, "ignore": ignore, "group": group, "time": time}
     options |= {"kinds": kinds, "separator": separator, "encoding": encoding, "header": header}

@@ -68,7 +68,7 @@ class Table:
         return Header(self.names)
 
     @cached_property
-    def _dense(self) -> dict[str, pd.Series]:
+    def _in_frame(self) -> dict[str, pd.Series]:
         return dict(self.frame.items())
 
     def find(self, name: str) -> str | None:
@@ -86,7 +86,8 @@ class Table:
 
     def written(self, name: str) -> pd.Series:
         if self.matrix is None or name not in self.sparse_positions:
-            return self._dense[name]
+            values = self._in_frame[name]
+            return values.sparse.to_dense() if isinstance(values.dtype, pd.SparseDtype) else values
         position = self.sparse_positions[name]
         entries = slice(*self.matrix.indptr[position : position + 2])
         values = np.zeros(len(self))

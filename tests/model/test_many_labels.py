@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from mlknn_mlflow import MLkNNClassifier, load_dataset, load_model, tune
 from mlknn_mlflow.flavor.answers import answer
@@ -40,3 +41,10 @@ def test_thousands_of_tags_go_from_file_to_answer_without_a_dense_matrix(store, 
     assert peak < len(topic) * n_tags / 2
     assert result.test["micro_f1"] > 0.7
     assert set(found["labels"][301]) == {"t100", "r1"}
+
+
+def test_a_sparse_label_matrix_is_read_as_it_is():
+    labels = sparse.random_array((300, 40), density=0.1, rng=0).astype(bool).astype(float).tocsr()
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    data, expected = load_dataset(X, labels), load_dataset(X, labels.toarray())
+    np.testing.assert_array_equal(data.Y, expected.Y)

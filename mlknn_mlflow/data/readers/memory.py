@@ -61,6 +61,18 @@ def with_labels(table: Table, Y: Any) -> Table:
     return replace(table, names=others + names, frame=frame, declared_labels=tuple(names))
 
 
+def sparse_frame(labels: Any) -> pd.DataFrame:
+    """A sparse column for each label. Other values than 0 and 1 are left for the later checks."""
+    limits.require_count(labels.shape[1], limits.MAX_LABELS, "labels")
+    by_label = sparse.csc_matrix(labels)
+    is_whole = np.isin(by_label.data, (0, 1)).all()
+    return (
+        pd.DataFrame.sparse.from_spmatrix(by_label.astype(np.int8))
+        if is_whole
+        else pd.DataFrame(by_label.toarray())
+    )
+
+
 def _label_frame(Y: Any) -> pd.DataFrame:
     if (
         not isinstance(Y, list | tuple | np.ndarray | pd.Series)
@@ -68,8 +80,7 @@ def _label_frame(Y: Any) -> pd.DataFrame:
     ):
         return frame
     if sparse.issparse(Y):
-        limits.require_memory(Y.shape[0], Y.shape[1], Y.dtype.itemsize, "labels")
-        Y = Y.toarray()
+        return sparse_frame(Y) if Y.ndim == 2 else _label_frame(Y.toarray())
     if isinstance(Y, np.ndarray) and Y.ndim == 2:
         return pd.DataFrame(Y)
     if not isinstance(Y, (*SEQUENCES, pd.Series, pd.Categorical)) or getattr(Y, "ndim", 1) != 1:
