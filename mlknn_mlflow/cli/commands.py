@@ -87,7 +87,7 @@ def tune(
     k: Annotated[str | None, axis_option("Such as 10 or 5,10,20 or 5:30.")] = None,
     distance: Annotated[str | None, axis_option("euclidean, manhattan, cosine")] = None,
     postprocessor: Annotated[
-        str | None, axis_option("half, bayes, logistic, threshold, linear")
+        str | None, axis_option("half, bayes, logistic, threshold, linear, learned")
     ] = None,
     scaling: Annotated[str | None, axis_option("none, standard, quantile, tfidf")] = None,
     feature_weights: Annotated[str | None, axis_option("none, correlation, covariance")] = None,

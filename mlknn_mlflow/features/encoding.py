@@ -1,26 +1,20 @@
 """Raw columns of every kind to numbers, by what the training rows hold."""
 
-import re
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
 from mlknn_mlflow.features.dates import date_encoder, learn_dates
 from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
+from mlknn_mlflow.features.text import learn_text, text_encoder
 from mlknn_mlflow.schema import Column, Schema
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
 """Share of non-zero cells. Content decides, so a table means the same in every file format."""
-
-_MAX_TERMS = 100_000
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: by character
-_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?|[^\w\s.,]")
 
 
 class Encoded(NamedTuple):
@@ -31,41 +25,6 @@ class Encoded(NamedTuple):
     """Numeric columns that are mostly zero."""
     tokens: sparse.csr_matrix | None
     """One-hot categories and tf-idf of text, which are on one scale already."""
-
-
-def inverse_frequency(counts: sparse.csr_matrix) -> np.ndarray:
-    rows_with = np.bincount(counts.indices, minlength=counts.shape[1])
-    return np.log((1 + counts.shape[0]) / (1 + rows_with)) + 1
-
-
-def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
-    """Damp repeats, stress rare columns, and bring each row to unit length."""
-    values = np.sign(counts.data) * np.log1p(np.abs(counts.data)) * idf[counts.indices]
-    row_of = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-    lengths = np.sqrt(np.bincount(row_of, values**2))
-    return with_values(counts, values / np.where(lengths > 0, lengths, 1)[row_of])
-
-
-def _terms(text: str) -> list[str]:
-    words = _TOKEN.findall(text.casefold().replace("’", "'"))
-    return words + [f"{first} {second}" for first, second in pairwise(words)]
-
-
-def _learn_text(values: pd.Series) -> dict[str, Any]:
-    texts = values.fillna("").tolist()
-    if not any(map(_terms, texts)):
-        return {"terms": [""], "idf": np.ones(1)}
-    vectorizer = CountVectorizer(analyzer=_terms)
-    idf = inverse_frequency(vectorizer.fit_transform(texts))
-    # A term of a single row links no two rows.
-    shared = max(1, np.count_nonzero(idf < np.log((1 + len(texts)) / 2.5) + 1))
-    kept = np.sort(np.argsort(idf, kind="stable")[: min(shared, _MAX_TERMS)])
-    return {"terms": vectorizer.get_feature_names_out()[kept].tolist(), "idf": idf[kept]}
-
-
-def _text_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
-    vectorizer = CountVectorizer(analyzer=_terms, vocabulary=learned["terms"]).fit([])
-    return lambda values: tf_idf(vectorizer.transform(values.fillna("").tolist()), learned["idf"])
 
 
 def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
@@ -88,21 +47,28 @@ def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
     )
 
 
-class _Kind(NamedTuple):
-    learn: Callable[[Column, pd.Series, str], dict[str, Any]]
-    """Also takes the parts of dates to use."""
-    encoder: Callable[[dict[str, Any]], Callable[[pd.Series], Matrix]]
-    """Its result is sparse for tokens, and dense for measures."""
-
-
-_KINDS = {
-    "text": _Kind(lambda _, values, __: _learn_text(values), _text_encoder),
-    "category": _Kind(
-        lambda _, values, __: {"levels": sorted(values.fillna("").unique())}, _category_encoder
-    ),
-    "date": _Kind(learn_dates, date_encoder),
-    "vector": _Kind(lambda column, *_: {"size": column.size}, _vector_encoder),
+_ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[pd.Series], Matrix]]] = {
+    "text": text_encoder,
+    "category": _category_encoder,
+    "date": date_encoder,
+    "vector": _vector_encoder,
 }
+"""Each takes what was learned of a column. Tokens come out sparse, and measures dense."""
+
+
+def _learn(
+    column: Column, values: pd.Series, dates: str, with_characters: bool
+) -> tuple[dict[str, Any], Matrix]:
+    """Also give the encoded values."""
+    if column.kind == "text":
+        return learn_text(values, with_characters)
+    if column.kind == "date":
+        learned = learn_dates(column, values, dates)
+    elif column.kind == "category":
+        learned = {"levels": sorted(values.fillna("").unique())}
+    else:
+        learned = {"size": column.size}
+    return learned, _ENCODERS[column.kind](learned)(values)
 
 
 class Encoder:
@@ -110,37 +76,51 @@ class Encoder:
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
-        self._encoders = [_KINDS[column["kind"]].encoder(column) for column in state["columns"]]
+        self._encoders = [_ENCODERS[column["kind"]](column) for column in state["columns"]]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.state,)
 
     @classmethod
-    def fit(cls, table: Rows, schema: Schema, dates: str = "all") -> tuple[Self, Encoded]:
+    def fit(
+        cls, table: Rows, schema: Schema, dates: str = "all", with_characters: bool = False
+    ) -> tuple[Self, Encoded]:
         others = [column for column in schema.features if not column.is_numeric]
-        learned = [
-            {"kind": column.kind, **_KINDS[column.kind].learn(column, values, dates)}
-            for column, values in zip(others, table.others, strict=True)
-        ]
-        encoder = cls({"columns": learned, "is_count": _mostly_zero(table.numbers)})
-        with_gaps = encoder._encode(table)
+        columns, blocks = [], []
+        for column, values in zip(others, table.others, strict=True):
+            learned, block = _learn(column, values, dates, with_characters)
+            columns.append({"kind": column.kind, **learned})
+            blocks.append(block)
+        encoder = cls({"columns": columns, "is_count": _mostly_zero(table.numbers)})
+        with_gaps = encoder._join(table.numbers, blocks)
         present = ~np.isnan(with_gaps.measures)
         sums = with_gaps.measures.sum(axis=0, where=present)
         encoder.state["fill"] = sums / np.maximum(present.sum(axis=0), 1)
         return encoder, encoder._fill(with_gaps)
 
     def transform(self, table: Rows) -> Encoded:
-        return self._fill(self._encode(table))
+        pairs = zip(self._encoders, table.others, strict=True)
+        return self._fill(self._join(table.numbers, [encode(values) for encode, values in pairs]))
 
-    def _encode(self, table: Rows) -> Encoded:
-        numbers, is_count, counts = table.numbers, self.state["is_count"], None
+    def names_as_tokens(self, names: Sequence[str]) -> sparse.csr_matrix | None:
+        """Encode each name as if it stood in every text column; None if there is no such column."""
+        kinds = [column["kind"] for column in self.state["columns"]]
+        if "text" not in kinds:
+            return None
+        texts = pd.Series(names, dtype="str").str.replace("[-_]", " ", regex=True)
+        blocks = [
+            encode(texts) * (kind == "text")
+            for kind, encode in zip(kinds, self._encoders, strict=True)
+            if kind in ("text", "category")
+        ]
+        return sparse.hstack(blocks, format="csr")
+
+    def _join(self, numbers: Matrix, blocks: list[Matrix]) -> Encoded:
+        is_count, counts = self.state["is_count"], None
         if is_count.any():
             counts = sparse.csr_matrix(numbers if is_count.all() else numbers[:, is_count])
             counts.data = no_data_as_gaps(counts.data)
             numbers = numbers[:, ~is_count]
-        blocks = [
-            encode(values) for encode, values in zip(self._encoders, table.others, strict=True)
-        ]
         measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]
         measures += [block for block in blocks if not sparse.issparse(block)]
         tokens = [block for block in blocks if sparse.issparse(block)]

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
-from mlknn_mlflow.features.encoding import SPARSE_BELOW, Encoded, inverse_frequency, tf_idf
+from mlknn_mlflow.features.encoding import SPARSE_BELOW, Encoded
 from mlknn_mlflow.features.magnitudes import saturate, with_values
+from mlknn_mlflow.features.text import inverse_frequency, tf_idf
 from mlknn_mlflow.schema.rows import Matrix
 
 _QUANTILES = 65

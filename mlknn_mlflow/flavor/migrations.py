@@ -7,6 +7,7 @@ from zipfile import ZipFile
 import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
+from mlknn_mlflow.features.text import term_hashes
 from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.schema.categories import fragile_codes
 from mlknn_mlflow.schema.id_names import is_named_like_key
@@ -42,6 +43,9 @@ def _to_format_3(state: State) -> None:
     for column, encoding in zip(categories, learned, strict=True):
         column["codes"] = fragile_codes(encoding["levels"])
     for encoding in state["encoder"]["columns"]:
+        if encoding["kind"] == "text":
+            words = {"hashes": term_hashes(encoding.pop("terms")), "idf": encoding.pop("idf")}
+            encoding["vocabularies"] = [words]
         if encoding["kind"] == "date":
             encoding |= {"parts": list(PARTS), "span": None}
     first_id = next(iter(state["schema"]["id_columns"]), "")

@@ -52,7 +52,11 @@ class Candidates:
         """The place of the highest value of each row that has any; the first among equals."""
         if self.is_full:
             return self.starts[:-1] + self.as_matrix(values).argmax(axis=1)
-        return np.lexsort((-values, self.rows))[self.starts[:-1][np.diff(self.starts) > 0]]
+        counts = np.diff(self.starts)
+        firsts = self.starts[:-1][counts > 0]
+        highest = np.maximum.reduceat(values, firsts) if len(firsts) else values
+        tops = np.flatnonzero(values == highest.repeat(counts[counts > 0]))
+        return tops[np.searchsorted(tops, firsts)]
 
     def as_matrix(self, values: np.ndarray, unlisted: Any = 0) -> np.ndarray:
         if self.is_full:

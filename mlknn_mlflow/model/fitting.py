@@ -1,5 +1,6 @@
 """A fit, and the predictions that follow it, as stages that `fit` and a search chunk."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -56,10 +57,21 @@ class Fitted(NamedTuple):
     def transform(self, rows: Rows) -> Matrix:
         return self.space.transform(self.encoder.transform(rows))
 
-    def scores(self, points: Matrix, scorer: Scorer | None = None) -> Any:
-        scorer = scorer or self.scorer
-        inputs = (self.scores(points, each) for each in scorer.inputs)
-        return scorer.score(self.states[scorer.role], points, *inputs)
+    def scores(self, points: Matrix) -> Any:
+        return self._in_turn(
+            lambda each, *inputs: each.score(self.states[each.role], points, *inputs)
+        )
+
+    def out_of_sample(self) -> Any:
+        return self._in_turn(
+            lambda each, *inputs: each.out_of_sample(self.states[each.role], self.training, *inputs)
+        )
+
+    def _in_turn(self, score: Callable[..., Any]) -> Any:
+        results: dict[str, Any] = {}
+        for scorer in self.scorer.with_inputs():
+            results[scorer.role] = score(scorer, *(results[each.role] for each in scorer.inputs))
+        return results[self.scorer.role]
 
     def requirements(self) -> list[str]:
         scorers = self.scorer.with_inputs()
@@ -69,12 +81,6 @@ class Fitted(NamedTuple):
         parts = (each.diagnostics(self.states[each.role]) for each in self.scorer.with_inputs())
         return {name: value for part in parts for name, value in part.items()}
 
-    def out_of_sample(self, scorer: Scorer | None = None) -> Any:
-        assert self.training is not None
-        scorer = scorer or self.scorer
-        inputs = map(self.out_of_sample, scorer.inputs)
-        return scorer.out_of_sample(self.states[scorer.role], self.training, *inputs)
-
 
 class FitStages:
     """`n_chunks` splits the scorers that allow it into so many stages, for a cluster."""
@@ -83,13 +89,15 @@ class FitStages:
         self._config, self._n_chunks = config, n_chunks
         self._schema = Stage(_schema_of, examples)
         self._rows = Stage(convert_rows, examples.item(0), self._schema)
-        self._encoded = Stage(Encoder.fit, self._rows, self._schema, config.dates)
-        settings = config.scaling, config.feature_weights, config.scorer.largest_sample
+        reads_text = any(scorer.reads_text for scorer in config.scorer.with_inputs())
+        self._encoded = Stage(Encoder.fit, self._rows, self._schema, config.dates, reads_text)
+        settings = config.scaling, config.feature_weights, config.scorer.largest_sample, reads_text
         self._placed = Stage(_place, self._encoded, examples, *settings)
         self._training = self._placed.item(1)
         self._states: dict[str, Stage[State]] = {}
         self._own_scores: dict[str, Stage[Any]] = {}
-        self._add(config.scorer)
+        for scorer in config.scorer.with_inputs():
+            self._add(scorer)
         own_scores = self._own_scores[config.scorer.role] if config.cut_for else None
         self._threshold = Stage(
             _threshold, own_scores, self._training, config.cut_for, costly=False
@@ -116,8 +124,6 @@ class FitStages:
         return Stage(_decide, self._threshold, scores, self._schema, costly=False)
 
     def _add(self, scorer: Scorer) -> None:
-        for each in scorer.inputs:
-            self._add(each)
         if scorer.role in self._states:
             raise TypeError(f"Two scorers of one model have the role {scorer.role!r}.")
         inputs = [self._own_scores[each.role] for each in scorer.inputs]
@@ -152,12 +158,17 @@ def _place(
     scaling: str,
     weights: str,
     most: int | None,
+    with_names: bool,
 ) -> tuple[Space, Training]:
     space, points = Space.fit(encoded[1], examples.labels, scaling, weights)
     n_rows, sample = points.shape[0], None
     if most and n_rows > most:
         sample = np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
-    return space, Training(points, examples.labels, examples.groups, sample)
+    names = encoded[0].names_as_tokens(examples.schema.label_names) if with_names else None
+    if names is not None:  # tokens are the last columns
+        before = sparse.csr_matrix((names.shape[0], points.shape[1] - names.shape[1]))
+        names = sparse.hstack([before, names], format="csr")
+    return space, Training(points, examples.labels, examples.groups, sample, names)
 
 
 def _fit(scorer: Scorer, training: Training, *inputs: Any) -> State:

@@ -23,8 +23,9 @@ class MLkNNClassifier(MultiLabelClassifier):
     k : int, default 10
         How many neighbours vote. With fewer than k other training rows, all of them do.
     distance : {"euclidean", "manhattan", "cosine"}, default "euclidean"
-    postprocessor : {"half", "bayes", "logistic", "threshold", "linear"}, default "bayes"
-        How votes become scores.
+    postprocessor : {"half", "bayes", "logistic", "threshold", "linear", "learned"}
+        How votes become scores; by default "bayes". "learned" suits text with many labels. It
+        takes its own votes, so that k, `distance`, `vote_weights` and `blend` do not matter to it.
     scaling : {"none", "standard", "quantile", "tfidf"}, default "none"
     feature_weights : {"none", "correlation", "covariance"}, default "none"
         Stretch each feature by how much it tells about the labels.
@@ -152,7 +153,10 @@ class MLkNNClassifier(MultiLabelClassifier):
         rows = self._convert(X)
         points = self.fitted_.transform(rows)
         distances = self._index.query(points, min(DEPTH, self._training.rows.shape[0])).distances
-        if self.params_["distance"] == "cosine":
+        if any(
+            isinstance(each, Neighbors) and each.distance == "cosine"
+            for each in self.fitted_.scorer.with_inputs()
+        ):
             distances = np.sqrt(distances)
         is_empty = np.ravel((points != 0).sum(axis=1)) == 0  # as are all texts of unknown words
         return (count_near_copies(distances) > 0) & ~is_empty

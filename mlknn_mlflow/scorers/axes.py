@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     values: Sequence[Any]
     """A `range` is searched on a log scale; anything else as unordered choices."""
     when: Callable[[Point], bool] = lambda point: True
-    """Whether this axis matters, given the axes before it."""
+    """Whether this axis matters, given the values on all axes."""
 
     def closest(self, value: Any) -> Any:
         if value in self.values:
@@ -41,15 +41,20 @@ class Profile(NamedTuple):
     """Without those that would give the same rows as another."""
     is_wide: bool
     """Whether more than the published axes are searched."""
+    has_text: bool = False
+    has_measures: bool = True
 
     @property
     def has_few_labels(self) -> bool:
         return are_few_labels(self.n_rows, self.n_labels)
 
     @property
+    def feature_weights(self) -> Sequence[str]:
+        return tuple(FEATURE_WEIGHTS) if self.has_few_labels else ("none",)
+
+    @property
     def feature_axes(self) -> list[Axis]:
-        weights = tuple(FEATURE_WEIGHTS) if self.has_few_labels else ("none",)
-        axes = [Axis("scaling", self.scalings), Axis("feature_weights", weights)]
+        axes = [Axis("scaling", self.scalings), Axis("feature_weights", self.feature_weights)]
         return axes if self.is_wide else []
 
 
@@ -63,12 +68,11 @@ class SearchSpace:
     """The very first point. It may leave axes out, to keep the learner's defaults there."""
 
     def point(self, choose: Callable[[Axis], Any]) -> Point:
-        """Build a point by choosing a value on each axis that matters."""
-        point: Point = {}
-        for axis in self.axes:
-            if axis.when(point):
-                point[axis.name] = choose(axis)
-        return point | self.fixed
+        """Choose a value on each axis, and keep those that matter."""
+        chosen = {axis.name: choose(axis) for axis in self.axes}
+        return {
+            axis.name: chosen[axis.name] for axis in self.axes if axis.when(chosen)
+        } | self.fixed
 
     def closest(self, wanted: Point) -> Point:
         return self.point(lambda axis: axis.closest(wanted.get(axis.name)))

@@ -1,6 +1,6 @@
 """The one protocol of all scorers."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -27,6 +27,8 @@ class Training:
     groups: Groups = None
     sample: np.ndarray | None = None
     """The rows to score out of sample; None for all."""
+    names: sparse.csr_matrix | None = None
+    """The labels' names, encoded like rows, if there is text and a scorer `reads_text`."""
 
     @property
     def n_labels(self) -> int:
@@ -89,6 +91,8 @@ class Scorer:
     """Whether a stored model must hold the training rows for it."""
     needs_all_labels: ClassVar[bool] = True
     """Whether it works on dense matrices of rows × labels."""
+    reads_text: ClassVar[bool] = False
+    """Whether it gets the character n-grams of short texts, and the names of the labels."""
     can_be_chunked: ClassVar[bool] = False
     """Whether a cluster may score chunks of the rows apart. It then needs `join`, and no inputs."""
 
@@ -133,10 +137,10 @@ class Scorer:
         """Figures to log with the winner."""
         return {}
 
-    def with_inputs(self) -> Iterator["Scorer"]:
-        yield self
-        for scorer in self.inputs:
-            yield from scorer.with_inputs()
+    def with_inputs(self) -> list["Scorer"]:
+        """List all that it builds on, each once and after its own inputs, and then itself."""
+        earlier = (each for scorer in self.inputs for each in scorer.with_inputs())
+        return [*dict.fromkeys(earlier), self]
 
     @property
     def largest_sample(self) -> int | None:

@@ -15,6 +15,7 @@ from mlknn_mlflow.scorers.parameters import Choice, Count, Number, parameter
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS, RIDGES, ScorerNames
 from mlknn_mlflow.scorers.votes import VOTE_WEIGHTS, Votes
 
+_MANY_TEXTS = 3_000
 CLASSIC: Point = {"k": 10, "distance": "euclidean", "postprocessor": "bayes"}
 STRONG: Point = {
     "k": 15,
@@ -50,30 +51,46 @@ class MLkNN(Scorer):
         votes: Scorer = Votes(neighbors, k, self.vote_weights, for_all_labels)
         if self.blend:
             votes = Blend(votes, RIDGES[self.ridge](), self.blend)
-        return (postprocessor(votes, k),)
+        return (postprocessor.after(votes, k, self.search),)
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
         return inputs[0]
 
     @classmethod
     def space(cls, profile: Profile) -> SearchSpace:
+        ridges, postprocessors = _suited(RIDGES, profile), _suited(POSTPROCESSORS, profile)
+        distances, weights = tuple(DISTANCES), profile.feature_weights
+        if profile.is_wide and _is_much_text(profile):  # these take minutes, and `learned` wins
+            ridges, distances, weights = (), ("euclidean", "cosine"), ("none",)
+            postprocessors = tuple(
+                name for name in postprocessors if not POSTPROCESSORS[name].needs_all_labels
+            )
         published = [
-            Axis("k", range(1, 101)),
-            Axis("distance", tuple(DISTANCES)),
-            Axis("postprocessor", _suited(POSTPROCESSORS, profile)),
+            Axis("k", range(1, 101), _takes_votes),
+            Axis("distance", distances, _takes_votes),
+            Axis("postprocessor", postprocessors),
         ]
         if not profile.is_wide:
             return SearchSpace(published, baseline=CLASSIC)
-        ridges = _suited(RIDGES, profile)
         axes = [
             *published,
-            *profile.feature_axes,
-            Axis("vote_weights", tuple(VOTE_WEIGHTS)),
-            Axis("blend", (0.0, 0.25, 0.5, 0.7, 0.8, 0.9) if ridges else (0.0,)),
-            Axis("ridge", ridges or tuple(RIDGES), when=lambda point: point["blend"] > 0),
+            Axis("scaling", profile.scalings),
+            Axis("feature_weights", weights),
+            Axis("vote_weights", tuple(VOTE_WEIGHTS), _takes_votes),
+            Axis("blend", (0.0, 0.25, 0.5, 0.7, 0.8, 0.9) if ridges else (0.0,), _takes_votes),
+            Axis(
+                "ridge",
+                ridges or tuple(RIDGES),
+                lambda point: _takes_votes(point) and point["blend"] > 0,
+            ),
         ]
         good = STRONG | ({"distance": "cosine"} if profile.has_sparse else {})
         starts = [
+            good
+            | {"postprocessor": name, "scaling": profile.scalings[-1], "feature_weights": "none"}
+            for name in postprocessors
+            if not POSTPROCESSORS[name].takes_votes
+        ] + [
             good | {"scaling": scaling, "feature_weights": weights, "ridge": ridge}
             for scaling in profile.scalings
             for weights in ("covariance", "none")
@@ -83,11 +100,21 @@ class MLkNN(Scorer):
 
     @classmethod
     def title(cls, point: Point) -> str:
-        return "k={k} {distance} {postprocessor}".format_map(point)
+        return (
+            "k={k} {distance} {postprocessor}" if _takes_votes(point) else "{postprocessor}"
+        ).format_map(point)
 
     def shared_within(self, space: SearchSpace) -> Self:
         largest = [max(axis.values) for axis in space.axes if axis.name == "k"]
         return replace(self, least_depth=1 + max(largest, default=0))
+
+
+def _takes_votes(point: Point) -> bool:
+    return POSTPROCESSORS[point["postprocessor"]].takes_votes
+
+
+def _is_much_text(profile: Profile) -> bool:
+    return profile.has_text and not profile.has_measures and profile.n_rows >= _MANY_TEXTS
 
 
 def _suited(scorers: ScorerNames, profile: Profile) -> tuple[str, ...]:

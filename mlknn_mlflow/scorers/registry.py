@@ -30,6 +30,7 @@ POSTPROCESSORS = ScorerNames(
     logistic="postprocessors.logistic:Logistic",
     threshold="postprocessors.row_threshold:RowThreshold",
     linear="postprocessors.linear:Linear",
+    learned="postprocessors.learned:Learned",
 )
 RIDGES = ScorerNames(
     kernel="ridges.kernel:KernelRidge",

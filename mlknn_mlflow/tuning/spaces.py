@@ -20,7 +20,10 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
     if counts is not None:
         scalings.append("tfidf")
     has_sparse = counts is not None or encoded.tokens is not None
-    return Profile(data.n_rows, data.n_labels, has_sparse, scalings, settings.space == "wide")
+    kinds = any(column.kind == "text" for column in data.schema.features), encoded.measures.size > 0
+    return Profile(
+        data.n_rows, data.n_labels, has_sparse, scalings, settings.space == "wide", *kinds
+    )
 
 
 def unsupported_reasons(

@@ -1,7 +1,7 @@
 """What the post-processors share."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,11 @@ class Postprocessor(Scorer):
 
     role = "postprocessor"
     is_costly = False
+    takes_votes = True
+
+    @classmethod
+    def after(cls, votes: Scorer, k: int, search: str) -> Self:
+        return cls(votes, k)
 
     @property
     def inputs(self) -> tuple[Scorer, ...]:

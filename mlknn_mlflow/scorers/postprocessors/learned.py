@@ -1,0 +1,109 @@
+"""One small network, shared by all labels, that weighs the evidence for each shortlisted label."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from mlknn_mlflow.metrics import Scores
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.scorers.axes import Profile
+from mlknn_mlflow.scorers.base import Scorer, State, Training
+from mlknn_mlflow.scorers.shortlist.evidence import (
+    DEPTHS,
+    NAME,
+    NEAREST,
+    USES,
+    VOTES,
+    Evidence,
+    Shortlist,
+)
+from mlknn_mlflow.scorers.shortlist.similar import SimilarRows
+from mlknn_mlflow.scorers.shortlist.svms import LabelSvms
+
+_UNITS = 32
+_BATCH = 512
+_ROUNDS = 20
+_FEWEST_STEPS, _MOST_STEPS = 15, 100  # in a round
+_FEWEST_TEXTS, _FEWEST_SPARSE_ROWS = 500, 3_000
+_RATE = 0.01
+_BLOCK_ROWS = 1_024
+
+
+@dataclass(frozen=True)
+class Learned(Scorer):
+    shortlist: Scorer
+
+    role = "postprocessor"
+    needs_all_labels = False
+    reads_text = True
+    takes_votes = False
+
+    @classmethod
+    def after(cls, votes: Any, k: int, search: str) -> Self:
+        """It takes votes at depths of its own, in place of these."""
+        return cls(Shortlist(SimilarRows("cosine", search, DEPTHS[-1])))
+
+    @property
+    def inputs(self) -> tuple[Scorer, ...]:
+        return self.shortlist, LabelSvms(self.shortlist)
+
+    def fit(self, training: Training, *inputs: Any) -> State:
+        from sklearn.neural_network import MLPClassifier  # not needed where a model is served
+
+        evidence, margins = inputs
+        features, random = _features(evidence, margins), np.random.default_rng(0)
+        is_true = evidence.candidates(training.n_labels).among(training.labels)
+        some = features[random.integers(len(features), size=10_000)]
+        centre, spread = some.mean(axis=0), some.std(axis=0) + np.float32(0.01)
+        network = MLPClassifier(
+            [_UNITS], batch_size=_BATCH, learning_rate_init=_RATE, random_state=0, shuffle=False
+        )
+        snapshots, steps = [], np.clip(len(features) // 1_000, _FEWEST_STEPS, _MOST_STEPS)
+        for _ in range(_ROUNDS):
+            drawn = random.integers(len(features), size=steps * _BATCH)
+            network.partial_fit(
+                (features[drawn] - centre) / spread, is_true[drawn], classes=[False, True]
+            )
+            snapshots.append(
+                [part.astype(float) for part in (*network.coefs_, *network.intercepts_)]
+            )
+        # Averaging the later weights takes out most of the noise of the descent.
+        later = zip(*snapshots[_ROUNDS // 2 :], strict=True)
+        hidden, output, offsets, offset = (np.mean(parts, axis=0) for parts in later)
+        hidden /= spread[:, None]
+        learned = {"hidden": hidden, "offsets": offsets - centre @ hidden}
+        return self.restore(learned | {"output": output[:, 0], "offset": offset}, training)
+
+    def restore(self, stored: State, training: Training) -> State:
+        return stored | {"_n_labels": training.n_labels}
+
+    def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
+        evidence, margins = inputs
+        logits = np.empty(margins.shape)
+        for start in range(0, len(margins), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            features = _features(Evidence(*(part[block] for part in evidence)), margins[block])
+            units = np.maximum(features @ state["hidden"] + state["offsets"], 0)
+            logits[block] = (units @ state["output"] + state["offset"]).reshape(
+                -1, margins.shape[1]
+            )
+        return Scores(evidence.candidates(state["_n_labels"]), expit(logits.ravel()))
+
+    @classmethod
+    def why_unsupported(cls, profile: Profile) -> str | None:
+        fewest = _FEWEST_TEXTS if profile.has_text else _FEWEST_SPARSE_ROWS
+        if profile.is_wide and profile.has_sparse and profile.n_rows >= fewest:
+            return None
+        return "The wide space has it, for many rows of text or other sparse features."
+
+
+def _features(evidence: Evidence, margins: np.ndarray) -> np.ndarray:
+    """One line for each pair of a row and a label, with the row's best values beside its own."""
+    signs = evidence.signs
+    votes, nearest, name = np.sqrt(signs[..., VOTES]), signs[..., NEAREST], signs[..., NAME]
+    own = [margins, nearest, name, votes[..., -1]]
+    best = [np.broadcast_to(each.max(axis=1, keepdims=True), margins.shape) for each in own]
+    features = np.dstack([votes[..., :-1], *own, *best, np.log1p(signs[..., USES])])
+    return features.reshape(-1, features.shape[-1])
