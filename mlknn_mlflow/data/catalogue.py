@@ -13,11 +13,13 @@ from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, convert
 
-NAMES = ("yeast", "scene", "image135", "emotions", "birds", "medical", "enron", "bibtex")
+NAMES = ("yeast", "scene", "image135", "emotions", "birds", "medical", "enron", "bibtex", "cooking")
 HOST = "https://raw.githubusercontent.com"
 MULAN = "tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
 MIML = "kdis-lab/MIML/571061bc699421af30782bd205fda5c10edcd125/data"
+COOKING = "HuStanding/ml/890d481df3da334b1f3b13ce43eb50df829915b7/fasttext/data"
 SHA256 = {
+    "cooking.stackexchange.txt": "336008afdcdd26569f0558dbf41982238ed1ea59db066860c6b56f8a335d6da0",
     "scene-test.arff": "ea38d20296b3ff7e220f477a3b802a9bcb2d768881fe6ee163efbc97ea527a42",
     "scene-train.arff": "b53ba93bdf412de922e3960389bcee24744fa3e872ce610511fc1d750888b64d",
     "scene.xml": "55d8b247b949ad5c52e5a73d8c6775ec6e5469ce9682465b45b333b68ee4bcc5",
@@ -46,6 +48,8 @@ def read_named(name: str) -> tuple[Table, Table]:
         return _read_yeast()
     if name == "image135":
         return _read_image135()
+    if name == "cooking":
+        return _read_cooking()
     folder = f"{MULAN}/{name}"
     _fetch(name, folder, f"{name}.xml")
     train, test = (_fetch(name, folder, f"{name}-{part}.arff") for part in ("train", "test"))
@@ -71,6 +75,16 @@ def _read_image135() -> tuple[Table, Table]:
     return _split(features.join(bags.iloc[:, -5:]), 5, order[:1200], order[1200:])
 
 
+def _read_cooking() -> tuple[Table, Table]:
+    """As split in fastText's tutorial, whose two files will do in place of the download."""
+    train, test = (_folder("cooking") / f"cooking.{part}" for part in ("train", "valid"))
+    if train.is_file() and test.is_file():
+        return read_file(train), read_file(test)
+    whole = read_file(_fetch("cooking", COOKING, "cooking.stackexchange.txt"))
+    is_training = np.arange(len(whole)) < 12_404
+    return whole.with_rows(is_training), whole.with_rows(~is_training)
+
+
 def _split(
     frame: pd.DataFrame, n_labels: int, train: np.ndarray, test: np.ndarray
 ) -> tuple[Table, Table]:
@@ -79,11 +93,18 @@ def _split(
     return replace(whole, frame=frame.iloc[train]), replace(whole, frame=frame.iloc[test])
 
 
+def _folder(name: str) -> Path:
+    import pooch
+
+    return Path(
+        os.environ.get("MLKNN_DATA_DIR") or pooch.os_cache("mlknn-mlflow"), name
+    ).expanduser()
+
+
 def _fetch(name: str, remote_folder: str, file: str) -> Path:
     import pooch
 
-    folder = Path(os.environ.get("MLKNN_DATA_DIR") or pooch.os_cache("mlknn-mlflow")) / name
-    folder = folder.expanduser()
+    folder = _folder(name)
     url = f"{HOST}/{remote_folder}/{file}"
     try:
         return Path(pooch.retrieve(url, f"sha256:{SHA256[file]}", fname=file, path=folder))

@@ -1,6 +1,7 @@
 """One learner's Optuna study, in which no point is tried twice."""
 
 import math
+import warnings
 from itertools import chain
 from typing import Any
 
@@ -90,7 +91,9 @@ class Sampler:
 
 def importances(study: optuna.Study) -> dict[str, float]:
     """By Optuna's default method, largest first; they add up to 1."""
-    return optuna.importance.get_param_importances(study)
+    # It warns of each parameter that only one trial lacks, which a report cannot help.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return optuna.importance.get_param_importances(study)
 
 
 def _distribution(axis: Axis) -> BaseDistribution:

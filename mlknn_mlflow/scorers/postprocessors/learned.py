@@ -25,8 +25,9 @@ from mlknn_mlflow.scorers.shortlist.svms import LabelSvms
 _UNITS = 32
 _BATCH = 512
 _ROUNDS = 20
-_FEWEST_STEPS, _MOST_STEPS = 15, 100  # in a round
+_FEWEST_STEPS, _MOST_STEPS = 15, 200  # in a round
 _FEWEST_TEXTS, _FEWEST_SPARSE_ROWS = 500, 3_000
+_OVERSAMPLING = 4  # of the true pairs, which are few
 _RATE = 0.01
 _BLOCK_ROWS = 1_024
 
@@ -60,9 +61,10 @@ class Learned(Scorer):
         network = MLPClassifier(
             [_UNITS], batch_size=_BATCH, learning_rate_init=_RATE, random_state=0, shuffle=False
         )
-        snapshots, steps = [], np.clip(len(features) // 1_000, _FEWEST_STEPS, _MOST_STEPS)
+        snapshots, steps = [], np.clip(len(features) // 5_000, _FEWEST_STEPS, _MOST_STEPS)
+        urn = np.repeat(np.arange(len(features)), np.where(is_true, _OVERSAMPLING, 1))
         for _ in range(_ROUNDS):
-            drawn = random.integers(len(features), size=steps * _BATCH)
+            drawn = urn[random.integers(len(urn), size=steps * _BATCH)]
             network.partial_fit(
                 (features[drawn] - centre) / spread, is_true[drawn], classes=[False, True]
             )
@@ -72,6 +74,7 @@ class Learned(Scorer):
         # Averaging the later weights takes out most of the noise of the descent.
         later = zip(*snapshots[_ROUNDS // 2 :], strict=True)
         hidden, output, offsets, offset = (np.mean(parts, axis=0) for parts in later)
+        offset -= np.log(_OVERSAMPLING)
         hidden /= spread[:, None]
         learned = {"hidden": hidden, "offsets": offsets - centre @ hidden}
         return self.restore(learned | {"output": output[:, 0], "offset": offset}, training)

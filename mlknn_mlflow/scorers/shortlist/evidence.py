@@ -13,7 +13,7 @@ from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.base import Scorer, State, Training, require_fitting
 from mlknn_mlflow.threads import run_in_blocks
 
-LENGTH = 48
+_LENGTH, _LENGTH_FOR_MANY, _MANY_LABELS = 48, 96, 5_000
 DEPTHS = 3, 10, 30, 100
 VOTES, NEAREST, NAME, USES = slice(len(DEPTHS)), len(DEPTHS), len(DEPTHS) + 1, len(DEPTHS) + 2
 _MOST_NAMES_OF_A_TERM = 100
@@ -58,7 +58,8 @@ class Shortlist(Scorer):
             stored["names"].shape == (training.rows.shape[1], training.n_labels), "names"
         )
         uses = training.labels.sum(axis=0)
-        commonest = np.argsort(-uses, kind="stable")[:LENGTH]
+        length = _LENGTH_FOR_MANY if len(uses) > _MANY_LABELS else _LENGTH
+        commonest = np.argsort(-uses, kind="stable")[:length]
         return stored | {"_labels": training.labels, "_uses": uses, "_commonest": commonest}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Evidence:

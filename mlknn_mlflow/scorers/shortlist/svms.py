@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel, step
 from mlknn_mlflow.neighbors.groups import parts_of
+from mlknn_mlflow.neighbors.rare_terms import unit_rows
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.base import Scorer, State, Training, require_fitting
 from mlknn_mlflow.scorers.shortlist.evidence import Evidence
@@ -19,7 +20,7 @@ from mlknn_mlflow.threads import run_in_blocks, run_parallel, thread_count
 
 _FOLDS = 4
 _PASSES = 4
-_C, _FEW_ROWS = 0.8, 25
+_C, _FEW_ROWS = 2.0, 5
 _SMALLEST_WEIGHT = 0.03
 _BIAS = 0.5  # the value of a constant feature, beside rows of length 1
 
@@ -37,7 +38,7 @@ class LabelSvms(Scorer):
         return (self.shortlist,)
 
     def fit(self, training: Training, *inputs: Any) -> State:
-        listed, rows = inputs[0].labels, _unit_rows(training.rows)
+        listed, rows = inputs[0].labels, _with_bias(training.rows)
         n_rows, n_labels = training.labels.shape
         lessons = _lessons(inputs[0], training.labels)
         folds = parts_of(training.groups, n_rows, _FOLDS).astype(np.int8)
@@ -82,7 +83,7 @@ class LabelSvms(Scorer):
         return state["_out_of_sample"]
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> np.ndarray:
-        listed, weights, rows = inputs[0].labels, state["weights"], _unit_rows(rows)
+        listed, weights, rows = inputs[0].labels, state["weights"], _with_bias(rows)
         margins = np.empty(listed.shape, np.float32)
 
         def fill(block: slice) -> None:
@@ -98,18 +99,12 @@ class LabelSvms(Scorer):
         return margins
 
 
-def _unit_rows(rows: Matrix) -> sparse.csr_matrix:
-    """With the constant feature as a last column."""
-    rows = sparse.csr_matrix(rows)
-    n_rows, width = rows.shape
-    row_of = np.repeat(np.arange(n_rows), np.diff(rows.indptr))
-    lengths = np.sqrt(np.bincount(row_of, rows.data**2))
-    values = (rows.data / np.where(lengths > 0, lengths, 1)[row_of]).astype(np.float32)
-    parts = (
-        np.insert(values, rows.indptr[1:], _BIAS),
-        np.insert(rows.indices, rows.indptr[1:], width),
-    )
-    return sparse.csr_matrix((*parts, rows.indptr + np.arange(n_rows + 1)), (n_rows, width + 1))
+def _with_bias(rows: Matrix) -> sparse.csr_matrix:
+    """Rows of length 1, and the constant feature as a last column."""
+    unit = unit_rows(rows)
+    (n_rows, width), ends = unit.shape, unit.indptr[1:]
+    parts = np.insert(unit.data, ends, _BIAS), np.insert(unit.indices, ends, width)
+    return sparse.csr_matrix((*parts, unit.indptr + np.arange(n_rows + 1)), (n_rows, width + 1))
 
 
 def _lessons(shortlist: Evidence, truth: sparse.csr_array) -> sparse.csc_array:
