@@ -60,8 +60,9 @@ class MLkNN(Scorer):
     def space(cls, profile: Profile) -> SearchSpace:
         ridges, postprocessors = _suited(RIDGES, profile), _suited(POSTPROCESSORS, profile)
         distances, weights = tuple(DISTANCES), profile.feature_weights
+        blends = (0.0, 0.25, 0.5, 0.7, 0.8, 0.9) if ridges else (0.0,)
         if profile.is_wide and _is_much_text(profile):  # these take minutes, and `learned` wins
-            ridges, distances, weights = (), ("euclidean", "cosine"), ("none",)
+            blends, distances, weights = (0.0,), ("euclidean", "cosine"), ("none",)
             postprocessors = tuple(
                 name for name in postprocessors if not POSTPROCESSORS[name].needs_all_labels
             )
@@ -77,7 +78,7 @@ class MLkNN(Scorer):
             Axis("scaling", profile.scalings),
             Axis("feature_weights", weights),
             Axis("vote_weights", tuple(VOTE_WEIGHTS), _takes_votes),
-            Axis("blend", (0.0, 0.25, 0.5, 0.7, 0.8, 0.9) if ridges else (0.0,), _takes_votes),
+            Axis("blend", blends, _takes_votes),
             Axis(
                 "ridge",
                 ridges or tuple(RIDGES),

@@ -120,3 +120,17 @@ def test_goemotions(data_dir):
     data = load_dataset(folder / "train.csv", "emotions", folder / "test.csv")
     assert (data.Y.shape, data.Y_test.shape) == ((43410, 28), (5427, 28))
     assert (data.feature_names, data.schema.id_columns) == (["text"], ("id",))
+
+
+def test_cooking_is_the_same_from_the_whole_file(data_dir, tmp_path, monkeypatch):
+    parts = load_dataset("cooking")
+    (tmp_path / "cooking").mkdir()
+    whole = b"".join(
+        (data_dir / f"cooking/cooking.{part}").read_bytes() for part in ("train", "valid")
+    )
+    (tmp_path / "cooking/cooking.stackexchange.txt").write_bytes(whole)
+    monkeypatch.setenv("MLKNN_DATA_DIR", str(tmp_path))
+    data = load_dataset("cooking")
+    assert data.X_test.equals(parts.X_test)
+    assert data.label_names == parts.label_names
+    assert (data.labels != parts.labels).nnz == 0
