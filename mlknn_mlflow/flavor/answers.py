@@ -35,7 +35,7 @@ class Answers(NamedTuple):
         return np.asarray(self.best_first.probabilities)
 
     def as_lists(self) -> pd.DataFrame:
-        names = np.array(self.label_names, dtype=object)[self.labels].tolist()
+        names = [self.label_names[label] for label in self.labels.tolist()]
         columns = {"labels": names, "scores": self.scores.tolist()}
         spans = list(pairwise(self.best_first.candidates.starts.tolist()))
         lists = {name: [flat[slice(*span)] for span in spans] for name, flat in columns.items()}

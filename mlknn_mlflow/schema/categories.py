@@ -20,6 +20,8 @@ _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 def as_words(values: pd.Series) -> pd.Series:
     """Text, in which the list that a CSV file holds as ['a', 'b'] reads like the typed one."""
     text = as_text(values)
+    if not text.str.startswith("[").to_numpy().any():  # a pattern takes long to compile
+        return text
     is_list = text.str.fullmatch(_WRITTEN_LIST).to_numpy()
     if not is_list.any():
         return text
@@ -29,8 +31,11 @@ def as_words(values: pd.Series) -> pd.Series:
 
 
 def as_categories(values: pd.Series) -> pd.Series:
+    words = as_words(values)
+    if not words.str.endswith(".0").to_numpy().any():
+        return words
     # One gap is enough for pandas to save the code 3 as 3.0.
-    return as_words(values).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
 def _once_typed(category: str) -> str:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlknn_mlflow.errors import InputError
 
@@ -34,7 +36,9 @@ def as_text(values: pd.Series, gaps: tuple[str, ...] = GAPS) -> pd.Series:
     if not isinstance(values.dtype, pd.StringDtype):
         values = values.astype(object).map(spell, na_action="ignore")
     text = values.astype("str").str.strip()
-    return text.mask(text.str.slice(0, _LONGEST_GAP + 1).str.lower().isin(gaps))
+    beginnings = pc.utf8_lower(pc.utf8_slice_codeunits(pa.array(text), 0, _LONGEST_GAP + 1))
+    is_gap = np.asarray(pc.is_in(beginnings, pa.array(gaps, beginnings.type)))
+    return text.mask(is_gap) if is_gap.any() else text
 
 
 def spread_sample(values: pd.Series, size: int = 1000) -> pd.Series:
