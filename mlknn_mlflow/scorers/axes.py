@@ -66,16 +66,14 @@ class SearchSpace:
     fixed: Point = field(default_factory=dict)
     baseline: Point = field(default_factory=dict)
     """The very first point. It may leave axes out, to keep the learner's defaults there."""
-
-    def point(self, choose: Callable[[Axis], Any]) -> Point:
-        """Choose a value on each axis, and keep those that matter."""
-        chosen = {axis.name: choose(axis) for axis in self.axes}
-        return {
-            axis.name: chosen[axis.name] for axis in self.axes if axis.when(chosen)
-        } | self.fixed
+    note: str | None = None
+    """What the data's size keeps out of it."""
 
     def closest(self, wanted: Point) -> Point:
-        return self.point(lambda axis: axis.closest(wanted.get(axis.name)))
+        """Take the closest value on each axis, and keep those that matter."""
+        chosen = {axis.name: axis.closest(wanted.get(axis.name)) for axis in self.axes}
+        kept = {axis.name: chosen[axis.name] for axis in self.axes if axis.when(chosen)}
+        return kept | self.fixed
 
     def around(self, centre: Point) -> Iterator[Point]:
         """Every point: first along the first axis from `centre`, then ever farther away."""

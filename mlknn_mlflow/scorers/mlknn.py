@@ -16,6 +16,10 @@ from mlknn_mlflow.scorers.registry import POSTPROCESSORS, RIDGES, ScorerNames
 from mlknn_mlflow.scorers.votes import VOTE_WEIGHTS, Votes
 
 _MANY_TEXTS = 3_000
+_NARROWER = (
+    "Too slow on this data, and searched only if named: a blend, feature weights, and the "
+    "post-processors that read the votes for all labels."
+)
 CLASSIC: Point = {"k": 10, "distance": "euclidean", "postprocessor": "bayes"}
 STRONG: Point = {
     "k": 15,
@@ -97,7 +101,8 @@ class MLkNN(Scorer):
             for weights in ("covariance", "none")
             for ridge in ridges or [None]
         ]
-        return SearchSpace(axes, starts, baseline=CLASSIC)
+        note = _NARROWER if _is_much_text(profile) or not profile.has_few_labels else None
+        return SearchSpace(axes, starts, baseline=CLASSIC, note=note)
 
     @classmethod
     def title(cls, point: Point) -> str:

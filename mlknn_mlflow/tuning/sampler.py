@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from itertools import chain
 from typing import Any
 
 import optuna
@@ -63,10 +62,10 @@ class Sampler:
         if start := next(filter(self._is_new, starts), None):
             return start
         # TPE often repeats itself; the untried point next door is the best use of that advice.
-        advice = self._advice()
-        return next(filter(self._is_new, chain([advice], self._space.around(advice))), None)
+        return next(filter(self._is_new, self._space.around(self._advice())), None)
 
     def _advice(self) -> Point:
+        """A value on every axis, even on one that matters only at the points around it."""
         tpe, blank = self.study.sampler, optuna.trial.create_trial(state=TrialState.RUNNING)
         together = tpe.infer_relative_search_space(self.study, blank)
         drawn = tpe.sample_relative(self.study, blank, together)
@@ -76,7 +75,7 @@ class Sampler:
                 return drawn.get(axis.name, axis.values[0])
             return tpe.sample_independent(self.study, blank, axis.name, _distribution(axis))
 
-        return self._space.point(value_on)
+        return {axis.name: value_on(axis) for axis in self._space.axes}
 
     def _open_trial(self, point: Point) -> None:
         whole = self._space.closest(self._defaults | point)

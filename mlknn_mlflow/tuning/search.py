@@ -58,6 +58,8 @@ class Search:
         self._spaces = spaces_of(
             learners, profile, settings, self.dates, self.validation.fewest_rows - 1
         )
+        notes = filter(None, (space.note for space in self._spaces.values()))
+        self.data = replace(data, notes=(*data.notes, *notes))
         scorers = [
             config_for(name, space.baseline or space.closest({})).scorer
             for name, space in self._spaces.items()
