@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 
 from mlknn_mlflow.cli.commands import app
 from mlknn_mlflow.cli.exits import exit_now
@@ -26,6 +27,8 @@ def main() -> None:
     terminal.tolerate_any_encoding()
     for name, value in _MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
+    # A search tries poor points on purpose, and their scores say all that there is to say.
+    warnings.filterwarnings("ignore", "lbfgs failed to converge|Liblinear failed to converge")
     # MLflow logs a database's error with a traceback, and then raises it.
     logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
     try:
