@@ -13,6 +13,7 @@ from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel, step
 from mlknn_mlflow.features.magnitudes import with_values
+from mlknn_mlflow.schema.rows import to_unit_length
 
 _MAX_TERMS = 100_000
 _LONGEST_SHORT_TEXT = 500  # characters on average; longer texts have words enough
@@ -34,9 +35,7 @@ def inverse_frequency(counts: sparse.csr_matrix) -> np.ndarray:
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
     """Damp repeats, stress rare columns, and bring each row to unit length."""
     values = np.sign(counts.data) * np.log1p(np.abs(counts.data)) * idf[counts.indices]
-    row_of = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-    lengths = np.sqrt(np.bincount(row_of, values**2))
-    return with_values(counts, values / np.where(lengths > 0, lengths, 1)[row_of])
+    return with_values(counts, to_unit_length(values, counts.indptr))
 
 
 def learn_text(

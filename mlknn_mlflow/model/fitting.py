@@ -1,4 +1,4 @@
-"""A fit, and the predictions that follow it, as stages that `fit` and a search chunk."""
+"""A fit, and the predictions that follow it, as stages that `fit` and a search share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -213,7 +213,7 @@ def _assemble(
     training: Training,
     *states: State,
 ) -> Fitted:
-    scorers = list(scorer.with_inputs())
+    scorers = scorer.with_inputs()
     by_role = {each.role: state for each, state in zip(scorers, states, strict=True)}
     kept = training if any(each.keeps_rows for each in scorers) else None
     return Fitted(encoder, space, identity, scorer, by_role, threshold, kept)

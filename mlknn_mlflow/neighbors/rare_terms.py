@@ -12,6 +12,7 @@ from scipy import sparse
 from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.neighbors.graph import Graph
 from mlknn_mlflow.neighbors.index import NeighborIndex
+from mlknn_mlflow.schema.rows import to_unit_length
 from mlknn_mlflow.threads import run_in_blocks
 
 _MEETINGS_PER_ROW = 20_000
@@ -63,9 +64,7 @@ class RareTermIndex(NeighborIndex):
 def unit_rows(rows: Any) -> sparse.csr_matrix:
     """Bring each row to length 1, in float32."""
     rows = sparse.csr_matrix(rows)
-    row_of = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-    lengths = np.sqrt(np.bincount(row_of, rows.data**2))
-    values = (rows.data / np.where(lengths > 0, lengths, 1)[row_of]).astype(np.float32)
+    values = to_unit_length(rows.data, rows.indptr).astype(np.float32)
     return sparse.csr_matrix((values, rows.indices, rows.indptr), shape=rows.shape)
 
 

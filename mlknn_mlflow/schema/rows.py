@@ -82,6 +82,13 @@ def convert_rows(X: Any, schema: Schema, reader: str = "the model") -> Rows:
     return Rows(numbers, others)
 
 
+def to_unit_length(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Scale the entries of a CSR matrix so that each row has length 1, unless it is all zero."""
+    row_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    lengths = np.sqrt(np.bincount(row_of, values**2))
+    return values / np.where(lengths > 0, lengths, 1)[row_of]
+
+
 def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
     if sparse.issparse(X):
         if np.isinf(X.data).any():
