@@ -13,6 +13,7 @@ dependencies:
       - jinja2>=3.1
       - joblib>=1.4
       - liac-arff>=2.5
+      - lightgbm>=4.6
       - llvmlite>=0.44
       - mlflow>=3.19,<4
       - numba>=0.61.2

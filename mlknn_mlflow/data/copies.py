@@ -1,16 +1,18 @@
 """Copies and near-copies of rows, which flatter any score if they fall on both sides of a split."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import pdtrc
 
-from mlknn_mlflow.data.dataset import Features, take_rows
+from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
 from mlknn_mlflow.schema import Schema
-from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows
+from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows, take_rows
 
 Links = tuple[np.ndarray, np.ndarray]
 """Pairs of rows that belong together."""
@@ -35,11 +37,8 @@ def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.nda
     if sparse.issparse(rows.numbers):
         expected *= _chance_of_pattern(rows.numbers)
     columns = [] if sparse.issparse(rows.numbers) else [(False, each) for each in rows.numbers.T]
-    others = zip(
-        (each for each in schema.features if not each.is_numeric), rows.others, strict=True
-    )
-    for column, values in others:
-        if column.kind == "vector":
+    for column, values in zip(schema.other_features, rows.others, strict=True):
+        if column.kind in ("vector", "image"):
             return np.zeros(len(codes), dtype=bool)
         columns += [] if column.kind == "date" else [(column.kind == "category", values)]
     for is_category, values in columns:
@@ -65,6 +64,16 @@ def equal_links(hashes: np.ndarray, eligible: np.ndarray) -> Links:
     if len(distinct) == len(rows):
         return _NO_LINKS
     return rows, rows[np.unique(codes, return_index=True)[1][codes]]
+
+
+def picture_links(X: Features, schema: Schema) -> list[Links]:
+    """A picture that very many rows have is a placeholder, and links none."""
+    links = []
+    for place, column in enumerate(schema.features):
+        if column.kind == "image" and isinstance(X, pd.DataFrame):
+            codes = pd.factorize(X.iloc[:, place])[0] + 1  # 0 for a gap
+            links.append(equal_links(codes, (codes > 0) & (np.bincount(codes)[codes] <= DEPTH)))
+    return links
 
 
 def near_links(X: Features, labels: sparse.csr_array, schema: Schema, rows: np.ndarray) -> Links:
@@ -93,6 +102,11 @@ def _index(X: Features, schema: Schema, rows: np.ndarray) -> tuple[NeighborIndex
     from mlknn_mlflow.features.encoding import Encoder  # scikit-learn is slow to import
     from mlknn_mlflow.features.space import Space
 
+    # Copied text shows in its words.
+    features = (
+        replace(each, encoder=()) if each.kind == "text" else each for each in schema.features
+    )
+    schema = replace(schema, features=tuple(features))
     encoded = Encoder.fit(convert_rows(take_rows(X, rows), schema), schema, dates="none")[1]
     points: Matrix = Space.fit(encoded, None, "standard", "none")[1]
     is_usable = np.asarray((points != 0).sum(axis=1)).ravel() > 0

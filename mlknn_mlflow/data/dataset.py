@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.rows import take_rows
 from mlknn_mlflow.wording import counted
 
 if TYPE_CHECKING:
@@ -100,13 +101,6 @@ class Dataset:
             f"Dataset({self.name!r}: {self.n_rows:,} training and {self.n_test_rows:,} test rows, "
             f"{counted(self.X.shape[1], 'feature')}, {counted(self.n_labels, 'label')})"
         )
-
-
-def take_rows(X: Features, indices: np.ndarray) -> Features:
-    """The rows at these positions, in the same form as `X`."""
-    if isinstance(X, pd.DataFrame):
-        return X.iloc[indices].reset_index(drop=True)
-    return X[indices]
 
 
 def keep_rows(X: Features, indices: np.ndarray) -> Features:

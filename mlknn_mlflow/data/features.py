@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data.dataset import Features
-from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.schema import Column, Schema, convert, match_features
+from mlknn_mlflow.schema.pictures import to_pictures
 from mlknn_mlflow.threads import run_parallel
 
 _STACK_ROWS = 4096
@@ -23,8 +24,11 @@ def read_features(table: Table, schema: Schema, label_columns: Collection[str] =
     if all_numbers and table.matrix is not None:
         return _sparse_features(table, schema.features, names)
     require_memory(len(table), len(names), 8, "features")
-    cells = zip(schema.features, map(table.written, names), strict=True)
-    columns = run_parallel(lambda pair: convert(*pair), cells)
+
+    def read(pair: tuple[Column, pd.Series]) -> pd.Series:
+        return to_pictures(*pair, table.folder) if pair[0].kind == "image" else convert(*pair)
+
+    columns = run_parallel(read, zip(schema.features, map(table.written, names), strict=True))
     if all_numbers:
         return _stacked([values.to_numpy() for values in columns])
     categories = {

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data import copies
-from mlknn_mlflow.data.dataset import Dataset, keep_rows, take_rows
+from mlknn_mlflow.data.dataset import Dataset, keep_rows
 from mlknn_mlflow.data.splits import group_times
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.identity import Identity, key_hashes, mixed
-from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.schema.rows import convert_rows, take_rows
 from mlknn_mlflow.wording import counted
 
 _FEWEST_GROUPS = 10
@@ -52,7 +52,10 @@ def _with_groups_joined(data: Dataset, identity: Identity, own: np.ndarray) -> D
 
 def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
     n_rows, repeats = data.n_rows, np.asarray(identity.repeats)
-    links = [copies.equal_links(identity.content, ~repeats)]
+    links = [
+        copies.equal_links(identity.content, ~repeats),
+        *copies.picture_links(data.X, data.schema),
+    ]
     if identity.keys is not None:
         links.append(copies.equal_links(identity.keys, identity.keys != 0))
     distinct = np.flatnonzero(~pd.Index(identity.content).duplicated())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import limits
+from mlknn_mlflow import limits
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema

@@ -23,6 +23,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.cells import as_text
 from mlknn_mlflow.schema.nested import leading_to
+from mlknn_mlflow.schema.pictures import picture_names
 from mlknn_mlflow.wording import listed
 
 
@@ -80,6 +81,7 @@ def read_rows(
             table, has_rows = table.without_empty_rows() if id_columns else table, True
             X = read_features(table, schema, _trained_label_columns(table, schema))
             ids = {name: as_text(table.written(own), ("",)) for name, own in id_columns.items()}
+            ids |= _picture_paths(table, schema)
             yield X, pd.DataFrame(ids, index=table.frame.index).reset_index(drop=True)
         if not has_rows:
             raise InputError(NO_ROWS)
@@ -100,6 +102,15 @@ def _id_columns(table: Table, schema: Schema) -> dict[str, str]:
         features |= set() if set(schema.feature_names) == features else set(table.names)
     found = {name: table.find(name) for name in schema.id_columns}
     return {name: own for name, own in found.items() if own and own not in features}
+
+
+def _picture_paths(table: Table, schema: Schema) -> dict[str, pd.Series]:
+    """They name their rows as ids do."""
+    return {
+        column.name: picture_names(table.written(own))
+        for column in schema.features
+        if column.kind == "image" and (own := table.find(column.name))
+    }
 
 
 def open_test(data: Any, labels: Spec | None, reading: Reading) -> Source:

@@ -12,14 +12,16 @@ from scipy import sparse
 from mlknn_mlflow.data.dataset import Dataset, stack_rows
 from mlknn_mlflow.data.hold_out import with_hold_out, with_identity
 from mlknn_mlflow.data.later_rows import open_test, read_labelled
-from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
-from mlknn_mlflow.data.selection import Spec, read_kinds
+from mlknn_mlflow.data.selection import Spec, read_kinds, terms_of
 from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.table import naming
 from mlknn_mlflow.data.training import Overrides, read_groups, read_times, read_training
+from mlknn_mlflow.features.pretrained.weights import weights_in, with_encoders
+from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.rows import convert_rows
 from mlknn_mlflow.wording import counted, listed
 
@@ -36,6 +38,7 @@ def load_dataset(
     separator: str | None = None,
     encoding: str | None = None,
     header: bool | str | None = None,
+    encoder: str | PathLike[str] | None = None,
     test_size: float = 0.2,
     seed: int = 0,
 ) -> Dataset:
@@ -65,6 +68,9 @@ def load_dataset(
         The file's encoding, if it is not UTF-8 and is taken for another.
     header : bool, optional
         Whether the file's first row names the columns, where that is in doubt.
+    encoder : str or path, optional
+        A pretrained encoder's name on a model hub, or its folder: one for the text columns, one
+        for the pictures, or both with a comma between them. Pictures have a default.
     test_size : float, default 0.2
         The share of rows to hold out; 0 trains on all.
     seed : int, default 0
@@ -81,7 +87,7 @@ def load_dataset(
     """
     options = {"labels": labels, "test": test, "ignore": ignore, "group": group, "time": time}
     options |= {"kinds": kinds, "separator": separator, "encoding": encoding, "header": header}
-    return read_dataset(data, options | {"test_size": test_size, "seed": seed})
+    return read_dataset(data, options | {"encoder": encoder, "test_size": test_size, "seed": seed})
 
 
 def load_whole(data: Any, labels: Any = None, **options: Any) -> Dataset:
@@ -94,7 +100,7 @@ def read_dataset(data: Any, options: Mapping[str, Any], like: Schema | None = No
     """`load_dataset` with its options in a mapping, and perhaps an earlier model's features."""
     options = {"test_size": 0.2, "seed": 0, **given(options)}
     source, dataset = _read(data, options, like)
-    dataset = replace(dataset, options=_storable(options))
+    dataset = _with_encoders(replace(dataset, options=_storable(options)), like)
     if "test" in options:
         later = Reading(header=yes_or_no(options.get("header")), schema=dataset.schema)
         test = open_test(options["test"], None, later)
@@ -108,6 +114,24 @@ def read_dataset(data: Any, options: Mapping[str, Any], like: Schema | None = No
                 return with_hold_out(dataset, options["test_size"], options["seed"])
         return replace(dataset, notes=(*dataset.notes, "Test: none; all rows are trained on."))
     return _with_overlap_note(dataset)
+
+
+def _with_encoders(dataset: Dataset, like: Schema | None) -> Dataset:
+    """An earlier model's columns keep the very weights that it holds."""
+    schema, names = dataset.schema, terms_of(dataset.options.get("encoder", ()))
+    if like and weights_in(like):
+        pairs = {name_key(column.name): column.encoder for column in like.features}
+        features = (
+            replace(each, encoder=pairs.get(name_key(each.name), ())) for each in schema.features
+        )
+        schema, names = replace(schema, features=tuple(features)), []
+    schema = with_encoders(schema, names)
+    notes = [
+        f"{each.name!r} is encoded by {each.encoder[0]}."
+        for each in schema.features
+        if each.encoder
+    ]
+    return replace(dataset, schema=schema, notes=(*dataset.notes, *notes))
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -44,6 +45,8 @@ class Table:
     open_ended: bool = False
     """Columns of zeros go unmentioned, as in LIBSVM."""
     notes: tuple[str, ...] = ()
+    folder: Path = field(default_factory=Path)
+    """Where the paths of pictures start."""
 
     def __post_init__(self) -> None:
         if len(self.frame) == 0:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import long_form, notes
-from mlknn_mlflow.data.dataset import Dataset, take_rows
+from mlknn_mlflow.data.dataset import Dataset
 from mlknn_mlflow.data.features import feature_columns, other_columns, read_features
 from mlknn_mlflow.data.labels import Labels, learn_labels
 from mlknn_mlflow.data.notation import file_decimal, with_numbers
@@ -28,6 +28,8 @@ from mlknn_mlflow.schema import Column, Schema, convert, infer_column
 from mlknn_mlflow.schema.categories import as_categories
 from mlknn_mlflow.schema.cells import refuse_cells, spread_sample
 from mlknn_mlflow.schema.id_names import is_named_like_key
+from mlknn_mlflow.schema.pictures import holds_pictures, names_pictures, picture_names
+from mlknn_mlflow.schema.rows import take_rows
 from mlknn_mlflow.wording import listed
 
 
@@ -73,9 +75,22 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
     typed = with_numbers(
         table, [name for name in others if kinds.get(name, "number") == "number"], decimal
     )
+    undecided = [
+        name for name in others if name not in kinds and name not in table.sparse_positions
+    ]
+    kinds |= {
+        name: "image" for name in undecided if holds_pictures(typed.written(name), table.folder)
+    }
+    said += [
+        f"{name!r} names pictures, but none is found from {table.folder.absolute()}."
+        for name in undecided
+        if name not in kinds and names_pictures(typed.written(name))
+    ]
     roles = assign_roles(typed, labels, set_aside, kinds, decimal)
     if not roles.features:
-        raise InputError("\n".join(["No column is left as a feature.", *notes.role_notes(roles)]))
+        raise InputError(
+            "\n".join(["No column is left as a feature.", *said, *notes.role_notes(roles)])
+        )
     schema = _schema(table, labels, roles, is_long=items is not None)
     schema = replace(schema, key_column=_key_column(table, roles), group_column=group)
     try:
@@ -94,10 +109,17 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
         groups=read_groups(table, group) if group else None,
         times=read_times(table, time) if time else None,
         others=other_columns(table, [*schema.id_columns, *schema.unused_columns]),
-        ids=table.written(roles.ids[0]) if roles.ids else pd.Series(positions),
+        ids=_row_names(table, roles, positions),
         notes=(*said, *notes.role_notes(roles)),
         doubtful=tuple(name for names in roles.doubtful.values() for name in names),
     )
+
+
+def _row_names(table: Table, roles: Roles, positions: np.ndarray) -> pd.Series:
+    for column in roles.features:
+        if column.kind == "image" and (names := picture_names(table.written(column.name))).count():
+            return names.fillna("")
+    return table.written(roles.ids[0]) if roles.ids else pd.Series(positions)
 
 
 def read_groups(table: Table, name: str) -> np.ndarray:

@@ -9,22 +9,27 @@ from scipy import sparse
 
 from mlknn_mlflow.features.dates import date_encoder, learn_dates
 from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
-from mlknn_mlflow.features.text import learn_text, text_encoder
+from mlknn_mlflow.features.pretrained.vectors import embed
+from mlknn_mlflow.features.pretrained.weights import Weights
+from mlknn_mlflow.features.text import learn_text, text_encoder, tokenised
 from mlknn_mlflow.schema import Column, Schema
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
 """Share of non-zero cells. Content decides, so a table means the same in every file format."""
+_CATEGORY_BESIDE_TEXT = 0.3  # about a word's weight; at 1, a shared category outweighs most texts
 
 
 class Encoded(NamedTuple):
-    """Features in three blocks, since each wants its own scaling."""
+    """Features in four blocks, since each wants its own scaling."""
 
     measures: np.ndarray
     counts: sparse.csr_matrix | None
     """Numeric columns that are mostly zero."""
     tokens: sparse.csr_matrix | None
     """One-hot categories and tf-idf of text, which are on one scale already."""
+    embeddings: np.ndarray | None = None
+    """Of pictures and sentences, each of length 1, which are not scaled either."""
 
 
 def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
@@ -34,7 +39,8 @@ def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
         codes = levels.get_indexer(values.fillna(""))
         rows = np.flatnonzero(codes >= 0)  # an unseen category is equally far from all others
         return sparse.csr_matrix(
-            (np.ones(len(rows)), (rows, codes[rows])), shape=(len(values), len(levels))
+            (np.full(len(rows), learned["weight"]), (rows, codes[rows])),
+            shape=(len(values), len(levels)),
         )
 
     return one_hot
@@ -47,28 +53,42 @@ def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
     )
 
 
-_ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[pd.Series], Matrix]]] = {
+_ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[Any], Matrix]]] = {
     "text": text_encoder,
     "category": _category_encoder,
     "date": date_encoder,
     "vector": _vector_encoder,
+    "image": lambda learned: lambda values: np.empty((len(values), 0)),  # it has only an embedding
 }
 """Each takes what was learned of a column. Tokens come out sparse, and measures dense."""
 
 
-def _learn(
-    column: Column, values: pd.Series, dates: str, with_characters: bool
-) -> tuple[dict[str, Any], Matrix]:
-    """Also give the encoded values."""
-    if column.kind == "text":
-        return learn_text(values, with_characters)
+def _learn(column: Column, values: pd.Series, dates: str, is_beside_text: bool) -> dict[str, Any]:
     if column.kind == "date":
-        learned = learn_dates(column, values, dates)
-    elif column.kind == "category":
-        learned = {"levels": sorted(values.fillna("").unique())}
-    else:
-        learned = {"size": column.size}
-    return learned, _ENCODERS[column.kind](learned)(values)
+        return learn_dates(column, values, dates)
+    if column.kind == "category":
+        weight = _CATEGORY_BESIDE_TEXT if is_beside_text else 1.0
+        return {"levels": sorted(values.fillna("").unique()), "weight": weight}
+    return {"size": column.size}
+
+
+def _cells(table: Rows, place: int, kind: str) -> Any:
+    values = table.others[place]
+    return table.once(("tokens", place), lambda: tokenised(values)) if kind == "text" else values
+
+
+def _embeddings(table: Rows, place: int, encoder: Sequence[str], size: int | None) -> np.ndarray:
+    weights = Weights(*encoder)
+    return table.once((weights, place), lambda: embed(weights, table.others[place], size))
+
+
+def prepare(table: Rows, schema: Schema) -> Rows:
+    """Do now what is costly and needs no fit, so that all folds of these rows share it."""
+    for place, column in enumerate(schema.other_features):
+        _cells(table, place, column.kind)
+        if column.encoder:
+            _embeddings(table, place, column.encoder, None)
+    return table
 
 
 class Encoder:
@@ -83,24 +103,54 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, table: Rows, schema: Schema, dates: str = "all", with_characters: bool = False
+        cls, table: Rows, schema: Schema, dates: str = "all", for_text: bool = False
     ) -> tuple[Self, Encoded]:
-        others = [column for column in schema.features if not column.is_numeric]
+        """`for_text` adds character n-grams, and makes a category beside text count as a word."""
+        has_text = any(column.kind == "text" for column in schema.features)
         columns, blocks = [], []
-        for column, values in zip(others, table.others, strict=True):
-            learned, block = _learn(column, values, dates, with_characters)
+        for place, column in enumerate(schema.other_features):
+            cells = _cells(table, place, column.kind)
+            if column.kind == "text":
+                learned, block = learn_text(cells, for_text)
+            else:
+                learned = _learn(column, cells, dates, for_text and has_text)
+                block = _ENCODERS[column.kind](learned)(cells)
+            if column.encoder:
+                size = _embeddings(table, place, column.encoder, None).shape[1]
+                learned |= {"encoder": column.encoder, "size": size}
             columns.append({"kind": column.kind, **learned})
             blocks.append(block)
         encoder = cls({"columns": columns, "is_count": _mostly_zero(table.numbers)})
-        with_gaps = encoder._join(table.numbers, blocks)
+        with_gaps = encoder._join(table, blocks)
         present = ~np.isnan(with_gaps.measures)
         sums = with_gaps.measures.sum(axis=0, where=present)
         encoder.state["fill"] = sums / np.maximum(present.sum(axis=0), 1)
         return encoder, encoder._fill(with_gaps)
 
     def transform(self, table: Rows) -> Encoded:
-        pairs = zip(self._encoders, table.others, strict=True)
-        return self._fill(self._join(table.numbers, [encode(values) for encode, values in pairs]))
+        blocks = [
+            self._encoders[place](_cells(table, place, column["kind"]))
+            for place, column in enumerate(self.state["columns"])
+        ]
+        return self._fill(self._join(table, blocks))
+
+    def plain_cells(self, table: Rows) -> np.ndarray:
+        """The categories by number, then the dates' parts and the numbers; gaps stay NaN."""
+        categories, dates = [], []
+        for column, encode, values in zip(
+            self.state["columns"], self._encoders, table.others, strict=True
+        ):
+            if column["kind"] == "category":
+                codes = pd.Index(column["levels"]).get_indexer(values.fillna(""))
+                categories.append(np.where(codes < 0, np.nan, codes))
+            elif column["kind"] == "date":
+                dates.append(encode(values))
+        numbers = table.numbers.toarray() if sparse.issparse(table.numbers) else table.numbers
+        return no_data_as_gaps(np.column_stack([*categories, *dates, numbers]))
+
+    @property
+    def n_categories(self) -> int:
+        return sum(column["kind"] == "category" for column in self.state["columns"])
 
     def names_as_tokens(self, names: Sequence[str]) -> sparse.csr_matrix | None:
         """Encode each name as if it stood in every text column; None if there is no such column."""
@@ -109,14 +159,14 @@ class Encoder:
             return None
         texts = pd.Series(names, dtype="str").str.replace("[-_]", " ", regex=True)
         blocks = [
-            encode(texts) * (kind == "text")
+            encode(tokenised(texts)) if kind == "text" else encode(texts) * 0
             for kind, encode in zip(kinds, self._encoders, strict=True)
             if kind in ("text", "category")
         ]
         return sparse.hstack(blocks, format="csr")
 
-    def _join(self, numbers: Matrix, blocks: list[Matrix]) -> Encoded:
-        is_count, counts = self.state["is_count"], None
+    def _join(self, table: Rows, blocks: list[Matrix]) -> Encoded:
+        numbers, is_count, counts = table.numbers, self.state["is_count"], None
         if is_count.any():
             counts = sparse.csr_matrix(numbers if is_count.all() else numbers[:, is_count])
             counts.data = no_data_as_gaps(counts.data)
@@ -124,20 +174,26 @@ class Encoder:
         measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]
         measures += [block for block in blocks if not sparse.issparse(block)]
         tokens = [block for block in blocks if sparse.issparse(block)]
+        embeddings = [
+            _embeddings(table, place, column["encoder"], column["size"])
+            for place, column in enumerate(self.state["columns"])
+            if "encoder" in column
+        ]
         return Encoded(
             no_data_as_gaps(np.hstack(measures)),
             counts,
             sparse.hstack(tokens, format="csr") if tokens else None,
+            np.hstack(embeddings, dtype=float) if embeddings else None,
         )
 
     def _fill(self, encoded: Encoded) -> Encoded:
         """A gap takes its column's mean, or zero where most of the column is zero."""
-        measures, counts, tokens = encoded
+        measures, counts = encoded[:2]
         np.copyto(measures, self.state["fill"], where=np.isnan(measures))
         if counts is not None and np.isnan(counts.data).any():
             counts = with_values(counts, np.nan_to_num(counts.data)).copy()
             counts.eliminate_zeros()
-        return Encoded(measures, counts, tokens)
+        return encoded._replace(counts=counts)
 
 
 def _mostly_zero(numbers: Matrix) -> np.ndarray:

@@ -116,9 +116,9 @@ class Space(NamedTuple):
         cls, encoded: Encoded, labels: Any, scaling: str, feature_weights: str
     ) -> tuple["Space", Matrix]:
         for_measures, for_counts = SCALINGS[scaling]
-        blocks = [block for block in encoded[1:] if block is not None]
-        filled = encoded.measures.size + sum(block.nnz for block in blocks)
-        cells = encoded.measures.size + sum(np.prod(block.shape) for block in blocks)
+        blocks = [block for block in encoded if block is not None]
+        filled = sum(block.size for block in blocks)  # of a sparse one, its entries
+        cells = sum(np.prod(block.shape) for block in blocks)
         space = cls(
             scaling,
             for_measures.fit(encoded.measures),
@@ -137,8 +137,7 @@ class Space(NamedTuple):
             blocks.append(for_measures.apply(encoded.measures, self.measures))
         if self.counts is not None:
             blocks.append(for_counts.apply(encoded.counts, self.counts))
-        if encoded.tokens is not None:
-            blocks.append(encoded.tokens)
+        blocks += [block for block in (encoded.embeddings, encoded.tokens) if block is not None]
         return self._weigh(saturate(_side_by_side(blocks, self.is_sparse)))
 
     def _weigh(self, rows: Any) -> Matrix:

@@ -39,11 +39,11 @@ def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
 
 
 def learn_text(
-    values: pd.Series, with_characters: bool
+    texts: np.ndarray, with_characters: bool
 ) -> tuple[dict[str, Any], sparse.csr_matrix]:
-    """Give a vocabulary for each kind of term, and the texts encoded by them."""
-    letters, starts = _letters(_tokenised(values))
-    is_short = len(letters) <= _LONGEST_SHORT_TEXT * len(values)
+    """Give a vocabulary for each kind of term, and the tokenised texts encoded by them."""
+    letters, starts = _letters(texts)
+    is_short = len(letters) <= _LONGEST_SHORT_TEXT * len(texts)
     vocabularies, blocks = [], []
     for find in _FINDERS[: 2 if with_characters and is_short else 1]:
         hashes, firsts = find(letters, starts)
@@ -58,11 +58,11 @@ def learn_text(
     return {"vocabularies": vocabularies}, _joined(blocks)
 
 
-def text_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], sparse.csr_matrix]:
+def text_encoder(learned: dict[str, Any]) -> Callable[[np.ndarray], sparse.csr_matrix]:
     known = [(pd.Index(each["hashes"]), each["idf"]) for each in learned["vocabularies"]]
 
-    def encode(values: pd.Series) -> sparse.csr_matrix:
-        letters, blocks = _letters(_tokenised(values)), []
+    def encode(texts: np.ndarray) -> sparse.csr_matrix:
+        letters, blocks = _letters(texts), []
         for find, (terms, idf) in zip(_FINDERS, known, strict=False):
             hashes, firsts = find(*letters)
             blocks.append(tf_idf(_counts(terms.get_indexer(hashes), firsts, len(terms)), idf))
@@ -79,12 +79,13 @@ def term_hashes(terms: Sequence[str]) -> np.ndarray:
     return hashes
 
 
-def _tokenised(values: pd.Series) -> list[str]:
+def tokenised(values: pd.Series) -> np.ndarray:
+    """Each text's tokens, with a space between them."""
     texts = (text.casefold().replace("’", "'") for text in values.fillna("").tolist())
-    return [" ".join(_TOKEN.findall(text)) for text in texts]
+    return np.array([" ".join(_TOKEN.findall(text)) for text in texts], dtype=object)
 
 
-def _letters(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _letters(texts: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All code points, with a space before and after each text; and where each text begins."""
     whole = " ".join(["", *texts, ""]).encode("utf-32-le", "surrogatepass")
     return np.frombuffer(whole, "<u4"), np.cumsum([1, *(len(text) + 1 for text in texts)])

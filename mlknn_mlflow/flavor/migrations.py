@@ -4,6 +4,7 @@ import io
 from typing import Any
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
@@ -20,7 +21,7 @@ _MOVED = b'"mlknn_mlflow.estimators.learners.binary"', b'"mlknn_mlflow.scorers.s
 
 
 def migrate(state: State) -> None:
-    for step in (_to_format_2, _to_format_3)[state["format_version"] - 1 :]:
+    for step in (_to_format_2, _to_format_3, _to_format_4)[state["format_version"] - 1 :]:
         step(state)
 
 
@@ -57,6 +58,17 @@ def _to_format_3(state: State) -> None:
     # Each of the survey's learners was stored with the parameters of all of them.
     known = {*domains(ModelConfig), *domains(LEARNERS[state["learner"]])}
     state["params"] = {name: value for name, value in state["params"].items() if name in known}
+
+
+def _to_format_4(state: State) -> None:
+    for encoding in state["encoder"]["columns"]:
+        if encoding["kind"] == "category":
+            encoding["weight"] = 1.0
+    if state["params"].get("postprocessor") == "learned":  # it had no blend, nor the second votes
+        network = state["scorers"]["postprocessor"]
+        network["hidden"] = np.pad(network["hidden"], ((0, 2), (0, 0)))
+        state["params"]["blend"] = 0.0
+    state["origins"] = None
 
 
 def _by_scorer(whole: State) -> State:

@@ -11,6 +11,8 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema, convert, match_features
 from mlknn_mlflow.schema.frames import as_frame
 from mlknn_mlflow.schema.nested import flat_record, leading_to
+from mlknn_mlflow.schema.pictures import to_pictures
+from mlknn_mlflow.schema.rows import in_schema_order
 
 
 def as_table(payload: Any, schema: Schema) -> Any:
@@ -24,7 +26,19 @@ def as_table(payload: Any, schema: Schema) -> Any:
         payload = _from_frame(frame, schema)
     else:
         payload = _from_positions(payload, schema)
-    return payload if len(payload) else np.empty((0, len(schema.features)))
+    return _with_pictures(payload, schema) if len(payload) else np.empty((0, len(schema.features)))
+
+
+def _with_pictures(table: Any, schema: Schema) -> Any:
+    """The classifier would take text for a path, and open it."""
+    if not any(column.kind == "image" for column in schema.features):
+        return table
+    frame = in_schema_order(pd.DataFrame(table), schema, "the model")
+    columns = {
+        column.name: to_pictures(column, values, folder=None) if column.kind == "image" else values
+        for column, (_, values) in zip(schema.features, frame.items(), strict=True)
+    }
+    return pd.DataFrame(columns)
 
 
 def are_records(payload: Any) -> bool:

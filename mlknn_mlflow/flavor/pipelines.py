@@ -26,6 +26,11 @@ class StoredPipeline(Pipeline):
     @classmethod
     def of(cls, pipeline: Pipeline, example: Any = None) -> Self:
         """Columns count as numbers, unless an example of the rows shows otherwise."""
+        if any(column.kind == "image" for column in pipeline[-1].schema_.features):
+            raise InputError(
+                "A pipeline cannot hand on pictures, since a request's paths must never be opened. "
+                "Store the classifier by itself."
+            )
         stored = cls(list(pipeline.steps))
         stored.schema_ = getattr(pipeline, "schema_", None) or stored._input_schema(example)
         return stored

@@ -9,6 +9,8 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.features.pretrained.networks import network_of
+from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.flavor.payloads import as_table
 from mlknn_mlflow.flavor.request_bodies import read_bodies_first
@@ -21,6 +23,8 @@ MAX_ROWS = 100_000
 class ServedModel:
     def __init__(self, model: MultiLabelClassifier, allow_explain: bool) -> None:
         self._model, self._allow_explain = model, allow_explain
+        for weights in weights_in(model.schema_):
+            network_of(weights)
         # A row of gaps compiles the kernels, so that the first caller does not wait for it.
         with suppress(ValueError):  # a user's pipeline may refuse gaps
             answer(model, np.full((1, len(model.schema_.features)), np.nan))

@@ -1,6 +1,7 @@
 """scikit-learn estimators as bytes, through skops: only known types, checked on the way in."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,30 +12,49 @@ from mlknn_mlflow.errors import InputError
 
 # Beyond scikit-learn's public estimators and NumPy's functions, which skops itself trusts.
 _TRUSTED = [
+    "catboost.core.CatBoostClassifier",
+    "collections.OrderedDict",
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
     "mlknn_mlflow.scorers.survey.binary.BinaryModel",
     "numpy.dtype",
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.feature_selection._univariate_selection.chi2",
     "sklearn.feature_selection._univariate_selection.f_classif",
     "sklearn.multiclass._ConstantPredictor",
     "sklearn.tree._tree.Tree",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
 ]
+_LIBRARIES = {"catboost", "lightgbm", "xgboost"}
 _LEAF = -1
 
 
-def to_bytes(estimator: BaseEstimator) -> bytes:
-    """Refuse now what could not be loaded later."""
+def to_bytes(estimator: BaseEstimator) -> tuple[bytes, set[str]]:
+    """Also give the libraries that reading it needs. What could not be loaded is refused now."""
     import skops.io  # slow to import, and absent where an ML-kNN model is served
 
-    data = skops.io.dumps(estimator)
-    if unknown := sorted(set(skops.io.get_untrusted_types(data=data)) - set(_TRUSTED)):
+    try:
+        data = skops.io.dumps(estimator)
+    except (TypeError, AttributeError, skops.io.exceptions.UnsupportedTypeException) as error:
+        raise InputError(
+            f"A model cannot store this estimator without a pickle ({error})."
+        ) from None
+    foreign = set(skops.io.get_untrusted_types(data=data))
+    if unknown := sorted(foreign - set(_TRUSTED)):
         raise InputError(
             f"A model cannot store {', '.join(unknown)}, since loading that could run any code. "
-            "Use scikit-learn's own estimators and NumPy's functions."
+            "Use the estimators of scikit-learn, LightGBM, XGBoost or CatBoost, and "
+            "NumPy's functions."
         )
-    return data
+    return data, {"skops", *({name.partition(".")[0] for name in foreign} & _LIBRARIES)}
 
 
 def from_bytes(data: bytes) -> BaseEstimator:
@@ -45,6 +65,9 @@ def from_bytes(data: bytes) -> BaseEstimator:
     for part in _parts(estimator):
         if sparse.issparse(part) and hasattr(part, "check_format"):
             part.check_format()
+        elif hasattr(part, "_predictors"):  # histogram-based boosting
+            for tree in chain.from_iterable(part._predictors):
+                _check_nodes(tree.nodes, part.n_features_in_)
         elif hasattr(part, "tree_"):
             _check_tree(part.tree_, part.n_features_in_)
         elif isinstance(part, SVC | SVR | NuSVC | NuSVR | OneClassSVM) and hasattr(
@@ -56,7 +79,7 @@ def from_bytes(data: bytes) -> BaseEstimator:
 
 def _parts(value: Any) -> Iterator[Any]:
     yield value
-    if isinstance(value, BaseEstimator):
+    if isinstance(value, BaseEstimator) or hasattr(value, "calibrators"):
         value = vars(value)
     if isinstance(value, dict):
         value = list(value.values())
@@ -71,10 +94,23 @@ def _check_tree(tree: Any, n_features: int) -> None:
     if not 0 < tree.node_count <= tree.capacity:
         raise ValueError("a tree has the wrong number of nodes")
     inner = np.flatnonzero(tree.children_left != _LEAF)
-    children = np.array([tree.children_left[inner], tree.children_right[inner]])
-    if ((children <= inner) | (children >= tree.node_count)).any():
+    _check_splits(inner, tree.children_left, tree.children_right, tree.feature, n_features)
+
+
+def _check_nodes(nodes: np.ndarray, n_features: int) -> None:
+    if not len(nodes) or nodes["is_categorical"].any():
+        raise ValueError("a boosted tree is empty, or splits by categories")
+    inner = np.flatnonzero(nodes["is_leaf"] == 0)
+    _check_splits(inner, nodes["left"], nodes["right"], nodes["feature_idx"], n_features)
+
+
+def _check_splits(
+    inner: np.ndarray, left: np.ndarray, right: np.ndarray, features: np.ndarray, n_features: int
+) -> None:
+    children = np.array([left[inner], right[inner]])
+    if ((children <= inner) | (children >= len(left))).any():
         raise ValueError("a tree points to a node that it lacks")
-    if ((tree.feature[inner] < 0) | (tree.feature[inner] >= n_features)).any():
+    if ((features[inner] < 0) | (features[inner] >= n_features)).any():
         raise ValueError("a tree points to a feature that it lacks")
 
 

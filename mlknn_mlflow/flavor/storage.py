@@ -12,16 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.flavor import sklearn_objects
 from mlknn_mlflow.flavor.environment import pinned
 from mlknn_mlflow.flavor.migrations import migrate, with_todays_names
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.state import export_state, from_state
+from mlknn_mlflow.schema import Schema
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _STATE_FILE = "model.json"
 _ARRAYS_FILE = "arrays.npz"
+_ENCODERS = "encoders"
 
 
 def write_model(
@@ -40,12 +43,15 @@ def write_model(
         if isinstance(value, np.ndarray):
             arrays[str(len(arrays))] = value
             return {"$array": str(len(arrays) - 1)}
-        requirements.add(pinned("skops"))
-        return {"$skops": np.frombuffer(sklearn_objects.to_bytes(value), np.uint8)}
+        data, libraries = sklearn_objects.to_bytes(value)
+        requirements.update(map(pinned, libraries))
+        return {"$skops": np.frombuffer(data, np.uint8)}
 
     state = {"format_version": FORMAT_VERSION, "allow_explain": allow_explain, **_export(model)}
     plain = json.loads(json.dumps(state, default=set_aside))
     folder.mkdir()
+    for weights in weights_in(fitted.schema):
+        weights.store(folder / _ENCODERS)
     np.savez(folder / _ARRAYS_FILE, allow_pickle=False, **arrays)
     plain["sha256"] = checksum(plain, folder)
     (folder / _STATE_FILE).write_text(json.dumps(plain), encoding="utf-8")
@@ -61,6 +67,8 @@ def read_model(folder: Path) -> MultiLabelClassifier:
             restore = partial(_restore, arrays, plain["format_version"])
             state = json.loads(json.dumps(plain), object_hook=restore)
         migrate(state)
+        for weights in weights_in(Schema.from_dict(state["schema"])):
+            weights.restore(folder / _ENCODERS)
         model = from_state(state)
         if "pipeline" in state:  # it stands in for a classifier wherever one is served or scored
             return cast(MultiLabelClassifier, StoredPipeline.from_state(state["pipeline"], model))

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.table import METRICS, evaluation_of, metric_named
+from mlknn_mlflow.metrics.weighted import weighted_metric
 from mlknn_mlflow.schema.tags import read_tags
 
 
@@ -16,7 +17,7 @@ from mlknn_mlflow.schema.tags import read_tags
 class MetricScorer:
     name: str
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         metric = METRICS[self.name]
         predicted, scores = estimator.predict(X), None
         if metric.reads == "scores":
@@ -27,8 +28,16 @@ class MetricScorer:
             y, predicted, scores = _one_hot(estimator.classes_, np.ravel(y), predicted, scores)
         else:
             y = as_matrix_for(estimator, y)
-        value = metric.of(evaluation_of(y, predicted, scores))
+        evaluation = evaluation_of(y, predicted, scores)
+        if sample_weight is None:
+            value = metric.of(evaluation)
+        else:
+            value = weighted_metric(self.name, evaluation, np.asarray(sample_weight, dtype=float))
         return value if metric.higher_is_better else -value
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of each scorer in a dict, and has no public way to answer."""
+        return True
 
 
 def scorer(name: str) -> MetricScorer:
@@ -42,7 +51,8 @@ def scorer(name: str) -> MetricScorer:
     Returns
     -------
     callable
-        Takes an estimator, X and y. Losses are negated, since scikit-learn maximises.
+        Takes an estimator, X, y and perhaps `sample_weight`. Losses are negated, since
+        scikit-learn maximises.
 
     Examples
     --------

@@ -5,22 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.features.pretrained.weights import with_encoders
 from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.metrics.scoring import as_matrix_for
 from mlknn_mlflow.model.fingerprints import fingerprint_rows
 from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
+from mlknn_mlflow.model.sample_weights import repeated_rows
 from mlknn_mlflow.model.targets import infer_schema, read_target
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.frames import in_order_of
 from mlknn_mlflow.schema.identity import Identity, content_hashes
 from mlknn_mlflow.schema.matching import Header
-from mlknn_mlflow.schema.rows import Rows, as_rows, convert_rows
+from mlknn_mlflow.schema.rows import Rows, as_rows, convert_rows, take_rows
+from mlknn_mlflow.scorers.base import Scorer
 from mlknn_mlflow.scorers.parameters import Choice, domains
 from mlknn_mlflow.scorers.registry import LEARNERS
 from mlknn_mlflow.stages import Given, compute
@@ -45,7 +48,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         How `tune` made this model, for `retrain`.
     """
 
-    learner: str
+    learner: Any
     schema_: Schema
     _classes: np.ndarray | None
     fitted_: Fitted
@@ -53,7 +56,14 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     row_ids_: list[str] | None
     recipe_: dict[str, Any] | None
 
-    def fit(self, X: Any, y: Any, schema: Schema | None = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        schema: Schema | None = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
         """Learn from labelled rows. A fit that fails leaves the model as it was.
 
         Parameters
@@ -69,6 +79,9 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         groups : array of shape (n_rows,), optional
             Rows of one group never score each other, so that the post-processor, the threshold
             and the probabilities learn from scores like those of new groups.
+        sample_weight : array of shape (n_rows,), optional
+            A row of weight 2 counts as two copies, which never score each other. Fractions are
+            rounded to copies, after scaling them so that there are at most four times the rows.
 
         Returns
         -------
@@ -82,9 +95,16 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Fitting needs at least 2 rows, and there is {n_rows} sample.")
         if schema and len(schema.label_names) != n_labels:
             raise InputError(f"y has {n_labels} labels, but the schema {len(schema.label_names)}.")
-        schema = schema or infer_schema(X, target)
-        examples = Examples(X, target.labels, schema, group_codes(groups, n_rows))
+        schema = with_encoders(schema or infer_schema(X, target))
+        examples, origins = Examples(X, target.labels, schema, group_codes(groups, n_rows)), None
+        if sample_weight is not None:
+            origins = repeated_rows(sample_weight, n_rows)
+            own = origins if examples.groups is None else examples.groups[origins]
+            examples = Examples(
+                take_rows(X, origins), target.labels[origins], schema, group_codes(own, len(own))
+            )
         fitted = compute(FitStages(config_of(self), Given("examples", examples)).fitted())
+        fitted = fitted._replace(origins=origins)
         return set_fitted(self, fitted, schema, target.classes)
 
     def predictions(self, X: Any) -> Predictions:
@@ -100,7 +120,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             Each row's candidate labels, with their decision values and probabilities.
         """
         rows = self._convert(X)
-        scores = self.fitted_.scores(self.fitted_.transform(rows))
+        scores = self.fitted_.results(rows)[self.fitted_.scorer.role]
         return self.fitted_.threshold.decide(scores, self.schema_.multiclass)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -213,21 +233,23 @@ def config_of(model: MultiLabelClassifier) -> ModelConfig:
     return config_for(model.learner, params)
 
 
-def config_for(learner: str, params: dict[str, Any]) -> ModelConfig:
-    Choice(LEARNERS).check("learner", learner)
+def config_for(learner: Any, params: dict[str, Any]) -> ModelConfig:
+    """`learner` is one of our names, or a scikit-learn classifier."""
     around = {name: params[name] for name in domains(ModelConfig) if name in params}
     own = {name: value for name, value in params.items() if name not in (*around, "learner")}
+    if hasattr(learner, "fit"):
+        from mlknn_mlflow.scorers.own import OwnEstimator  # it imports much of scikit-learn
+
+        return ModelConfig(OwnEstimator(clone(learner).set_params(**own)), **around)
+    Choice(LEARNERS).check("learner", learner)
     for name in own.keys() - domains(LEARNERS[learner]).keys():
         raise InputError(f"{learner} has no parameter {name!r}.")
     return ModelConfig(LEARNERS[learner](**own), **around)
 
 
 def default_parameters(learner: str) -> dict[str, Any]:
-    return {
-        name: getattr(each, name)
-        for each in (ModelConfig, LEARNERS[learner])
-        for name in domains(each)
-    }
+    owners = ModelConfig, LEARNERS.get(learner, Scorer)
+    return {name: getattr(each, name) for each in owners for name in domains(each)}
 
 
 def set_fitted(

@@ -8,14 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.features.encoding import Encoded, Encoder
+from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
 from mlknn_mlflow.metrics import METRICS, Predictions, Scores
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.groups import Groups
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
-from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows
-from mlknn_mlflow.scorers.base import Scorer, State, Training
+from mlknn_mlflow.schema.rows import Matrix, Rows, as_columns, convert_rows
+from mlknn_mlflow.scorers.base import Scorer, State, Training, View
 from mlknn_mlflow.scorers.parameters import Choice, check_parameters, parameter
 from mlknn_mlflow.stages import Stage
 
@@ -53,29 +54,40 @@ class Fitted(NamedTuple):
     threshold: Threshold
     training: Training | None
     """Kept only if a scorer needs it."""
+    schema: Schema
+    origins: np.ndarray | None = None
+    """Each training row's position in X, where weights have repeated or dropped rows."""
 
     def transform(self, rows: Rows) -> Matrix:
         return self.space.transform(self.encoder.transform(rows))
 
-    def scores(self, points: Matrix) -> Any:
+    def results(self, rows: Rows) -> dict[str, Any]:
+        """Each scorer's scores for new rows, by its role."""
+        views = {
+            view: self.transform(rows)
+            if view == "points"
+            else _view(view, self.encoder, rows, self.schema)
+            for view in {each.reads for each in self.scorer.with_inputs()}
+        }
         return self._in_turn(
-            lambda each, *inputs: each.score(self.states[each.role], points, *inputs)
+            lambda each, *inputs: each.score(self.states[each.role], views[each.reads], *inputs)
         )
 
     def out_of_sample(self) -> Any:
         return self._in_turn(
             lambda each, *inputs: each.out_of_sample(self.states[each.role], self.training, *inputs)
-        )
+        )[self.scorer.role]
 
-    def _in_turn(self, score: Callable[..., Any]) -> Any:
+    def _in_turn(self, score: Callable[..., Any]) -> dict[str, Any]:
         results: dict[str, Any] = {}
         for scorer in self.scorer.with_inputs():
             results[scorer.role] = score(scorer, *(results[each.role] for each in scorer.inputs))
-        return results[self.scorer.role]
+        return results
 
     def requirements(self) -> list[str]:
         scorers = self.scorer.with_inputs()
-        return [line for each in scorers for line in each.requirements(self.states[each.role])]
+        lines = [line for each in scorers for line in each.requirements(self.states[each.role])]
+        return lines + [line for each in weights_in(self.schema) for line in each.requirements()]
 
     def diagnostics(self) -> dict[str, float]:
         parts = (each.diagnostics(self.states[each.role]) for each in self.scorer.with_inputs())
@@ -86,14 +98,14 @@ class FitStages:
     """`n_chunks` splits the scorers that allow it into so many stages, for a cluster."""
 
     def __init__(self, config: ModelConfig, examples: Stage[Examples], n_chunks: int = 1) -> None:
-        self._config, self._n_chunks = config, n_chunks
+        self._config, self._examples, self._n_chunks = config, examples, n_chunks
         self._schema = Stage(_schema_of, examples)
         self._rows = Stage(convert_rows, examples.item(0), self._schema)
         reads_text = any(scorer.reads_text for scorer in config.scorer.with_inputs())
         self._encoded = Stage(Encoder.fit, self._rows, self._schema, config.dates, reads_text)
         settings = config.scaling, config.feature_weights, config.scorer.largest_sample, reads_text
         self._placed = Stage(_place, self._encoded, examples, *settings)
-        self._training = self._placed.item(1)
+        self._encoder, self._training = self._encoded.item(0), self._placed.item(1)
         self._states: dict[str, Stage[State]] = {}
         self._own_scores: dict[str, Stage[Any]] = {}
         for scorer in config.scorer.with_inputs():
@@ -103,11 +115,12 @@ class FitStages:
             _threshold, own_scores, self._training, config.cut_for, costly=False
         )
 
-    def fitted(self) -> Stage[Fitted]:
-        identity = Stage(Identity.of, self._rows, self._schema)
+    def fitted(self, identity: Stage[Identity] | None = None) -> Stage[Fitted]:
+        identity = identity or Stage(Identity.of, self._rows, self._schema)
         parts = (
+            self._schema,
             identity,
-            self._encoded.item(0),
+            self._encoder,
             self._placed.item(0),
             self._threshold,
             self._training,
@@ -116,26 +129,27 @@ class FitStages:
         return Stage(_assemble, self._config.scorer, *parts, *states, costly=False)
 
     def predictions(self, X: Stage[Any]) -> Stage[Predictions]:
-        encoded = Stage(
-            Encoder.transform, self._encoded.item(0), Stage(convert_rows, X, self._schema)
-        )
-        points = Stage(Space.transform, self._placed.item(0), encoded)
-        scores = self._scores(self._config.scorer, points)
+        scores = self._scores(self._config.scorer, Stage(convert_rows, X, self._schema))
         return Stage(_decide, self._threshold, scores, self._schema, costly=False)
 
     def _add(self, scorer: Scorer) -> None:
         if scorer.role in self._states:
             raise TypeError(f"Two scorers of one model have the role {scorer.role!r}.")
-        inputs = [self._own_scores[each.role] for each in scorer.inputs]
-        state = Stage(_fit, scorer, self._training, *inputs, costly=scorer.is_costly)
-        self._states[scorer.role] = state
-        self._own_scores[scorer.role] = self._in_chunks(
-            _out_of_sample, scorer, self._training, inputs
-        )
+        training, inputs = self._training, [self._own_scores[each.role] for each in scorer.inputs]
+        if scorer.reads != "points":
+            sources = self._encoder, self._rows, self._examples, self._config.scorer.largest_sample
+            training = Stage(_unscaled, scorer.reads, *sources)
+        self._states[scorer.role] = Stage(_fit, scorer, training, *inputs, costly=scorer.is_costly)
+        self._own_scores[scorer.role] = self._in_chunks(_out_of_sample, scorer, training, inputs)
 
-    def _scores(self, scorer: Scorer, points: Stage[Matrix]) -> Stage[Any]:
-        inputs = [self._scores(each, points) for each in scorer.inputs]
-        return self._in_chunks(_score, scorer, points, inputs)
+    def _scores(self, scorer: Scorer, rows: Stage[Rows]) -> Stage[Any]:
+        if scorer.reads == "points":
+            encoded = Stage(Encoder.transform, self._encoder, rows)
+            view = Stage(Space.transform, self._placed.item(0), encoded)
+        else:
+            view = Stage(_view, scorer.reads, self._encoder, rows, self._schema)
+        inputs = [self._scores(each, rows) for each in scorer.inputs]
+        return self._in_chunks(_score, scorer, view, inputs)
 
     def _in_chunks(self, function: Any, scorer: Scorer, rows: Stage, inputs: list[Stage]) -> Stage:
         state = self._states[scorer.role]
@@ -161,14 +175,31 @@ def _place(
     with_names: bool,
 ) -> tuple[Space, Training]:
     space, points = Space.fit(encoded[1], examples.labels, scaling, weights)
-    n_rows, sample = points.shape[0], None
-    if most and n_rows > most:
-        sample = np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
     names = encoded[0].names_as_tokens(examples.schema.label_names) if with_names else None
     if names is not None:  # tokens are the last columns
         before = sparse.csr_matrix((names.shape[0], points.shape[1] - names.shape[1]))
         names = sparse.hstack([before, names], format="csr")
-    return space, Training(points, examples.labels, examples.groups, sample, names)
+    return space, Training(points, examples.labels, examples.groups, _sample(points, most), names)
+
+
+def _sample(rows: Matrix, most: int | None) -> np.ndarray | None:
+    if not most or rows.shape[0] <= most:
+        return None
+    return np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:most])
+
+
+def _view(view: View, encoder: Encoder, rows: Rows, schema: Schema) -> Any:
+    """The forms of the rows that depend on no scaling."""
+    return encoder.plain_cells(rows) if view == "cells" else as_columns(rows, schema)
+
+
+def _unscaled(
+    view: View, encoder: Encoder, rows: Rows, examples: Examples, most: int | None
+) -> Training:
+    cells = _view(view, encoder, rows, examples.schema)
+    return Training(
+        cells, examples.labels, examples.groups, _sample(cells, most), None, encoder.n_categories
+    )
 
 
 def _fit(scorer: Scorer, training: Training, *inputs: Any) -> State:
@@ -206,6 +237,7 @@ def _decide(threshold: Threshold, scores: Scores, schema: Schema) -> Predictions
 
 def _assemble(
     scorer: Scorer,
+    schema: Schema,
     identity: Identity,
     encoder: Encoder,
     space: Space,
@@ -216,4 +248,4 @@ def _assemble(
     scorers = scorer.with_inputs()
     by_role = {each.role: state for each, state in zip(scorers, states, strict=True)}
     kept = training if any(each.keeps_rows for each in scorers) else None
-    return Fitted(encoder, space, identity, scorer, by_role, threshold, kept)
+    return Fitted(encoder, space, identity, scorer, by_role, threshold, kept, schema)

@@ -13,14 +13,14 @@ class LearnerClassifier(MultiLabelClassifier):
 
     Parameters
     ----------
-    learner : str, default "binary_relevance"
-        One of the names that `tune` takes as `learners`.
+    learner : str or scikit-learn classifier, default "binary_relevance"
+        Anything that `tune` takes among its `learners`.
     **params
         That learner's parameters; and `scaling`, `feature_weights`, `dates` and `cut_for`, as for
         `MLkNNClassifier`.
     """
 
-    def __init__(self, learner: str = "binary_relevance", **params: Any) -> None:
+    def __init__(self, learner: Any = "binary_relevance", **params: Any) -> None:
         self.learner = learner
         self._params = params
 
@@ -94,7 +94,7 @@ class CalibratedLabelRanking(MultiLabelClassifier):
 _OWN_CLASSES = {each.learner: each for each in (MLkNNClassifier, CalibratedLabelRanking)}
 
 
-def classifier_for(learner: str, params: dict[str, Any]) -> MultiLabelClassifier:
+def classifier_for(learner: Any, params: dict[str, Any]) -> MultiLabelClassifier:
     own = {name: value for name, value in params.items() if name != "learner"}
     if learner in _OWN_CLASSES:
         return _OWN_CLASSES[learner](**own)

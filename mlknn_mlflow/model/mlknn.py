@@ -25,15 +25,17 @@ class MLkNNClassifier(MultiLabelClassifier):
     distance : {"euclidean", "manhattan", "cosine"}, default "euclidean"
     postprocessor : {"half", "bayes", "logistic", "threshold", "linear", "learned"}
         How votes become scores; by default "bayes". "learned" suits text with many labels. It
-        takes its own votes, so that k, `distance`, `vote_weights` and `blend` do not matter to it.
+        takes its own votes, so that k, `distance` and `vote_weights` do not matter to it.
     scaling : {"none", "standard", "quantile", "tfidf"}, default "none"
     feature_weights : {"none", "correlation", "covariance"}, default "none"
         Stretch each feature by how much it tells about the labels.
     vote_weights : {"uniform", "distance"}, default "uniform"
     blend : float from 0 to 1, default 0
-        The weight of a ridge regression on the features, beside the votes.
+        The weight of a second model, beside the votes.
+    partner : {"ridge", "trees"}, default "ridge"
+        That model: a ridge regression, or boosted trees on the numbers, categories and dates.
     ridge : {"kernel", "linear"}, default "kernel"
-        That regression. The kernel is more accurate, and takes up to 10,000 rows.
+        The kind of ridge. The kernel is more accurate, and takes up to 10,000 rows.
     dates : str, default "all"
         What to use of the date columns: "all", "none", or a list such as
         "created:weekday,born:trend". The parts are `trend`, `hour`, `weekday` and `season`.
@@ -78,6 +80,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         feature_weights: str = "none",
         vote_weights: str = "uniform",
         blend: float = 0.0,
+        partner: str = "ridge",
         ridge: str = "kernel",
         dates: str = "all",
         cut_for: str | None = None,
@@ -90,6 +93,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         self.feature_weights = feature_weights
         self.vote_weights = vote_weights
         self.blend = blend
+        self.partner = partner
         self.ridge = ridge
         self.dates = dates
         self.cut_for = cut_for

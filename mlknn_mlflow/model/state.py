@@ -33,6 +33,7 @@ def export_state(model: MultiLabelClassifier) -> dict[str, Any]:
         "encoder": fitted.encoder.state,
         "space": fitted.space._asdict(),
         "training": kept,
+        "origins": fitted.origins,
         "scorers": {
             role: {name: value for name, value in state.items() if not name.startswith("_")}
             for role, state in fitted.states.items()
@@ -64,7 +65,17 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
         identity.salts is None or identity.salts.shape == (len(schema.features),), "hashes"
     )
     require_fitting(threshold.at.shape in ((), (n_labels,)), "thresholds")
-    fitted = Fitted(encoder, space, identity, config.scorer, states, threshold, training)
+    fitted = Fitted(
+        encoder,
+        space,
+        identity,
+        config.scorer,
+        states,
+        threshold,
+        training,
+        schema,
+        state["origins"],
+    )
     set_fitted(
         model, fitted, schema, None if state["classes"] is None else np.array(state["classes"])
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
-Kind = Literal["number", "boolean", "category", "date", "text", "vector"]
+Kind = Literal["number", "boolean", "category", "date", "text", "vector", "image"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -25,6 +25,8 @@ class Column:
     """The length of every vector."""
     codes: tuple[str, ...] = ()
     """The categories that lose their spelling when they travel as numbers, such as 007."""
+    encoder: tuple[str, ...] = ()
+    """The name and the digest of the pretrained encoder that reads these pictures or texts."""
 
     @property
     def is_numeric(self) -> bool:
@@ -61,6 +63,11 @@ class Schema:
     @property
     def feature_names(self) -> list[str]:
         return [column.name for column in self.features]
+
+    @property
+    def other_features(self) -> list[Column]:
+        """Those that are no numbers or booleans."""
+        return [column for column in self.features if not column.is_numeric]
 
     @property
     def label_columns(self) -> tuple[str, ...]:

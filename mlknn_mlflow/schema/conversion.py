@@ -8,6 +8,7 @@ from mlknn_mlflow.schema.categories import as_words, to_categories
 from mlknn_mlflow.schema.columns import Column, Kind
 from mlknn_mlflow.schema.dates import to_dates
 from mlknn_mlflow.schema.numbers import to_booleans, to_numbers
+from mlknn_mlflow.schema.pictures import to_pictures
 from mlknn_mlflow.schema.vectors import to_vectors
 
 _CONVERTERS: dict[Kind, Callable[[Column, pd.Series], pd.Series]] = {
@@ -17,6 +18,7 @@ _CONVERTERS: dict[Kind, Callable[[Column, pd.Series], pd.Series]] = {
     "text": lambda _, values: as_words(values),
     "date": to_dates,
     "vector": to_vectors,
+    "image": to_pictures,
 }
 
 
@@ -24,7 +26,8 @@ def convert(column: Column, values: pd.Series) -> pd.Series:
     """Raw or already converted cells in the canonical form of the column's kind.
 
     Numbers and booleans become float64, categories and text `str`, dates naive datetime64
-    (UTC where a zone was given), and vectors float64 arrays. Gaps are NaN, NaT or None.
+    (UTC where a zone was given), vectors float64 arrays, and pictures `Picture`. Gaps are NaN, NaT
+    or None.
     """
     converted = _CONVERTERS[column.kind](column, values)
     return converted if converted.name == column.name else converted.rename(column.name)

@@ -50,9 +50,10 @@ def content_hashes(rows: Rows, schema: Schema, salts: np.ndarray) -> np.ndarray:
     hashes = np.zeros(rows.numbers.shape[0], dtype=np.uint64)
     is_numeric = np.array([column.is_numeric for column in schema.features])
     add_numbers(hashes, rows.numbers, salts[is_numeric])
-    others = [column for column in schema.features if not column.is_numeric]
     only_dates = all(column.kind == "date" for column in schema.features)
-    for column, values, salt in zip(others, rows.others, salts[~is_numeric], strict=True):
+    for column, values, salt in zip(
+        schema.other_features, rows.others, salts[~is_numeric], strict=True
+    ):
         if column.kind == "vector":
             cells = np.zeros(len(values), dtype=np.uint64)
             gap = np.zeros(column.size or 0)

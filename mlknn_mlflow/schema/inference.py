@@ -8,6 +8,7 @@ from mlknn_mlflow.schema import dates, numbers, vectors
 from mlknn_mlflow.schema.categories import as_categories, fragile_codes
 from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, spread_sample
 from mlknn_mlflow.schema.columns import Column, Kind
+from mlknn_mlflow.schema.pictures import holds_pictures
 
 _KIND_OF_DTYPE: dict[str, Kind] = {"b": "boolean", "M": "date", **dict.fromkeys("iufm", "number")}
 # Chinese, Japanese and Thai leave no spaces, so two of their characters count as a word.
@@ -44,6 +45,8 @@ def _kind(name: str, values: pd.Series) -> Kind:
         return "category"
     if values.dtype.kind in _KIND_OF_DTYPE:
         return _KIND_OF_DTYPE[values.dtype.kind]
+    if holds_pictures(values):
+        return "image"
     if _vector_size(values):
         return "vector"
     text = as_text(values, GAPS_AMONG_VALUES).dropna()

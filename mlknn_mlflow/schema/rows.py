@@ -1,6 +1,8 @@
 """Whatever callers pass as rows, matched to the schema and converted."""
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,12 +18,25 @@ Matrix: TypeAlias = Any
 """A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rows:
     """Rows in the schema's column order."""
 
     numbers: Matrix
     """The number and boolean columns, as float64 with NaN for gaps."""
     others: list[pd.Series]
+    _derived: dict[Hashable, np.ndarray] = field(default_factory=dict)
+
+    def once(self, key: Hashable, derive: Callable[[], np.ndarray]) -> np.ndarray:
+        """What is costly and follows from each row alone. Rows taken from these inherit it."""
+        if key not in self._derived:
+            self._derived[key] = derive()
+        return self._derived[key]
+
+    def take(self, indices: np.ndarray) -> "Rows":
+        others = [values.iloc[indices].reset_index(drop=True) for values in self.others]
+        derived = {key: by_row[indices] for key, by_row in list(self._derived.items())}
+        return Rows(self.numbers[indices], others, derived)
 
 
 def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
@@ -52,6 +67,26 @@ def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
     return matrix
 
 
+def take_rows(X: Any, indices: np.ndarray) -> Any:
+    """The rows at these positions, in the same form as `X`."""
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[indices].reset_index(drop=True)
+    return X[indices]
+
+
+def as_columns(rows: Rows, schema: Schema) -> Any:
+    """The converted columns under their names, with empty text for the gaps among words."""
+    if not rows.others and (sparse.issparse(rows.numbers) or not schema.named):
+        return rows.numbers
+    numbers, others = iter(rows.numbers.T), iter(rows.others)
+    columns = {}
+    for column in schema.features:
+        values = pd.Series(next(numbers) if column.is_numeric else next(others).array)
+        values = values.fillna("") if column.kind in ("text", "category") else values
+        columns[column.name] = values.astype("category") if column.kind == "category" else values
+    return pd.DataFrame(columns)
+
+
 def in_schema_order(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> pd.DataFrame | Matrix:
     """Just the features; `reader` names the model in errors."""
     is_frame = isinstance(X, pd.DataFrame)
@@ -65,6 +100,8 @@ def in_schema_order(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> pd
 
 
 def convert_rows(X: Any, schema: Schema, reader: str = "the model") -> Rows:
+    if isinstance(X, Rows):
+        return X
     X = in_schema_order(as_rows(X), schema, reader)
     numeric = [column.is_numeric for column in schema.features]
     if all(numeric) and (numbers := _plain_numbers(X)) is not None:

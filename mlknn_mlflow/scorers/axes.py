@@ -43,6 +43,10 @@ class Profile(NamedTuple):
     """Whether more than the published axes are searched."""
     has_text: bool = False
     has_measures: bool = True
+    n_plain_columns: int = 0
+    """Of numbers, booleans, categories and dates."""
+    is_mixed: bool = False
+    """Whether these are of several kinds, or have gaps."""
 
     @property
     def has_few_labels(self) -> bool:
@@ -68,6 +72,10 @@ class SearchSpace:
     """The very first point. It may leave axes out, to keep the learner's defaults there."""
     note: str | None = None
     """What the data's size keeps out of it."""
+    follow_ups: Sequence[Point] = ()
+    """Costly changes to try after the starts, each on the best point so far."""
+    settled: Sequence[str] = ()
+    """The axes that then keep the best point's values, so that the other trials are cheap."""
 
     def closest(self, wanted: Point) -> Point:
         """Take the closest value on each axis, and keep those that matter."""
@@ -90,6 +98,10 @@ class SearchSpace:
                     yield {axis.name: axis.values[place], **rest}
 
         return map(self.closest, extend(0))
+
+    def settled_at(self, point: Point) -> "SearchSpace":
+        own = (axis for axis in self.axes if axis.name in self.settled)
+        return self.narrowed({axis.name: [axis.closest(point.get(axis.name))] for axis in own})
 
     def with_fixed(self, **values: Any) -> "SearchSpace":
         return replace(

@@ -3,24 +3,26 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.neighbors.groups import Groups, parts_of
-from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.schema.rows import Matrix, take_rows
 from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
 from mlknn_mlflow.scorers.parameters import check_parameters, domains
 
 State = dict[str, Any]
 """What a scorer has learned. It is stored with the model, but for keys that start with `_`."""
+View = Literal["points", "cells", "columns"]
+"""Rows as encoded and scaled features; as plain numbers with gaps; or as the table's columns."""
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The training rows, encoded and scaled, with their labels."""
+    """The training rows, in the form that a scorer `reads`, with their labels."""
 
     rows: Matrix
     labels: sparse.csr_array
@@ -29,6 +31,8 @@ class Training:
     """The rows to score out of sample; None for all."""
     names: sparse.csr_matrix | None = None
     """The labels' names, encoded like rows, if there is text and a scorer `reads_text`."""
+    n_categories: int = 0
+    """How many of the first columns number categories, for a scorer that `reads` cells."""
 
     @property
     def n_labels(self) -> int:
@@ -85,6 +89,7 @@ class Scorer:
     role: ClassVar[str] = "learner"
     """The name under which its state is stored; no two scorers of a model have the same."""
     tasks: ClassVar[Collection[str]] = ("multi-label", "multi-class", "binary")
+    reads: ClassVar[View] = "points"
     is_costly: ClassVar[bool] = True
     """Whether a search keeps its results for the other trials."""
     keeps_rows: ClassVar[bool] = False
@@ -121,8 +126,8 @@ class Scorer:
         scores = np.empty(training.labels.shape)
         for own in (0, 1):
             train, held = order[half != own], order[half == own]
-            other = self.fit(Training(training.rows[train], training.labels[train]))
-            scores[held] = self.score(other, training.rows[held]).matrix
+            other = self.fit(Training(take_rows(training.rows, train), training.labels[train]))
+            scores[held] = self.score(other, take_rows(training.rows, held)).matrix
         return Scores.of(training.sampled(scores))
 
     def restore(self, stored: State, training: Training) -> State:
@@ -136,6 +141,10 @@ class Scorer:
     def diagnostics(self, state: State) -> dict[str, float]:
         """Figures to log with the winner."""
         return {}
+
+    def shares(self, state: State, results: dict[str, Any], place: int) -> dict[str, float]:
+        """What made one candidate's score, adding up to 1. `results` has each role's scores."""
+        return {self.role: 1.0}
 
     def with_inputs(self) -> list["Scorer"]:
         """List all that it builds on, each once and after its own inputs, and then itself."""

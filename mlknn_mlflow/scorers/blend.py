@@ -1,7 +1,9 @@
-"""A weighted mean of two scorers that have the same candidates."""
+"""A weighted mean of two scorers, for the candidates of the first."""
 
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.schema.rows import Matrix
@@ -23,5 +25,18 @@ class Blend(Scorer):
         return self.first, self.second
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
-        first, second = inputs
-        return first._replace(values=(1 - self.weight) * first.values + self.weight * second.values)
+        first, second = self._weighted(*inputs)
+        return inputs[0]._replace(values=first + second)
+
+    def shares(self, state: State, results: dict[str, Any], place: int) -> dict[str, float]:
+        weighted = self._weighted(results[self.first.role], results[self.second.role])
+        first, second = (max(values[place], 0) + 1e-9 for values in weighted)
+        return {
+            self.first.role: first / (first + second),
+            self.second.role: second / (first + second),
+        }
+
+    def _weighted(self, first: Scores, second: Scores) -> tuple[np.ndarray, np.ndarray]:
+        listed = first.candidates
+        seconds = second.values if listed.is_full else second.matrix[listed.rows, listed.labels]
+        return (1 - self.weight) * first.values, self.weight * seconds

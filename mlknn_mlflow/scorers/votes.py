@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
+from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.metrics import Candidates, Scores
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.axes import are_few_labels
@@ -51,8 +52,6 @@ class Votes(Scorer):
         n_rows, n_labels = training.sample_labels.shape
         are_few = are_few_labels(n_rows, n_labels)
         if self.for_all_labels and not are_few:
-            from mlknn_mlflow.data.limits import require_memory  # a served model reads no files
-
             require_memory(n_rows + n_labels, n_labels, 32, "labels")
         is_dense = self.for_all_labels or are_few
         return self.restore({"is_dense": is_dense}, training)

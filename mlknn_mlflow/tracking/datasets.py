@@ -12,6 +12,7 @@ from mlflow.entities import DatasetInput, InputTag
 from scipy import sparse
 
 from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.features.pretrained.weights import weights_in
 
 _BLOCK_CELLS = 4_000_000
 
@@ -33,8 +34,11 @@ def content_digest(X: Any, labels: sparse.csr_array) -> str:
 
 
 def _hash_column(values: pd.Series) -> np.ndarray:
-    if values.dtype == object:  # vectors
-        values = values.map(np.ndarray.tobytes, na_action="ignore")
+    if values.dtype == object:  # vectors or pictures
+        values = values.map(
+            lambda cell: cell.tobytes() if isinstance(cell, np.ndarray) else str(cell),
+            na_action="ignore",
+        )
     return pd.util.hash_pandas_object(values, index=False).to_numpy()
 
 
@@ -74,4 +78,5 @@ def data_identity(data: Dataset) -> dict[str, str]:
         "columns": columns_digest(data.feature_names, data.label_names),
         "groups": _digest(None if data.groups is None else data.groups.tolist()),
         "times": _digest(None if data.times is None else data.times.tolist()),
+        "encoders": _digest(sorted(weights.digest for weights in weights_in(data.schema))),
     }

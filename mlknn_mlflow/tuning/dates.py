@@ -12,7 +12,7 @@ import pandas as pd
 from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, days_since_1970, uses
 from mlknn_mlflow.model import MLkNNClassifier
-from mlknn_mlflow.scorers.mlknn import STRONG
+from mlknn_mlflow.scorers.mlknn_space import STRONG
 from mlknn_mlflow.wording import listed
 
 _PAST_SHARE = 0.6

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.data.limits import memory_bytes
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.encoding import Encoded
 from mlknn_mlflow.features.space import Space
+from mlknn_mlflow.limits import memory_bytes
 from mlknn_mlflow.scorers.axes import are_few_labels
 from mlknn_mlflow.scorers.base import Cost, Scorer
 from mlknn_mlflow.tuning.schedule import FINALISTS

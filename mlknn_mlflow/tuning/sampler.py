@@ -22,6 +22,10 @@ class Sampler:
         self._defaults = default_parameters(learner)
         self._asked: dict[frozenset[tuple[str, Any]], optuna.Trial | None] = {}
         """Every point so far, with its trial until that is told."""
+        self._best: tuple[float, Point] = -math.inf, {}
+        self._follow_ups = list(space.follow_ups)
+        self._settled = None if space.settled else space
+        """The space of the later trials, once the earlier ones have decided it."""
         direction: Any = "maximize" if METRICS[objective].higher_is_better else "minimize"
         tpe = optuna.samplers.TPESampler(seed=seed, constant_liar=False)
         verbosity = optuna.logging.get_verbosity()
@@ -35,7 +39,7 @@ class Sampler:
         return len(self._asked)
 
     def ask(self) -> Point | None:
-        """Give a new point, or None once the whole space has been given out."""
+        """Give a new point, or None if there is none, or none until the open ones are told."""
         if point := self._choose():
             self._open_trial(point)
         return point
@@ -48,6 +52,8 @@ class Sampler:
         key, value = frozenset(trial.params.items()), trial.scores.mean[self._objective]
         if (own := self._asked[key]) is None:
             return
+        if (gain := METRICS[self._objective].gain(value)) > self._best[0]:
+            self._best = gain, trial.params
         own.set_user_attr("trial", trial.number)
         if math.isnan(value):  # TPE steers away from pruned trials, but ignores failed ones
             self.study.tell(own, state=TrialState.PRUNED)
@@ -61,8 +67,16 @@ class Sampler:
         starts = map(self._space.closest, self._space.starts)
         if start := next(filter(self._is_new, starts), None):
             return start
+        if self._settled is None:
+            if any(self._asked.values()):
+                return None
+            best = self._defaults | self._space.starts[-1] | self._best[1]
+            while self._follow_ups:
+                if self._is_new(point := self._space.closest(best | self._follow_ups.pop(0))):
+                    return point
+            self._settled = self._space.settled_at(best)
         # TPE often repeats itself; the untried point next door is the best use of that advice.
-        return next(filter(self._is_new, self._space.around(self._advice())), None)
+        return next(filter(self._is_new, self._settled.around(self._advice())), None)
 
     def _advice(self) -> Point:
         """A value on every axis, even on one that matters only at the points around it."""

@@ -19,7 +19,7 @@ from mlknn_mlflow.model import MultiLabelClassifier, classifier_for
 from mlknn_mlflow.model.classifier import config_for, set_fitted
 from mlknn_mlflow.neighbors.approximate import import_faiss
 from mlknn_mlflow.schema.cells import spell
-from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.scorers.axes import Point
 from mlknn_mlflow.tuning.cluster.executor import DaskExecutor
 from mlknn_mlflow.tuning.dates import choose_dates
 from mlknn_mlflow.tuning.executor import Computed, Executor, LocalExecutor
@@ -49,7 +49,7 @@ class Search:
         self.data = data = replace(data, times=times, notes=(*data.notes, *filter(None, [note])))
         self.validation = Validation.of(data, settings.folds, settings.seed)
 
-        encoded = Encoder.fit(convert_rows(data.X, data.schema), data.schema)[1]
+        encoded = Encoder.fit(self.validation.rows, data.schema)[1]
         profile = profile_of(data, encoded, settings)
         reasons = unsupported_reasons(data, profile, settings)
         self.skipped = {name: why for name, why in reasons.items() if why}
@@ -61,7 +61,7 @@ class Search:
         notes = filter(None, (space.note for space in self._spaces.values()))
         self.data = replace(data, notes=(*data.notes, *notes))
         scorers = [
-            config_for(name, space.baseline or space.closest({})).scorer
+            config_for(*self.parameters(name, space.baseline or space.closest({}))).scorer
             for name, space in self._spaces.items()
         ]
         require_room(data, scorers, settings.folds)
@@ -88,6 +88,11 @@ class Search:
     def study(self) -> optuna.Study:
         """That of the leading learner."""
         return self._samplers[self.leader.learner].study
+
+    def parameters(self, learner: str, point: Point) -> tuple[Any, Point]:
+        """As the classifiers take them: a user's own estimator stands in for its name."""
+        entrant = self.settings.learners.entrants.get(learner)
+        return entrant.at(point) if entrant else (learner, point)
 
     @contextmanager
     def on_cluster(self, client: Any) -> Iterator[None]:
@@ -123,8 +128,9 @@ class Search:
 
     def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Predictions]:
         """Fit on all training rows, and predict the test rows."""
+        parameters = self.parameters(trial.learner, trial.params)
         n_chunks = self._executor.workers if self.validation.sample else 1
-        stage = self.validation.refit(config_for(trial.learner, trial.params), n_chunks)
+        stage = self.validation.refit(config_for(*parameters), n_chunks)
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
             job = self._executor.submit([stage], is_large=True)
             while not (computed := self._executor.poll(job)):
@@ -132,8 +138,7 @@ class Search:
         if computed.error:
             raise computed.error
         ((fitted, tested),), data = computed.values, self.data
-        fitted = fitted._replace(identity=data.identity or fitted.identity)
-        model = set_fitted(classifier_for(trial.learner, trial.params), fitted, data.schema)
+        model = set_fitted(classifier_for(*parameters), fitted, data.schema)
         if data.ids is not None:
             model.row_ids_ = list(map(spell, data.ids.tolist()))
         return model, tested
@@ -148,7 +153,7 @@ class Search:
             running.append((proposal, self._start(proposal)))
 
     def _start(self, proposal: Proposal) -> Any:
-        config, validation = config_for(proposal.learner, proposal.params), self.validation
+        config, validation = config_for(*self.parameters(*proposal[:2])), self.validation
         if validation.sample and not proposal.sample:
             stages = validation.metrics(config, n_chunks=self._chunks_of_a_fold())
             return self._executor.submit(stages, is_large=True)

@@ -14,6 +14,7 @@ from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.neighbors import SEARCHES
 from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
+from mlknn_mlflow.tuning.entrants import Learners
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Settings:
     objective: str = "micro_f1"
     space: str = "wide"
     seed: int = 0
-    learners: str = DEFAULT_LEARNER
+    learners: Any = DEFAULT_LEARNER
     search: str = "exact"
     cut_for: str | None = None
     dates: str | None = None
@@ -40,11 +41,7 @@ class Settings:
             if getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
         # One spelling for each choice, so that settings can be stored and compared as text.
-        object.__setattr__(
-            self,
-            "learners",
-            _spell(_read_values("learner", self.learners, Choice((*LEARNERS, "all")))),
-        )
+        object.__setattr__(self, "learners", Learners.of(self.learners))
         object.__setattr__(
             self, "narrowing", {name: _spell(values) for name, values in self.choices.items()}
         )
@@ -71,7 +68,7 @@ class Settings:
 
     def _domain(self, name: str) -> Domain:
         """The learners that were asked for have the first say."""
-        asked = [learner for learner in self.learners.split(",") if learner in LEARNERS]
+        asked = [learner for learner in self.learners.ours if learner in LEARNERS]
         for owner in chain([ModelConfig], map(LEARNERS.get, chain(asked, LEARNERS))):
             if name in domains(owner):
                 return domains(owner)[name]

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.encoding import Encoded
 from mlknn_mlflow.scorers.axes import Point, Profile, SearchSpace
+from mlknn_mlflow.scorers.base import Scorer
 from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
 from mlknn_mlflow.tuning.settings import Settings
@@ -20,9 +23,18 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
     if counts is not None:
         scalings.append("tfidf")
     has_sparse = counts is not None or encoded.tokens is not None
-    kinds = any(column.kind == "text" for column in data.schema.features), encoded.measures.size > 0
+    kinds = [column.kind for column in data.schema.features]
+    plain = [kind for kind in kinds if kind in ("number", "boolean", "category", "date")]
     return Profile(
-        data.n_rows, data.n_labels, has_sparse, scalings, settings.space == "wide", *kinds
+        data.n_rows,
+        data.n_labels,
+        has_sparse,
+        scalings,
+        is_wide=settings.space == "wide",
+        has_text="text" in kinds,
+        has_measures=encoded.measures.size > 0 or "image" in kinds,
+        n_plain_columns=len(plain),
+        is_mixed=len(set(plain)) > 1 or (isinstance(data.X, np.ndarray) and bool(np.isnan(data.X).any())),
     )
 
 
@@ -30,7 +42,7 @@ def unsupported_reasons(
     data: Dataset, profile: Profile, settings: Settings
 ) -> dict[str, str | None]:
     """The learners that were asked for, each with the reason why it takes no part, if any."""
-    task, asked = _task_of(data), settings.learners.split(",")
+    task, asked = _task_of(data), settings.learners.ours
     names = [name for name in LEARNERS if name in asked or "all" in asked]
     for name in asked:
         if name != "all" and task not in LEARNERS[name].tasks:
@@ -41,6 +53,9 @@ def unsupported_reasons(
         for name in names
         if task in LEARNERS[name].tasks
     }
+    settings.learners.require_entrants()
+    for name in settings.learners.entrants:
+        found[name] = Scorer.why_unsupported(profile)
     if all(found.values()):
         raise InputError("\n".join(f"{name}: {why}" for name, why in found.items()))
     return found
@@ -64,12 +79,15 @@ def _space(learner: str, profile: Profile, settings: Settings, dates: str) -> Se
     fixed: Point = {} if dates == "all" else {"dates": dates}
     if settings.point:
         return SearchSpace([], fixed={**settings.point, **named, **fixed})
-    if settings.search != "exact" and "search" in domains(LEARNERS[learner]):
+    entrant = settings.learners.entrants.get(learner)
+    if settings.search != "exact" and not entrant and "search" in domains(LEARNERS[learner]):
         fixed["search"] = settings.search
     if settings.cut_for:
         fixed["cut_for"] = settings.cut_for
     tuned = {"cut_for": settings.objective} if profile.is_wide else {}  # but not the baseline
-    return replace(LEARNERS[learner].space(profile), fixed=named | tuned).with_fixed(**fixed)
+    return replace((entrant or LEARNERS[learner]).space(profile), fixed=named | tuned).with_fixed(
+        **fixed
+    )
 
 
 def _task_of(data: Dataset) -> str:

@@ -49,7 +49,9 @@ class Trial(NamedTuple):
 
     @property
     def name(self) -> str:
-        return LEARNERS[self.learner].title(self.params)
+        return (
+            LEARNERS[self.learner].title(self.params) if self.learner in LEARNERS else self.learner
+        )
 
     @property
     def is_classic(self) -> bool:

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import Dataset, stratified_folds, take_rows
+from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.data.splits import Split, forward_folds, time_blocks
+from mlknn_mlflow.features.encoding import prepare
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
 from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
+from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.rows import Rows, convert_rows
 from mlknn_mlflow.stages import Given, Stage
 
 # Only an exact graph at the largest k is also the graph at every smaller one.
@@ -25,6 +28,9 @@ _FEWEST_SCREENING_ROWS = 1_000
 @dataclass(frozen=True, eq=False)
 class Validation:
     data: Dataset
+    rows: Rows
+    test_rows: Rows
+    """Both tokenised and embedded, once for all folds and trials."""
     folds: Sequence[Split]
     sample: Split | None = None
     """Part of one fold, on which to screen points if the data is large."""
@@ -35,12 +41,13 @@ class Validation:
             folds = stratified_folds(data.labels, n_folds, seed, data.groups)
         else:
             folds = forward_folds(data.times, n_folds, data.groups)
+        rows = [prepare(convert_rows(X, data.schema), data.schema) for X in (data.X, data.X_test)]
         if data.n_rows <= _LARGE_ROWS and data.n_rows * data.n_labels <= _LARGE_CELLS:
-            return cls(data, folds)
+            return cls(data, rows[0], rows[1], folds)
         size = max(_FEWEST_SCREENING_ROWS, min(_LARGE_ROWS, _LARGE_CELLS // data.n_labels))
         random = np.random.default_rng(seed)
-        train, held = (np.sort(random.permutation(rows)[:size]) for rows in folds[0])
-        return cls(data, folds, (train, held))
+        train, held = (np.sort(random.permutation(own)[:size]) for own in folds[0])
+        return cls(data, rows[0], rows[1], folds, (train, held))
 
     @property
     def screening_rows(self) -> int | None:
@@ -72,7 +79,9 @@ class Validation:
         """Fit on all training rows, and predict the test rows."""
         fit = FitStages(config, Stage(_all_training_rows, self.given, costly=False), n_chunks)
         tested = fit.predictions(Stage(_test_rows, self.given, costly=False))
-        return Stage(_pair, fit.fitted(), tested, costly=False)
+        return Stage(
+            _pair, fit.fitted(Stage(_identity, self.given, costly=False)), tested, costly=False
+        )
 
 
 def _split(validation: Validation, fold: int | None) -> Any:
@@ -81,11 +90,11 @@ def _split(validation: Validation, fold: int | None) -> Any:
 
 def _training_rows(validation: Validation, fold: int | None) -> Examples:
     data, rows = validation.data, _split(validation, fold)[0]
-    return Examples(take_rows(data.X, rows), data.labels[rows], data.schema, _groups(data, rows))
+    return Examples(validation.rows.take(rows), data.labels[rows], data.schema, _groups(data, rows))
 
 
 def _held_rows(validation: Validation, fold: int | None) -> Any:
-    return take_rows(validation.data.X, _split(validation, fold)[1])
+    return validation.rows.take(_split(validation, fold)[1])
 
 
 def _truth(validation: Validation, fold: int | None) -> sparse.csr_array:
@@ -94,11 +103,17 @@ def _truth(validation: Validation, fold: int | None) -> sparse.csr_array:
 
 def _all_training_rows(validation: Validation) -> Examples:
     data = validation.data
-    return Examples(data.X, data.labels, data.schema, _groups(data, np.arange(data.n_rows)))
+    return Examples(
+        validation.rows, data.labels, data.schema, _groups(data, np.arange(data.n_rows))
+    )
+
+
+def _identity(validation: Validation) -> Identity:
+    return validation.data.identity or Identity.of(validation.rows, validation.data.schema)
 
 
 def _test_rows(validation: Validation) -> Any:
-    return validation.data.X_test
+    return validation.test_rows
 
 
 def _groups(data: Dataset, rows: np.ndarray) -> np.ndarray | None:

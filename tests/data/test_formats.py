@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from mlknn_mlflow.data import limits, load_dataset, load_whole
+from mlknn_mlflow import limits
+from mlknn_mlflow.data import load_dataset, load_whole
 from mlknn_mlflow.data.readers import decoding
 from mlknn_mlflow.data.readers.delimited import read_delimited
 from mlknn_mlflow.data.readers.reading import Reading

@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.java_dates import read_dates
 from mlknn_mlflow.data.readers.mulan import labels_beside
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.schema.cells import QUOTED
 from mlknn_mlflow.wording import counted
 

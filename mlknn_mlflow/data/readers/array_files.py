@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mlknn_mlflow.data import limits
+from mlknn_mlflow import limits
 from mlknn_mlflow.errors import InputError
 
 Arrays = dict[str, Any]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import limits
+from mlknn_mlflow import limits
 from mlknn_mlflow.data.readers.array_files import Arrays, mat_arrays, npz_arrays
 from mlknn_mlflow.data.readers.memory import array_table, with_labels
 from mlknn_mlflow.data.table import Table

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
-from mlknn_mlflow.data import limits
+from mlknn_mlflow import limits
 from mlknn_mlflow.data.readers.arrays import read_mat, read_npz
 from mlknn_mlflow.data.readers.decoding import BLOCK_BYTES, Text
 from mlknn_mlflow.data.readers.delimited import delimited_parts, read_delimited
@@ -60,12 +60,12 @@ def unpacked_name(path: Path) -> Path:
 
 def read_file(path: Path, reading: Reading | None = None) -> Table:
     [table] = _read(path, reading or Reading(), in_parts=False)
-    return table
+    return replace(table, folder=path.parent)
 
 
 def read_in_parts(path: Path, reading: Reading) -> Iterator[Table]:
     """CSV and Parquet part by part, so that memory stays flat; the other formats whole."""
-    return _read(path, reading, in_parts=True)
+    return (replace(part, folder=path.parent) for part in _read(path, reading, in_parts=True))
 
 
 def _read(path: Path, reading: Reading, in_parts: bool) -> Iterator[Table]:

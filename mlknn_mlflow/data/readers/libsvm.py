@@ -6,7 +6,7 @@ from io import BytesIO
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import limits
+from mlknn_mlflow import limits
 from mlknn_mlflow.data.table import NO_ROWS, Table, numbered
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import spell

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from mlknn_mlflow.data.limits import require_memory
 from mlknn_mlflow.data.readers.memory import frame_table
 from mlknn_mlflow.data.readers.parquet_survey import File, Survey, open_file, plain_errors, survey
 from mlknn_mlflow.data.readers.parquet_values import decoded
 from mlknn_mlflow.data.table import Table
+from mlknn_mlflow.limits import require_memory
 
 _PART_ROWS = 32_768
 

@@ -1,7 +1,7 @@
 """What the post-processors share."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +20,6 @@ class Postprocessor(Scorer):
     role = "postprocessor"
     is_costly = False
     takes_votes = True
-
-    @classmethod
-    def after(cls, votes: Scorer, k: int, search: str) -> Self:
-        return cls(votes, k)
 
     @property
     def inputs(self) -> tuple[Scorer, ...]:

@@ -1,7 +1,7 @@
 """One small network, shared by all labels, that weighs the evidence for each shortlisted label."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -16,9 +16,9 @@ from mlknn_mlflow.scorers.shortlist.evidence import (
     NEAREST,
     USES,
     VOTES,
-    Evidence,
     Shortlist,
 )
+from mlknn_mlflow.scorers.shortlist.second_votes import SecondVotes
 from mlknn_mlflow.scorers.shortlist.similar import SimilarRows
 from mlknn_mlflow.scorers.shortlist.svms import LabelSvms
 
@@ -34,27 +34,27 @@ _BLOCK_ROWS = 1_024
 
 @dataclass(frozen=True)
 class Learned(Scorer):
-    shortlist: Scorer
+    """It takes votes at depths of its own."""
+
+    search: str
 
     role = "postprocessor"
     needs_all_labels = False
     reads_text = True
     takes_votes = False
 
-    @classmethod
-    def after(cls, votes: Any, k: int, search: str) -> Self:
-        """It takes votes at depths of its own, in place of these."""
-        return cls(Shortlist(SimilarRows("cosine", search, DEPTHS[-1])))
-
     @property
     def inputs(self) -> tuple[Scorer, ...]:
-        return self.shortlist, LabelSvms(self.shortlist)
+        neighbors = SimilarRows("cosine", self.search, DEPTHS[-1])
+        shortlist = Shortlist(neighbors)
+        svms = LabelSvms(shortlist)
+        return shortlist, svms, SecondVotes(neighbors, shortlist, svms)
 
     def fit(self, training: Training, *inputs: Any) -> State:
         from sklearn.neural_network import MLPClassifier  # not needed where a model is served
 
-        evidence, margins = inputs
-        features, random = _features(evidence, margins), np.random.default_rng(0)
+        evidence, margins, second = inputs
+        features, random = _features(evidence.signs, margins, second), np.random.default_rng(0)
         is_true = evidence.candidates(training.n_labels).among(training.labels)
         some = features[random.integers(len(features), size=10_000)]
         centre, spread = some.mean(axis=0), some.std(axis=0) + np.float32(0.01)
@@ -83,16 +83,25 @@ class Learned(Scorer):
         return stored | {"_n_labels": training.n_labels}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
-        evidence, margins = inputs
+        evidence, margins, second = inputs
         logits = np.empty(margins.shape)
         for start in range(0, len(margins), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            features = _features(Evidence(*(part[block] for part in evidence)), margins[block])
-            units = np.maximum(features @ state["hidden"] + state["offsets"], 0)
-            logits[block] = (units @ state["output"] + state["offset"]).reshape(
-                -1, margins.shape[1]
-            )
+            features = _features(evidence.signs[block], margins[block], second[block])
+            logits[block] = _logits(state, features).reshape(-1, margins.shape[1])
         return Scores(evidence.candidates(state["_n_labels"]), expit(logits.ravel()))
+
+    def shares(self, state: State, results: dict[str, Any], place: int) -> dict[str, float]:
+        """By how far the score falls when each kind of evidence is taken away."""
+        evidence, margins, second = (results[each.role] for each in self.inputs)
+        row, rank = divmod(place, margins.shape[1])
+        signs, margins, second = (each[[row] * 4] for each in (evidence.signs, margins, second))
+        signs[1, rank, :NAME] = second[1, rank] = 0
+        margins[2, rank] = min(margins[2, rank], -1)
+        signs[3, rank, NAME] = 0
+        logits = _logits(state, _features(signs, margins, second)).reshape(4, -1)[:, rank]
+        falls = (logits[0] - logits[1:]).clip(0) + np.array([1e-9, 0, 0])
+        return dict(zip(("votes", "svm", "name"), (falls / falls.sum()).tolist(), strict=True))
 
     @classmethod
     def why_unsupported(cls, profile: Profile) -> str | None:
@@ -102,11 +111,17 @@ class Learned(Scorer):
         return "The wide space has it, for many rows of text or other sparse features."
 
 
-def _features(evidence: Evidence, margins: np.ndarray) -> np.ndarray:
+def _logits(state: State, features: np.ndarray) -> np.ndarray:
+    units = np.maximum(features @ state["hidden"] + state["offsets"], 0)
+    return units @ state["output"] + state["offset"]
+
+
+def _features(signs: np.ndarray, margins: np.ndarray, second: np.ndarray) -> np.ndarray:
     """One line for each pair of a row and a label, with the row's best values beside its own."""
-    signs = evidence.signs
     votes, nearest, name = np.sqrt(signs[..., VOTES]), signs[..., NEAREST], signs[..., NAME]
     own = [margins, nearest, name, votes[..., -1]]
     best = [np.broadcast_to(each.max(axis=1, keepdims=True), margins.shape) for each in own]
-    features = np.dstack([votes[..., :-1], *own, *best, np.log1p(signs[..., USES])])
+    features = np.dstack(
+        [votes[..., :-1], *own, *best, np.log1p(signs[..., USES]), np.sqrt(second)]
+    )
     return features.reshape(-1, features.shape[-1])

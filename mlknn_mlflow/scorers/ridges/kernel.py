@@ -19,6 +19,7 @@ from mlknn_mlflow.threads import run_parallel
 MOST_ROWS = 10_000
 MOST_SEARCHED_ROWS = 6_000  # a fit takes cubic time, and a search makes dozens
 _PENALTY = 0.3
+_MOST_FLOAT64_ROWS = 1_600  # float32 halves the time, and the penalty keeps its error near 1e-4
 _BLOCK_ROWS = 256
 
 
@@ -37,11 +38,14 @@ class KernelRidge(Ridge):
         noise = RESOLUTION * abs(rows).sum() if sparse.issparse(rows) else 0.0
         width = np.array(max(distances.mean(), noise) or 1.0)
         kernel = _similarity(distances, width)
+        del distances
+        kernel = kernel if len(Y) <= _MOST_FLOAT64_ROWS else kernel.astype(np.float32)
         kernel[np.diag_indices(len(Y))] += _PENALTY
-        root = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True)[0]
-        inverse_root = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+        factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), [kernel])
+        root = factorise(kernel.T, lower=True, overwrite_a=True)[0]
+        inverse_root = invert(root, lower=True, overwrite_c=True)[0]
         mean = Y.mean(axis=0)
-        weights = inverse_root.T @ (inverse_root @ (Y - mean))
+        weights = (inverse_root.T @ (inverse_root @ (Y - mean).astype(kernel.dtype))).astype(float)
         # What a fit without a row, or without its group, would miss there has a closed form.
         misses = weights / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
         for members in members_by_size(training.groups):

@@ -1,8 +1,8 @@
 """What the survey's learners share: constant labels, and the base model of a reduction."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -27,7 +27,7 @@ _MOST_COMPARISONS = 50_000_000
 class SklearnScorer(Scorer):
     """A label that no row has, or that all have, needs no model, so the hooks never see one."""
 
-    tasks = ("multi-label",)
+    tasks: ClassVar[Collection[str]] = ("multi-label",)
 
     def fit_models(self, rows: Matrix, Y: np.ndarray) -> Any:
         """Give estimators, alone or in lists and dicts."""
@@ -40,9 +40,9 @@ class SklearnScorer(Scorer):
         Y = training.Y
         if "multi-label" not in self.tasks and (Y.sum(axis=1) != 1).any():
             raise InputError("This learner needs exactly one class in every row.")
-        if "binary" in self.tasks and Y.shape[1] > 2:
+        if self.tasks == ("binary",) and Y.shape[1] > 2:
             raise InputError(f"This learner takes two classes, not {Y.shape[1]}. Use one_vs_rest.")
-        shares, rows = Y.mean(axis=0), saturate(training.rows, _LARGEST)
+        shares, rows = Y.mean(axis=0), self._bounded(training.rows)
         varies = (shares > 0) & (shares < 1)
         models = self.fit_models(rows, Y[:, varies]) if varies.any() else None
         return {"shares": shares, "varies": varies, "models": models}
@@ -50,8 +50,11 @@ class SklearnScorer(Scorer):
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
         scores = np.tile(state["shares"], (rows.shape[0], 1))
         if state["varies"].any() and len(scores):
-            scores[:, state["varies"]] = self.score_with(state["models"], saturate(rows, _LARGEST))
+            scores[:, state["varies"]] = self.score_with(state["models"], self._bounded(rows))
         return Scores.of(scores)
+
+    def _bounded(self, rows: Matrix) -> Matrix:
+        return saturate(rows, _LARGEST) if self.reads == "points" else rows
 
 
 @dataclass(frozen=True)

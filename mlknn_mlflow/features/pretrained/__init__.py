@@ -1,0 +1,1 @@
+"""Pictures and sentences as the vectors of a pretrained encoder. Only `networks` needs torch."""

@@ -1,0 +1,189 @@
+"""Pictures, which are known by their content wherever they came from."""
+
+import base64
+import binascii
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.errors import InputError, import_extra
+from mlknn_mlflow.schema.cells import GAPS, place, spread_sample
+from mlknn_mlflow.schema.columns import Column
+
+MAX_BYTES, MAX_PIXELS = 100_000_000, 150_000_000
+_FORMATS = "JPEG", "PNG", "WEBP"
+_FILE_NAME = re.compile(r"(?i)\.(jpe?g|png|webp)\s*$")
+_BEGINNINGS = b"\xff\xd8\xff", b"\x89PNG", b"RIFF"
+_BASE64 = re.compile(r"\s*(data:[\w/+.-]*;base64,|(?=/9j/|iVBOR|UklGR))")
+
+
+@dataclass(frozen=True)
+class Picture:
+    digest: str
+    source: Path | bytes = field(compare=False, repr=False)
+    name: str | None = field(compare=False)
+    """Its path as the table has it."""
+    where: str = field(compare=False, repr=False)
+    """Its cell, for messages."""
+
+    def __str__(self) -> str:
+        return self.digest
+
+    def pixels(self, side: int) -> Any:
+        """A Pillow image: upright, in RGB on white, and perhaps shrunk to twice this side."""
+        from PIL import Image, ImageOps
+
+        with _blaming(self.where):
+            content = _content(self.source)
+            if sha256(content).hexdigest() != self.digest:
+                raise InputError("has changed since the table was read.\nRead the table again.")
+            image = _opened(content)
+            image.draft(None, (2 * side, 2 * side))  # a JPEG then decodes several times as fast
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode.startswith("I"):  # 16 bits of grey, which Pillow would clip
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.has_transparency_data:
+                white = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(white, image.convert("RGBA"))
+            return image.convert("RGB")
+
+
+def names_pictures(values: pd.Series) -> bool:
+    """Whether the cells look like the paths of pictures, be they there or not."""
+    return _are_mostly(values, lambda cell: _is_path(cell) and bool(_FILE_NAME.search(str(cell))))
+
+
+def holds_pictures(values: pd.Series, folder: Path = Path()) -> bool:
+    """File names whose files are all elsewhere only name the rows."""
+    if names_pictures(values):
+        names = spread_sample(values.dropna(), 100)
+        return any(_is_file(_path(name, folder)) for name in names if _is_path(name))
+    return _are_mostly(values, _is_embedded)
+
+
+def to_pictures(column: Column, values: pd.Series, folder: Path | None = Path()) -> pd.Series:
+    """Paths start from `folder`. Without one, as in a request, text can only be base64."""
+    pictures = np.full(len(values), None)
+    for position, cell in enumerate(values.tolist()):
+        if isinstance(cell, Picture):
+            pictures[position] = cell
+        elif not _is_gap(cell):
+            where = f"Column {column.name!r}, {place(values.index, position)}"
+            pictures[position] = _read(cell, folder, where)
+    return pd.Series(pictures, index=values.index, dtype=object, name=column.name)
+
+
+def picture_names(values: pd.Series) -> pd.Series:
+    """The cells that are paths, as text."""
+    return values.map(lambda cell: str(cell) if _is_path(cell) else None).astype("str")
+
+
+def _read(cell: Any, folder: Path | None, where: str) -> Picture:
+    name = str(cell).strip() if folder is not None and _is_path(cell) else None
+    where += f": {name[-200:]!r}" if name else ": the picture"
+    with _blaming(where):
+        source = _path(name, folder) if name and folder is not None else _as_bytes(cell)
+        content = _content(source)
+        _opened(content)
+    return Picture(sha256(content).hexdigest(), source, name, where)
+
+
+def _as_bytes(cell: Any) -> bytes:
+    if isinstance(cell, bytes | bytearray):
+        return bytes(cell)
+    if hasattr(cell, "getexif"):  # a Pillow image
+        file = io.BytesIO()
+        image = cell.convert("RGB") if cell.mode in ("CMYK", "YCbCr") else cell
+        image.save(file, "PNG", exif=cell.getexif(), compress_level=1)
+        return file.getvalue()
+    if isinstance(cell, str) and (start := _BASE64.match(cell)):
+        try:
+            return base64.b64decode(cell[start.end() :])
+        except (binascii.Error, ValueError):
+            pass
+    raise InputError(
+        "is no JPEG, PNG or WebP file in base64.\nSend the file's content in base64; a request's "
+        "paths and URLs are never opened."
+    )
+
+
+def _content(source: Path | bytes) -> bytes:
+    if isinstance(source, Path) and not _is_file(source):
+        raise InputError(
+            f"is not at {source}.\nA path starts from the folder of the table's file. Correct it, "
+            "or leave the cell empty."
+        )
+    size = len(source) if isinstance(source, bytes) else source.stat().st_size
+    if size > MAX_BYTES:
+        raise InputError(f"has {size:,} bytes, and the limit is {MAX_BYTES:,}.\nScale it down.")
+    return source if isinstance(source, bytes) else source.read_bytes()
+
+
+def _opened(content: bytes) -> Any:
+    """This reads only the header."""
+    library = import_extra("PIL.Image", "A column of pictures", "pillow")
+    too_large = InputError(f"has more than {MAX_PIXELS:,} pixels.\nScale it down.")
+    try:
+        image = library.open(io.BytesIO(content), formats=_FORMATS)
+    except library.DecompressionBombError:
+        raise too_large from None
+    except library.UnidentifiedImageError:
+        raise InputError("is no JPEG, PNG or WebP file.\nSave it as one of these.") from None
+    if image.width * image.height > MAX_PIXELS:
+        raise too_large
+    return image
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise
+    except InputError as error:
+        raise InputError(f"{where} {error}") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all of these
+        raise InputError(f"{where} cannot be read ({error}).\nReplace it.") from None
+
+
+def _are_mostly(values: pd.Series, test: Callable[[Any], bool]) -> bool:
+    if values.dtype.kind != "O":
+        return False
+    cells = [cell for cell in spread_sample(values.dropna(), 20).tolist() if not _is_gap(cell)]
+    return sum(map(test, cells)) > len(cells) / 2
+
+
+def _is_gap(cell: Any) -> bool:
+    return cell[:9].strip().lower() in GAPS if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _is_path(cell: Any) -> bool:
+    return isinstance(cell, PathLike) or (isinstance(cell, str) and not _is_embedded(cell))
+
+
+def _is_embedded(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return bool(_BASE64.match(cell)) and not _FILE_NAME.search(cell[-20:])
+    if isinstance(cell, bytes):
+        return cell.startswith(_BEGINNINGS)
+    return isinstance(cell, Picture) or hasattr(cell, "getexif")
+
+
+def _path(name: Any, folder: Path) -> Path:
+    return (folder / str(name).strip().replace("\\", "/")).absolute()  # Windows writes a\b.jpg
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # too long for a name
+        return False

@@ -1,0 +1,115 @@
+"""A user's own scikit-learn classifier or pipeline."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.metrics.scoring import label_probabilities
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.scorers.base import Scorer
+from mlknn_mlflow.scorers.survey.base import SklearnScorer
+from mlknn_mlflow.scorers.survey.binary import BinaryModel
+from mlknn_mlflow.threads import run_parallel
+
+_MOST_DENSE_CELLS = 250_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class OwnEstimator(SklearnScorer):
+    """A pipeline's earlier steps are fitted once, and its last for each label if need be."""
+
+    estimator: Any
+
+    tasks = Scorer.tasks
+
+    def __repr__(self) -> str:
+        """Stages are known by this, and scikit-learn's own leaves things out."""
+        return f"OwnEstimator({joblib.hash(self.estimator)})"
+
+    @property
+    def reads(self) -> Any:  # type: ignore[override]
+        """A pipeline that picks its own columns or words gets the table as it is."""
+        is_picky = isinstance(first_step(self.estimator), ColumnTransformer) or reads_texts(
+            self.estimator
+        )
+        return "columns" if is_picky else "points"
+
+    def fit_models(self, rows: Matrix, Y: np.ndarray) -> Any:
+        model = _seeded(clone(self.estimator))
+        steps = model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
+        last = model[-1] if isinstance(model, Pipeline) else model
+        rows = _as_taken(rows, first_step(model))
+        if steps is not None and _needs_target(steps):
+            steps, last = None, model  # such as a selection of features, which needs one target
+        elif steps is not None:
+            rows = _as_taken(steps.fit_transform(rows), last)
+        if _takes_all_labels(last) and Y.shape[1] > 1:
+            return {"steps": steps, "together": last.fit(rows, Y)}
+        return {
+            "steps": steps,
+            "apart": run_parallel(lambda y: BinaryModel(last).fit(rows, y), Y.T),
+        }
+
+    def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
+        rows = _as_taken(rows, first_step(self.estimator))
+        if models["steps"] is not None:
+            rows = _as_taken(models["steps"].transform(rows), self.estimator[-1])
+        if "apart" in models:
+            return np.column_stack([each.probability(rows) for each in models["apart"]])
+        chances = label_probabilities(models["together"], rows)
+        return expit(2 * models["together"].decision_function(rows)) if chances is None else chances
+
+
+def first_step(estimator: Any) -> Any:
+    return first_step(estimator[0]) if isinstance(estimator, Pipeline) else estimator
+
+
+def reads_texts(estimator: Any) -> bool:
+    return isinstance(first_step(estimator), CountVectorizer | HashingVectorizer)
+
+
+def _needs_target(steps: Pipeline) -> bool:
+    parts = (part for part in steps.get_params().values() if isinstance(part, BaseEstimator))
+    return any(get_tags(part).target_tags.required for part in parts)
+
+
+def _takes_all_labels(estimator: Any) -> bool:
+    tags = get_tags(estimator)
+    gives_scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+    is_for_labels = tags.classifier_tags is not None and tags.classifier_tags.multi_label
+    return (is_for_labels or not tags.target_tags.single_output) and gives_scores
+
+
+def _as_taken(rows: Any, step: Any) -> Any:
+    if reads_texts(step):
+        texts = rows.select_dtypes("str") if isinstance(rows, pd.DataFrame) else pd.DataFrame()
+        if texts.shape[1] != 1:
+            raise InputError(
+                f"{type(step).__name__} reads one column of text, and there are {texts.shape[1]}. "
+                "Name its column in a ColumnTransformer."
+            )
+        return texts.iloc[:, 0]
+    if not sparse.issparse(rows) or get_tags(step).input_tags.sparse:
+        return rows
+    if np.prod(rows.shape) > _MOST_DENSE_CELLS:
+        raise InputError(
+            f"{type(step).__name__} takes no sparse rows, and these are too many to fill in."
+        )
+    return rows.toarray()
+
+
+def _seeded(estimator: Any) -> Any:
+    """So that the model that is registered is the one that was cross-validated."""
+    unset = (name for name, value in estimator.get_params().items() if value is None)
+    return estimator.set_params(**{name: 0 for name in unset if name.endswith("random_state")})

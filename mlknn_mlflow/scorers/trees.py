@@ -1,0 +1,121 @@
+"""Boosted trees for each label, on the table's own numbers, categories and gaps."""
+
+from importlib.metadata import version
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.metrics import Scores
+from mlknn_mlflow.neighbors.groups import parts_of
+from mlknn_mlflow.schema.rows import Matrix
+from mlknn_mlflow.scorers.axes import Profile
+from mlknn_mlflow.scorers.base import Scorer, State, Training, require_fitting
+from mlknn_mlflow.threads import run_parallel, thread_count, threads_worth_using
+
+_PARTS = 4
+_MOST_TREES, _PATIENCE = 300, 10
+_SETTINGS = {
+    "objective": "binary",
+    "learning_rate": 0.1,
+    "num_leaves": 15,
+    "min_data_in_leaf": 5,
+    "lambda_l2": 1.0,
+    "max_delta_step": 5.0,  # a rare label's first steps would be huge
+    "feature_fraction": 0.7,
+    "num_threads": 1,  # our own threads share out the labels
+    "force_col_wise": True,  # or else it times both ways, and the result may vary
+    "verbose": -1,
+}
+_FEWEST_ROWS, _MANY_ROWS = 400, 2_000
+_FEW_COLUMNS = 64
+_MOST_COLUMNS_TIMES_LABELS = 10_000
+
+
+class Trees(Scorer):
+    """Each part of the rows stops and tests a fit on the other parts, and these fits are averaged.
+
+    They are stored as LightGBM's text, which every release of it reads.
+    """
+
+    role = "trees"
+    reads = "cells"
+
+    def fit(self, training: Training, *inputs: Any) -> State:
+        if not training.rows.shape[1]:
+            raise InputError("partner='trees' needs a column of numbers, categories or dates.")
+        Y = training.Y
+        order = np.lexsort(Y.T)  # so that each part gets rows of each set of labels
+        part_of = np.empty(len(Y), np.intp)
+        groups = None if training.groups is None else training.groups[order]
+        part_of[order] = parts_of(groups, len(Y), _PARTS)
+        shares = np.array_split(np.arange(Y.shape[1]), -(-thread_count() // _PARTS))
+        scores, texts = np.empty(Y.shape), [[""] * (part_of.max() + 1) for _ in Y.T]
+
+        def fit_part(job: tuple[int, np.ndarray]) -> None:
+            part, labels = job
+            fits = _boost(training, Y[:, labels], part_of == part)
+            for label, (text, held) in zip(labels, fits, strict=True):
+                texts[label][part], scores[part_of == part, label] = text, held
+
+        run_parallel(fit_part, product(range(part_of.max() + 1), shares))
+        return self.restore({"models": texts}, training) | {"_out_of_sample": scores}
+
+    def restore(self, stored: State, training: Training) -> State:
+        from lightgbm import Booster
+
+        require_fitting(len(stored["models"]) == training.n_labels, "trees")
+        boosters = [[Booster(model_str=text) for text in own] for own in stored["models"]]
+        return stored | {"_boosters": boosters}
+
+    def out_of_sample(self, state: State, training: Training, *inputs: Any) -> Scores:
+        if "_out_of_sample" not in state:
+            raise InputError("A stored model with trees cannot score its own rows. Fit it again.")
+        return Scores.of(training.sampled(state["_out_of_sample"]))
+
+    def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
+        boosters, threads = state["_boosters"], threads_worth_using(len(rows) * 1e-6)
+        scores = np.empty((len(rows), len(boosters)))
+        for label, own in enumerate(boosters if len(rows) else ()):
+            scores[:, label] = sum(each.predict(rows, num_threads=threads) for each in own) / len(
+                own
+            )
+        return Scores.of(scores)
+
+    def requirements(self, state: State) -> list[str]:
+        return [f"lightgbm=={version('lightgbm')}"]
+
+    @classmethod
+    def why_unsupported(cls, profile: Profile) -> str | None:
+        if profile.n_rows < _FEWEST_ROWS or not profile.n_plain_columns:
+            return f"They need {_FEWEST_ROWS} rows, with numbers, categories or dates."
+        if profile.n_plain_columns * profile.n_labels > _MOST_COLUMNS_TIMES_LABELS:
+            return "They take too long on so many columns and labels."
+        is_wide = profile.n_plain_columns > _FEW_COLUMNS
+        if is_wide and not profile.is_mixed and profile.n_rows <= _MANY_ROWS:
+            return "On few rows of many like measurements, the kernel ridge does better."
+        return super().why_unsupported(profile)
+
+
+def _boost(training: Training, Y: np.ndarray, is_held: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """For each label, the model's text and its scores for the held rows."""
+    import lightgbm
+
+    categories = list(range(training.n_categories))
+    rows, held_rows = training.rows[~is_held], training.rows[is_held]
+    # All labels share the binning of the columns.
+    train = lightgbm.Dataset(rows, Y[~is_held, 0], categorical_feature=categories, params=_SETTINGS)
+    held = train.create_valid(held_rows, Y[is_held, 0], params=_SETTINGS)
+    found = []
+    for y in Y.T:
+        booster = lightgbm.Booster(_SETTINGS, train.construct().set_label(y[~is_held]))
+        booster.add_valid(held.construct().set_label(y[is_held]), "held")
+        losses: list[float] = []
+        while len(losses) < _MOST_TREES and len(losses) - np.argmin(losses or [0]) <= _PATIENCE:
+            booster.update()
+            losses.append(booster.eval_valid()[0][2])
+        count = int(np.argmin(losses)) + 1
+        scores = booster.predict(held_rows, num_iteration=count, num_threads=1)
+        found.append((booster.model_to_string(count), np.asarray(scores)))
+    return found

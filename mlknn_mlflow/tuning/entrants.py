@@ -1,0 +1,132 @@
+"""The learners that a user asks for: ours by name, and scikit-learn classifiers of their own."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Self
+
+import joblib
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+
+from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.model.fitting import ModelConfig
+from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
+from mlknn_mlflow.scorers.parameters import domains
+from mlknn_mlflow.scorers.registry import LEARNERS
+
+_MARK = "#"  # between an entrant's name and its digest
+
+
+class Entrant(NamedTuple):
+    estimator: Any
+    axes: dict[str, dict[Any, Any]]
+    """For each parameter, its values by how a trial's record spells them."""
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        estimator, axes = given if _is_pair(given) else (given, {})
+        estimator = estimator() if isinstance(estimator, type) else estimator
+        if not (hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)):
+            raise InputError(
+                f"A {type(estimator).__name__} is no scikit-learn classifier. Give one, a pipeline "
+                "that ends in one, or a pair of either and a dict of its parameters' values."
+            )
+        known = estimator.get_params()
+        for name, values in axes.items():
+            if name not in known:
+                raise InputError(f"{type(estimator).__name__} has no parameter {name!r} to search.")
+            if isinstance(values, str) or not isinstance(values, Iterable) or not len(list(values)):
+                raise InputError(f"Give the values of {name} as a list, not {values!r}.")
+        spelled = {name: {_spelled(each): each for each in values} for name, values in axes.items()}
+        return cls(clone(estimator), spelled)
+
+    @property
+    def name(self) -> str:
+        last = self.estimator[-1] if isinstance(self.estimator, Pipeline) else self.estimator
+        return type(last).__name__
+
+    def space(self, profile: Profile) -> SearchSpace:
+        from mlknn_mlflow.scorers.own import OwnEstimator
+
+        axes = [Axis(name, tuple(values)) for name, values in self.axes.items()]
+        if profile.is_wide and OwnEstimator(self.estimator).reads == "points":
+            axes.append(Axis("scaling", profile.scalings))
+        return SearchSpace(axes)
+
+    def at(self, point: Point) -> tuple[Any, Point]:
+        """The estimator with its values of this point, and the parameters around it."""
+        own = {name: values.get(point[name], point[name]) for name, values in self.axes.items()}
+        around = {name: point[name] for name in domains(ModelConfig) if name in point}
+        return clone(clone(self.estimator).set_params(**own)), around
+
+
+class Learners(str):
+    """Their names as one text, by which a search is stored and compared.
+
+    An entrant appears there as its name and a digest, so reading a stored search imports nothing.
+    """
+
+    entrants: dict[str, Entrant]
+
+    @classmethod
+    def of(cls, given: Any) -> "Learners":
+        if isinstance(given, Learners):
+            return given
+        if isinstance(given, str):
+            given = given.split(",")
+        is_one = hasattr(given, "fit") or _is_pair(given) or not isinstance(given, Iterable)
+        words, entrants = [], dict[str, Entrant]()
+        for each in [given] if is_one else given:
+            if isinstance(each, str) and ":" not in each:
+                words.append(_word(each.strip()))
+                continue
+            entrant = Entrant.of(_imported(each.strip()) if isinstance(each, str) else each)
+            name = entrant.name + (f"_{len(entrants) + 1}" if entrant.name in entrants else "")
+            entrants[name] = entrant
+            words.append(f"{name}{_MARK}{joblib.hash(tuple(entrant))[:8]}")
+        learners = cls(",".join(dict.fromkeys(words or [_word("")])))
+        learners.entrants = entrants
+        return learners
+
+    @property
+    def ours(self) -> list[str]:
+        return [word for word in self.split(",") if _MARK not in word]
+
+    def require_entrants(self) -> None:
+        if _MARK in self and not self.entrants:
+            raise InputError(
+                f"This search has estimators of your own ({self}). Give the same learners again."
+            )
+
+
+def _word(text: str) -> str:
+    if _MARK in text:
+        return text
+    check_choice("learner", text.lower(), (*LEARNERS, "all"))
+    return text.lower()
+
+
+def _is_pair(given: Any) -> bool:
+    return isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[1], Mapping)
+
+
+def _spelled(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float | None) else repr(value)
+
+
+def _imported(place: str) -> Any:
+    """As `python -m` would, this also looks in the current folder."""
+    sys.path.append(folder := str(Path.cwd()))
+    try:
+        return resolve_name(place)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"The learner {place} cannot be imported ({error}).\nGive MODULE:NAME, such as "
+            "lightgbm:LGBMClassifier, or mine:pipeline for a file mine.py in this folder."
+        ) from None
+    finally:
+        sys.path.remove(folder)
