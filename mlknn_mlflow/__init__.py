@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlknn_mlflow.model import CalibratedLabelRanking, MLkNNClassifier
     from mlknn_mlflow.tracking.autologging import autolog
     from mlknn_mlflow.tracking.result import TuneResult
+    from mlknn_mlflow.workflows.audit import audit
     from mlknn_mlflow.workflows.compare import compare
     from mlknn_mlflow.workflows.promote import promote
     from mlknn_mlflow.workflows.retrain import retrain
@@ -26,6 +27,7 @@ __all__ = [
     "InputError",
     "MLkNNClassifier",
     "TuneResult",
+    "audit",
     "autolog",
     "compare",
     "load_dataset",
@@ -49,7 +51,7 @@ _HOMES = {
     "model": ("CalibratedLabelRanking", "MLkNNClassifier"),
     "tracking.autologging": ("autolog",),
     "tracking.result": ("TuneResult",),
-    **{f"workflows.{name}": (name,) for name in ("compare", "promote", "retrain", "tune")},
+    **{f"workflows.{name}": (name,) for name in ("audit", "compare", "promote", "retrain", "tune")},
 }
 
 

@@ -48,6 +48,8 @@ class Dataset:
     """For each training row, if the rows are to be validated forward in time."""
     ids: pd.Series | None = None
     """For each training row, its cell in the id column, or else its position in the table."""
+    positions: np.ndarray | None = None
+    """For each training row, its position in the table, where empty rows count too."""
     notes: tuple[str, ...] = ()
     """How the columns were understood, what was left out, and how the rows were split."""
     doubtful: tuple[str, ...] = ()

@@ -161,6 +161,7 @@ def split_off(data: Dataset, is_test: np.ndarray) -> Dataset:
         test_groups=None if groups is None else groups[test],
         times=None if data.times is None else data.times[train],
         ids=None if data.ids is None else data.ids.iloc[train],
+        positions=None if data.positions is None else data.positions[train],
         others=data.others.iloc[train],
         test_others=data.others.iloc[test],
         identity=identity,

@@ -191,6 +191,7 @@ def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any])
         test_labels=labels[:0],
         schema=both.schema,
         ids=ids,
+        positions=None,
         others=others,
         **by_row,
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import catalogue
@@ -33,6 +34,11 @@ class Source:
     def records(self) -> Table:
         """Without the empty rows that spreadsheets leave."""
         return self.table if self.in_memory else self.table.without_empty_rows()
+
+    def record_positions(self) -> np.ndarray:
+        return (
+            np.arange(len(self.table)) if self.in_memory else np.flatnonzero(~self.table.empty_rows)
+        )
 
 
 def open_source(data: Any, labels: Any, reading: Reading) -> Source:

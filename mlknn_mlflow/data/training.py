@@ -110,6 +110,7 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
         times=read_times(table, time) if time else None,
         others=other_columns(table, [*schema.id_columns, *schema.unused_columns]),
         ids=_row_names(table, roles, positions),
+        positions=source.record_positions()[positions],
         notes=(*said, *notes.role_notes(roles)),
         doubtful=tuple(name for names in roles.doubtful.values() for name in names),
     )

@@ -1,7 +1,8 @@
-"""The output of `predict`: never half written, and never in place of another file."""
+"""The output of `predict` and `audit`: never half written, and never in place of another file."""
 
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,6 +23,10 @@ from mlknn_mlflow.errors import InputError
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
 _STANDARD_OUTPUT = 1
+_HEADERS = {  # each name follows a NUL
+    "predict": r"\0labels\0scores(\0review\0novelty)?(\0p_[^\0]*)*(\0neighbors(\0reasons)?)?$",
+    "audit": r"^\0row\0id\0label\0given\0score\0neighbors$",
+}
 
 Part = tuple[pd.DataFrame, Mapping[str, Any]]
 """Some rows' id columns, and the columns of their answers."""
@@ -44,8 +49,8 @@ class Output(NamedTuple):
             file.flush()
 
 
-def choose_output(path: Path | None, input_path: Path) -> Output:
-    """Refuse a path that cannot be written, or that holds anything but earlier predictions."""
+def choose_output(path: Path | None, input_path: Path, command: str = "predict") -> Output:
+    """Refuse a path that cannot be written, or that holds anything but this command's output."""
     if path is None:
         return Output(None, _CSV)
     path, input_path = user_path(path), user_path(input_path)
@@ -59,21 +64,21 @@ def choose_output(path: Path | None, input_path: Path) -> Output:
             return Output(None, format or _CSV)  # the shell may have opened a file to append to
         if _is_stream(path):
             return Output(path, format or _CSV)
-        if path.exists() and not _is_replaceable(path, format):
+        if path.exists() and not _is_replaceable(path, format, _HEADERS[command]):
             raise InputError(
-                f"--output would replace {path}, which is not an earlier output of predict.\n"
+                f"--output would replace {path}, which is not an earlier output of {command}.\n"
                 "Choose another file, or remove this one first."
             )
         if format is None:
             raise InputError(
-                f"--output {path}: predict does not write {path.suffix} files.\n"
+                f"--output {path}: {command} does not write {path.suffix} files.\n"
                 f"Choose one of these endings: {', '.join(filter(None, _FORMATS))}."
             )
         TemporaryFile(dir=_target(path).parent).close()
     return Output(path, format)
 
 
-def _is_replaceable(path: Path, format: Format | None) -> bool:
+def _is_replaceable(path: Path, format: Format | None, header: str) -> bool:
     if path.is_file() and not path.stat().st_size:
         return True
     with path.open("r+b") as file:  # so that a write-protected file is refused
@@ -81,7 +86,7 @@ def _is_replaceable(path: Path, format: Format | None) -> bool:
             names = list(format.read_header(file)) if format else []
         except (ValueError, OSError):
             return False
-    return names[-2:] == ["labels", "scores"] or names[-3:] == ["labels", "scores", "neighbors"]
+    return bool(re.search(header, "\0".join(["", *names])))
 
 
 def _with_distinct_names(part: Part) -> Part:
@@ -96,7 +101,7 @@ def _with_distinct_names(part: Part) -> Part:
 
 def _write_delimited(parts: Iterable[Part], file: IO[bytes], separator: str) -> None:
     for place, (ids, answers) in enumerate(parts):
-        frame = ids.assign(**answers)
+        frame = pd.concat([ids, pd.DataFrame(answers)], axis=1)
         header = place == 0 and _defused(frame.columns.to_series()).tolist()
         frame = frame.apply(_defused)
         text = frame.to_csv(sep=separator, index=False, header=header, lineterminator="\n")

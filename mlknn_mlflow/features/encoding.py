@@ -11,12 +11,14 @@ from mlknn_mlflow.features.dates import date_encoder, learn_dates
 from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
 from mlknn_mlflow.features.pretrained.vectors import embed
 from mlknn_mlflow.features.pretrained.weights import Weights
-from mlknn_mlflow.features.text import learn_text, text_encoder, tokenised
+from mlknn_mlflow.features.terms import tokenised
+from mlknn_mlflow.features.text import TextEncoder, learn_text
 from mlknn_mlflow.schema import Column, Schema
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
 """Share of non-zero cells. Content decides, so a table means the same in every file format."""
+_COMMON_BLANKS = 0.05  # where so many training rows are blank, that is a pattern like any other
 _CATEGORY_BESIDE_TEXT = 0.3  # about a word's weight; at 1, a shared category outweighs most texts
 
 
@@ -30,6 +32,12 @@ class Encoded(NamedTuple):
     """One-hot categories and tf-idf of text, which are on one scale already."""
     embeddings: np.ndarray | None = None
     """Of pictures and sentences, each of length 1, which are not scaled either."""
+    is_blank: Any = False
+    """For each row, whether it holds nothing that training knew."""
+
+    @property
+    def blocks(self) -> tuple[Any, ...]:
+        return self[:4]
 
 
 def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
@@ -54,7 +62,7 @@ def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
 
 
 _ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[Any], Matrix]]] = {
-    "text": text_encoder,
+    "text": TextEncoder,
     "category": _category_encoder,
     "date": date_encoder,
     "vector": _vector_encoder,
@@ -96,7 +104,9 @@ class Encoder:
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
-        self._encoders = [_ENCODERS[column["kind"]](column) for column in state["columns"]]
+        self.of_column: list[Any] = [
+            _ENCODERS[column["kind"]](column) for column in state["columns"]
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.state,)
@@ -125,20 +135,60 @@ class Encoder:
         present = ~np.isnan(with_gaps.measures)
         sums = with_gaps.measures.sum(axis=0, where=present)
         encoder.state["fill"] = sums / np.maximum(present.sum(axis=0), 1)
+        encoder.state["knows_blanks"] = encoder._are_blank(table, blocks).mean() >= _COMMON_BLANKS
         return encoder, encoder._fill(with_gaps)
 
     def transform(self, table: Rows) -> Encoded:
         blocks = [
-            self._encoders[place](_cells(table, place, column["kind"]))
+            self.of_column[place](_cells(table, place, column["kind"]))
             for place, column in enumerate(self.state["columns"])
         ]
-        return self._fill(self._join(table, blocks))
+        encoded = self._fill(self._join(table, blocks))
+        return encoded._replace(
+            is_blank=self._are_blank(table, blocks) & (not self.state["knows_blanks"])
+        )
+
+    def surprise(self, table: Rows) -> list[np.ndarray]:
+        """How rare the terms of each row's texts are."""
+        texts = (
+            (place, each)
+            for place, each in enumerate(self.of_column)
+            if isinstance(each, TextEncoder)
+        )
+        return [
+            found for place, each in texts for found in each.surprise(_cells(table, place, "text"))
+        ]
+
+    @property
+    def own_surprise(self) -> list[np.ndarray]:
+        """The same of the training rows, each left out."""
+        known = (
+            each for column in self.state["columns"] for each in column.get("vocabularies", ())
+        )
+        return [each["surprise"] for each in known if "surprise" in each]
+
+    def _are_blank(self, table: Rows, blocks: list[Matrix]) -> np.ndarray:
+        """A zero is a value, so sparse rows are never blank."""
+        is_blank = np.full(table.numbers.shape[0], not sparse.issparse(table.numbers))
+        if is_blank.any():
+            is_blank = np.isnan(table.numbers[:, :1]).all(axis=1)
+            is_blank[is_blank] = np.isnan(table.numbers[is_blank]).all(axis=1)
+        for place, (column, block) in enumerate(zip(self.state["columns"], blocks, strict=True)):
+            if not is_blank.any():
+                break
+            if column["kind"] == "text" and "encoder" not in column:
+                is_blank &= self.of_column[place].are_blank(_cells(table, place, "text"), block)
+            elif column["kind"] == "category":
+                is_blank &= table.others[place].isna().to_numpy() | (np.diff(block.indptr) == 0)
+            elif block.shape[1] or "encoder" in column:  # a date may be unused
+                is_blank &= table.others[place].isna().to_numpy()
+        return is_blank
 
     def plain_cells(self, table: Rows) -> np.ndarray:
         """The categories by number, then the dates' parts and the numbers; gaps stay NaN."""
         categories, dates = [], []
         for column, encode, values in zip(
-            self.state["columns"], self._encoders, table.others, strict=True
+            self.state["columns"], self.of_column, table.others, strict=True
         ):
             if column["kind"] == "category":
                 codes = pd.Index(column["levels"]).get_indexer(values.fillna(""))
@@ -160,7 +210,7 @@ class Encoder:
         texts = pd.Series(names, dtype="str").str.replace("[-_]", " ", regex=True)
         blocks = [
             encode(tokenised(texts)) if kind == "text" else encode(texts) * 0
-            for kind, encode in zip(kinds, self._encoders, strict=True)
+            for kind, encode in zip(kinds, self.of_column, strict=True)
             if kind in ("text", "category")
         ]
         return sparse.hstack(blocks, format="csr")

@@ -116,7 +116,7 @@ class Space(NamedTuple):
         cls, encoded: Encoded, labels: Any, scaling: str, feature_weights: str
     ) -> tuple["Space", Matrix]:
         for_measures, for_counts = SCALINGS[scaling]
-        blocks = [block for block in encoded if block is not None]
+        blocks = [block for block in encoded.blocks if block is not None]
         filled = sum(block.size for block in blocks)  # of a sparse one, its entries
         cells = sum(np.prod(block.shape) for block in blocks)
         space = cls(

@@ -1,6 +1,7 @@
 """The answer that a row gets: its labels by name, best first, with their probabilities."""
 
 import json
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,12 +12,25 @@ import pyarrow.compute as pc
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Predictions
-from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.schema.rows import convert_rows
 
+Form = Callable[..., Any]
 _SCORE_STEPS = 10_000  # in a file: four decimals
-_NEIGHBOR = pa.struct(
-    {"id": pa.string(), "distance": pa.float64(), "labels": pa.list_(pa.string())}
-)
+_LIKELY = 0.25
+_MOST_PROBABILITY_COLUMNS = 5_000
+_NEAR = {"id": pa.string(), "distance": pa.float64()}
+_REASON = {
+    "label": pa.string(),
+    "rows": pa.list_(pa.struct(_NEAR)),
+    "shares": pa.list_(pa.struct({"scorer": pa.string(), "share": pa.float64()})),
+    "features": pa.list_(
+        pa.struct({"column": pa.string(), "word": pa.string(), "weight": pa.float64()})
+    ),
+}
+_EXPLANATIONS = {
+    "neighbors": pa.list_(pa.struct(_NEAR | {"labels": pa.list_(pa.string())})),
+    "reasons": pa.list_(pa.struct(_REASON)),
+}
 
 
 class Answers(NamedTuple):
@@ -24,90 +38,143 @@ class Answers(NamedTuple):
 
     label_names: tuple[str, ...]
     best_first: Predictions
-    neighbors: list[list[dict[str, Any]]] | None
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.best_first.candidates.labels
-
-    @property
-    def scores(self) -> np.ndarray:
-        return np.asarray(self.best_first.probabilities)
+    review: Predictions | None
+    numbers: dict[str, np.ndarray]
+    """Columns of one number for each row: novelty, and probabilities. NaN is no value."""
+    explanations: dict[str, list[Any]]
 
     def as_lists(self) -> pd.DataFrame:
-        names = [self.label_names[label] for label in self.labels.tolist()]
-        columns = {"labels": names, "scores": self.scores.tolist()}
-        spans = list(pairwise(self.best_first.candidates.starts.tolist()))
-        lists = {name: [flat[slice(*span)] for span in spans] for name, flat in columns.items()}
-        if self.neighbors is not None:
-            lists["neighbors"] = self.neighbors
-        cells = np.empty((len(spans), len(lists)), dtype=object)
+        def by_row(chosen: Predictions, values: list[Any]) -> list[list[Any]]:
+            return [values[slice(*span)] for span in pairwise(chosen.candidates.starts.tolist())]
+
+        lists = self._columns(
+            lambda chosen: by_row(
+                chosen, [self.label_names[at] for at in chosen.candidates.labels.tolist()]
+            ),
+            lambda chosen: by_row(chosen, np.asarray(chosen.probabilities).tolist()),
+            lambda values: [None if np.isnan(each) else each for each in values.tolist()],
+            lambda name, rows: rows,
+        )
+        cells = np.empty((self.best_first.candidates.n_rows, len(lists)), dtype=object)
         for column, values in enumerate(lists.values()):
-            cells[:, column] = np.fromiter(values, dtype=object, count=len(spans))
+            cells[:, column] = np.fromiter(values, dtype=object, count=len(cells))
         return pd.DataFrame(cells, columns=list(lists), dtype=object)
 
     def as_arrow(self) -> dict[str, pa.Array]:
         """Columns of lists, whose types do not depend on what the rows hold."""
         names = pa.array(self.label_names, pa.string())
-        columns = {
-            "labels": self._by_row(names.take(self.labels)),
-            "scores": self._by_row(pa.array(self.scores, pa.float64())),
-        }
-        if self.neighbors is not None:
-            columns["neighbors"] = pa.array(self.neighbors, pa.list_(_NEIGHBOR))
-        return columns
+        return self._columns(
+            lambda chosen: _by_row(chosen, names.take(chosen.candidates.labels)),
+            lambda chosen: _by_row(chosen, pa.array(chosen.probabilities, pa.float64())),
+            lambda values: pa.array(values, from_pandas=True),
+            lambda name, rows: pa.array(rows, _EXPLANATIONS[name]),
+        )
 
     def as_text(self) -> dict[str, Any]:
         """Columns for a CSV file: values joined by `|`, or as JSON where a label may hold one."""
 
-        def joined(words: Any, codes: np.ndarray, separator: str = "|") -> pd.Series:
-            return pc.binary_join(self._by_row(pa.array(words).take(codes)), separator).to_pandas()
+        def joined(
+            chosen: Predictions, words: Any, codes: np.ndarray, separator: str = "|"
+        ) -> pd.Series:
+            return pc.binary_join(
+                _by_row(chosen, pa.array(words).take(codes)), separator
+            ).to_pandas()
 
-        if any("|" in name for name in self.label_names):
+        def labels(chosen: Predictions) -> pd.Series:
+            if not any("|" in name for name in self.label_names):
+                return joined(chosen, self.label_names, chosen.candidates.labels)
             quoted = [json.dumps(name, ensure_ascii=False) for name in self.label_names]
-            labels = "[" + joined(quoted, self.labels, ", ") + "]"
-        else:
-            labels = joined(self.label_names, self.labels)
-        decimals = [f"{step / _SCORE_STEPS:.4f}" for step in range(_SCORE_STEPS + 1)]
-        columns = {
-            "labels": labels,
-            "scores": joined(decimals, np.rint(self.scores * _SCORE_STEPS).astype(int)),
-        }
-        if self.neighbors is not None:
-            columns["neighbors"] = [json.dumps(rows, ensure_ascii=False) for rows in self.neighbors]
-        return columns
+            return "[" + joined(chosen, quoted, chosen.candidates.labels, ", ") + "]"
 
-    def _by_row(self, values: pa.Array) -> pa.ListArray:
-        return pa.ListArray.from_arrays(self.best_first.candidates.starts, values)
+        def scores(chosen: Predictions) -> pd.Series:
+            decimals = [f"{step / _SCORE_STEPS:.4f}" for step in range(_SCORE_STEPS + 1)]
+            return joined(
+                chosen,
+                decimals,
+                np.rint(np.asarray(chosen.probabilities) * _SCORE_STEPS).astype(int),
+            )
+
+        return self._columns(
+            labels,
+            scores,
+            lambda values: values.round(4),
+            lambda name, rows: [json.dumps(row, ensure_ascii=False) for row in rows],
+        )
+
+    def _columns(
+        self, labels: Form, scores: Form, numbers: Form, explained: Form
+    ) -> dict[str, Any]:
+        columns = {"labels": labels(self.best_first), "scores": scores(self.best_first)}
+        columns |= {} if self.review is None else {"review": labels(self.review)}
+        columns |= {name: numbers(values) for name, values in self.numbers.items()}
+        return columns | {name: explained(name, rows) for name, rows in self.explanations.items()}
+
+
+def _by_row(chosen: Predictions, values: pa.Array) -> pa.ListArray:
+    return pa.ListArray.from_arrays(chosen.candidates.starts, values)
 
 
 def answer(
-    model: MultiLabelClassifier,
+    model: Any,
     X: Any,
     top_k: int | None = None,
     threshold: float | None = None,
     explain: bool = False,
+    details: bool = False,
+    probabilities: bool = False,
 ) -> Answers:
     """`top_k` and `threshold` replace the model's own choice; a label must pass both."""
+    names = model.schema_.label_names
     if top_k is not None and top_k < 1:
         raise InputError(f"top_k must be at least 1, not {top_k}.")
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"threshold must be between 0 and 1, not {threshold}.")
     if explain and not hasattr(model, "explain"):
         raise InputError("Only ML-kNN outside a Pipeline has neighbours to show.")
+    if probabilities and len(names) > _MOST_PROBABILITY_COLUMNS:
+        raise InputError(f"{len(names):,} labels are too many for a column each. Use --top-k.")
 
-    found = model.predictions(X)
-    candidates, chosen = found.candidates, found.chosen
-    decisions, probabilities = np.asarray(found.decisions), np.asarray(found.probabilities)
+    # Once, so that no picture or text is encoded twice.
+    rows = (
+        convert_rows(X, model.schema_) if (explain or details) and hasattr(model, "explain") else X
+    )
+    found = model.predictions(rows)
+    chances, chosen = np.asarray(found.probabilities), found.chosen
     if threshold is not None:
-        chosen = probabilities > threshold
+        chosen = chances > threshold
     elif top_k is not None:
         chosen = np.ones_like(chosen)
+    places = _best_first(found, chosen, top_k)
+    best, review, numbers = _selected(found, places), None, {}
+    if details:
+        is_likely = chances >= _LIKELY
+        is_likely[places] = False
+        review = _selected(found, _best_first(found, is_likely, None))
+        unknown = np.full(found.candidates.n_rows, np.nan)
+        numbers["novelty"] = model.novelty(rows) if hasattr(model, "novelty") else unknown
+    if probabilities:
+        columns = found.candidates.as_matrix(chances).T
+        numbers |= {f"p_{name}": each for name, each in zip(names, columns, strict=True)}
+    explanations = (
+        {"neighbors": model.explain(rows), "reasons": model.reasons(rows, best)} if explain else {}
+    )
+    return Answers(names, best, review, numbers, explanations)
+
+
+def _best_first(found: Predictions, chosen: np.ndarray, most: int | None) -> np.ndarray:
+    """The places of the chosen candidates, row by row."""
     places = np.flatnonzero(chosen)
-    rows = candidates.rows[places]
-    places = places[np.lexsort((-decisions[places], -probabilities[places], rows))]
-    counts = np.bincount(rows, minlength=candidates.n_rows)
-    most = min(top_k or candidates.n_labels, candidates.n_labels)
-    ranks = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
-    best = found.select(places[ranks < most], counts.clip(max=most))
-    return Answers(model.schema_.label_names, best, model.explain(X) if explain else None)
+    rows = found.candidates.rows[places]
+    decisions, chances = (
+        np.asarray(found.decisions)[places],
+        np.asarray(found.probabilities)[places],
+    )
+    places = places[np.lexsort((-decisions, -chances, rows))]
+    if most is None:
+        return places
+    return places[np.arange(len(rows)) - np.searchsorted(rows, rows) < min(most, len(rows))]
+
+
+def _selected(found: Predictions, places: np.ndarray) -> Predictions:
+    counts = np.bincount(found.candidates.rows[places], minlength=found.candidates.n_rows)
+    return found.select(places, counts)._replace(chosen=np.ones(len(places), dtype=bool))

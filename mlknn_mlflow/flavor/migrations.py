@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
-from mlknn_mlflow.features.text import term_hashes
+from mlknn_mlflow.features.terms import term_hashes
 from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.schema.categories import fragile_codes
 from mlknn_mlflow.schema.id_names import is_named_like_key
@@ -68,7 +68,7 @@ def _to_format_4(state: State) -> None:
         network = state["scorers"]["postprocessor"]
         network["hidden"] = np.pad(network["hidden"], ((0, 2), (0, 0)))
         state["params"]["blend"] = 0.0
-    state["origins"] = None
+    state["origins"], state["encoder"]["knows_blanks"] = None, True
 
 
 def _by_scorer(whole: State) -> State:

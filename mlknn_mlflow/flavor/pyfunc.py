@@ -48,7 +48,9 @@ class ServedModel:
         if explain and not self._allow_explain:
             raise InputError("This model was not logged with allow_explain=True.")
         top_k, threshold = params.get("top_k"), params.get("threshold")
-        return answer(self._model, X, top_k, threshold, explain).as_lists()
+        return answer(
+            self._model, X, top_k, threshold, explain, bool(params.get("details"))
+        ).as_lists()
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:

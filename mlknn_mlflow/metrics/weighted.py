@@ -14,11 +14,16 @@ def weighted_metric(name: str, evaluation: Evaluation, weights: np.ndarray) -> f
     weights = weights / weights[weights > 0].min()  # a ratio of counts takes less than 1 for none
     truth, chosen = candidates.as_matrix(evaluation.is_true), candidates.as_matrix(chosen)
     if metric.reads == "labels":
-        counts = Counts(weights @ (truth & chosen), weights @ chosen, weights @ truth, weights.sum())
+        counts = Counts(
+            weights @ (truth & chosen), weights @ chosen, weights @ truth, weights.sum()
+        )
         return float(metric.formula(counts))
     if metric.reads == "rows":
         hits, predicted, relevant, size = evaluation.by_row
-        return _mean(metric.formula(Counts(hits[:, None], predicted[:, None], relevant[:, None], size)), weights)
+        return _mean(
+            metric.formula(Counts(hits[:, None], predicted[:, None], relevant[:, None], size)),
+            weights,
+        )
     scores = candidates.as_matrix(np.asarray(scores))
     if name == "micro_auc":
         return _auc(truth.ravel(), scores.ravel(), weights.repeat(truth.shape[1]))

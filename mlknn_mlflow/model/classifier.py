@@ -15,6 +15,7 @@ from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.metrics.scoring import as_matrix_for
 from mlknn_mlflow.model.fingerprints import fingerprint_rows
 from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
+from mlknn_mlflow.model.novelty import Novelty
 from mlknn_mlflow.model.sample_weights import repeated_rows
 from mlknn_mlflow.model.targets import infer_schema, read_target
 from mlknn_mlflow.neighbors.groups import group_codes
@@ -52,6 +53,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     schema_: Schema
     _classes: np.ndarray | None
     fitted_: Fitted
+    _novelty: Novelty
     params_: dict[str, Any]
     row_ids_: list[str] | None
     recipe_: dict[str, Any] | None
@@ -95,6 +97,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Fitting needs at least 2 rows, and there is {n_rows} sample.")
         if schema and len(schema.label_names) != n_labels:
             raise InputError(f"y has {n_labels} labels, but the schema {len(schema.label_names)}.")
+        if target.multiclass and config_of(self).min_precision:
+            raise InputError("With min_precision a row may get no class. Give y as 0/1 columns.")
         schema = with_encoders(schema or infer_schema(X, target))
         examples, origins = Examples(X, target.labels, schema, group_codes(groups, n_rows)), None
         if sample_weight is not None:
@@ -120,8 +124,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             Each row's candidate labels, with their decision values and probabilities.
         """
         rows = self._convert(X)
-        scores = self.fitted_.results(rows)[self.fitted_.scorer.role]
-        return self.fitted_.threshold.decide(scores, self.schema_.multiclass)
+        return self.fitted_.predictions(rows)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the labels.
@@ -259,6 +262,7 @@ def set_fitted(
     model.fitted_, model.schema_, model._classes = fitted, schema, classes
     model.params_ = model.get_params(deep=False)
     model.row_ids_ = model.recipe_ = None
+    model._novelty = Novelty(fitted)
     return model
 
 

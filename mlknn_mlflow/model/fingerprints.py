@@ -8,7 +8,7 @@ from mlknn_mlflow.schema.identity import GOLDEN, add_numbers
 
 def fingerprint_rows(encoded: Encoded) -> np.ndarray:
     hashes = np.zeros(len(encoded.measures), dtype=np.uint64)
-    for position, block in enumerate(encoded):
+    for position, block in enumerate(encoded.blocks):
         if block is not None:
             hashes *= GOLDEN
             add_numbers(hashes, block, np.arange(block.shape[1]), with_zeros=position == 0)

@@ -10,14 +10,16 @@ from scipy import sparse
 from mlknn_mlflow.features.encoding import Encoded, Encoder
 from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
-from mlknn_mlflow.metrics import METRICS, Predictions, Scores
+from mlknn_mlflow.metrics import METRICS, Evaluation, Predictions, Scores
 from mlknn_mlflow.model.threshold import Threshold
+from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.neighbors.groups import Groups
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import Matrix, Rows, as_columns, convert_rows
 from mlknn_mlflow.scorers.base import Scorer, State, Training, View
-from mlknn_mlflow.scorers.parameters import Choice, check_parameters, parameter
+from mlknn_mlflow.scorers.neighbors import Neighbors
+from mlknn_mlflow.scorers.parameters import Choice, Number, check_parameters, parameter
 from mlknn_mlflow.stages import Stage
 
 
@@ -30,6 +32,7 @@ class ModelConfig:
     feature_weights: str = parameter("none", Choice(FEATURE_WEIGHTS))
     dates: str = parameter("all", Choice(("all", "none"), or_instance_of=(str,)))
     cut_for: str | None = parameter(None, Choice(METRICS))
+    min_precision: float | None = parameter(None, Number(is_share=True))
 
     def __post_init__(self) -> None:
         check_parameters(self)
@@ -61,10 +64,28 @@ class Fitted(NamedTuple):
     def transform(self, rows: Rows) -> Matrix:
         return self.space.transform(self.encoder.transform(rows))
 
-    def results(self, rows: Rows) -> dict[str, Any]:
+    @property
+    def neighbors(self) -> NeighborIndex:
+        """This and `distance` are only for a model with neighbours."""
+        return Neighbors.index_in(self.states[Neighbors.role])
+
+    @property
+    def distance(self) -> str:
+        return next(
+            each for each in self.scorer.with_inputs() if isinstance(each, Neighbors)
+        ).distance
+
+    def predictions(self, rows: Rows) -> Predictions:
+        encoded = self.encoder.transform(rows)
+        return _decide(
+            self.threshold, self.results(rows, encoded)[self.scorer.role], self.schema, encoded
+        )
+
+    def results(self, rows: Rows, encoded: Encoded | None = None) -> dict[str, Any]:
         """Each scorer's scores for new rows, by its role."""
+        encoded = encoded or self.encoder.transform(rows)
         views = {
-            view: self.transform(rows)
+            view: self.space.transform(encoded)
             if view == "points"
             else _view(view, self.encoder, rows, self.schema)
             for view in {each.reads for each in self.scorer.with_inputs()}
@@ -110,27 +131,40 @@ class FitStages:
         self._own_scores: dict[str, Stage[Any]] = {}
         for scorer in config.scorer.with_inputs():
             self._add(scorer)
-        own_scores = self._own_scores[config.scorer.role] if config.cut_for else None
-        self._threshold = Stage(
-            _threshold, own_scores, self._training, config.cut_for, costly=False
-        )
+        goal = config.cut_for, config.min_precision
+        scores = self._own_scores[config.scorer.role] if any(goal) else None
+        self._threshold = Stage(_threshold, scores, self._training, *goal, costly=False)
 
     def fitted(self, identity: Stage[Identity] | None = None) -> Stage[Fitted]:
         identity = identity or Stage(Identity.of, self._rows, self._schema)
+        threshold = self._threshold
+        if self._config.cut_for or self._config.min_precision:
+            threshold = Stage(_with_rates, threshold, self.own_evaluation(), costly=False)
         parts = (
             self._schema,
             identity,
             self._encoder,
             self._placed.item(0),
-            self._threshold,
+            threshold,
             self._training,
         )
         states = (self._states[scorer.role] for scorer in self._config.scorer.with_inputs())
         return Stage(_assemble, self._config.scorer, *parts, *states, costly=False)
 
     def predictions(self, X: Stage[Any]) -> Stage[Predictions]:
-        scores = self._scores(self._config.scorer, Stage(convert_rows, X, self._schema))
-        return Stage(_decide, self._threshold, scores, self._schema, costly=False)
+        rows = Stage(convert_rows, X, self._schema)
+        scores, encoded = (
+            self._scores(self._config.scorer, rows),
+            Stage(Encoder.transform, self._encoder, rows),
+        )
+        return Stage(_decide, self._threshold, scores, self._schema, encoded, costly=False)
+
+    def own_evaluation(self) -> Stage[Evaluation]:
+        """Of the training sample, each row scored without itself."""
+        scores = self._own_scores[self._config.scorer.role]
+        return Stage(
+            _evaluate_own, self._threshold, scores, self._training, self._schema, costly=False
+        )
 
     def _add(self, scorer: Scorer) -> None:
         if scorer.role in self._states:
@@ -225,14 +259,31 @@ def _join(scorer: Scorer, *parts: Any) -> Any:
     return scorer.join(parts)
 
 
-def _threshold(scores: Scores | None, training: Training, objective: str | None) -> Threshold:
-    if scores is None or objective is None:
-        return Threshold()
-    return Threshold.fit(scores, training.sample_labels, objective)
+def _threshold(
+    scores: Scores | None, training: Training, objective: str, min_precision: float | None
+) -> Threshold:
+    if scores is None:
+        found = Threshold()
+    elif min_precision:
+        found = Threshold.fit_for_precision(scores, training.sample_labels, min_precision)
+    else:
+        found = Threshold.fit(scores, training.sample_labels, objective)
+    uses = np.bincount(training.labels.indices, minlength=training.n_labels)
+    return found._replace(prior=uses / training.labels.shape[0])
 
 
-def _decide(threshold: Threshold, scores: Scores, schema: Schema) -> Predictions:
-    return threshold.decide(scores, schema.multiclass)
+def _decide(threshold: Threshold, scores: Scores, schema: Schema, encoded: Encoded) -> Predictions:
+    return threshold.decide(scores, schema.multiclass, encoded.is_blank)
+
+
+def _evaluate_own(
+    threshold: Threshold, scores: Scores, training: Training, schema: Schema
+) -> Evaluation:
+    return Evaluation(training.sample_labels, threshold.decide(scores, schema.multiclass))
+
+
+def _with_rates(threshold: Threshold, own: Evaluation) -> Threshold:
+    return threshold._replace(applied=own.by_label.predicted / own.n_rows)
 
 
 def _assemble(

@@ -16,8 +16,8 @@ class LearnerClassifier(MultiLabelClassifier):
     learner : str or scikit-learn classifier, default "binary_relevance"
         Anything that `tune` takes among its `learners`.
     **params
-        That learner's parameters; and `scaling`, `feature_weights`, `dates` and `cut_for`, as for
-        `MLkNNClassifier`.
+        That learner's parameters; and `scaling`, `feature_weights`, `dates`, `cut_for` and
+        `min_precision`, as for `MLkNNClassifier`.
     """
 
     def __init__(self, learner: Any = "binary_relevance", **params: Any) -> None:
@@ -51,7 +51,7 @@ class CalibratedLabelRanking(MultiLabelClassifier):
         That of "svm".
     k : int, default 10
         The neighbours of "knn".
-    scaling, feature_weights, dates, cut_for
+    scaling, feature_weights, dates, cut_for, min_precision
         As for `MLkNNClassifier`.
 
     References
@@ -80,6 +80,7 @@ class CalibratedLabelRanking(MultiLabelClassifier):
         feature_weights: str = "none",
         dates: str = "all",
         cut_for: str | None = None,
+        min_precision: float | None = None,
     ) -> None:
         self.base = base
         self.C = C
@@ -89,6 +90,7 @@ class CalibratedLabelRanking(MultiLabelClassifier):
         self.feature_weights = feature_weights
         self.dates = dates
         self.cut_for = cut_for
+        self.min_precision = min_precision
 
 
 _OWN_CLASSES = {each.learner: each for each in (MLkNNClassifier, CalibratedLabelRanking)}

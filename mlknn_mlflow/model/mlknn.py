@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mlknn_mlflow.metrics import Evaluation
+from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.model.classifier import MultiLabelClassifier
-from mlknn_mlflow.neighbors import Graph, NeighborIndex
+from mlknn_mlflow.model.reasons import labels_by_row, reasons_for
+from mlknn_mlflow.neighbors import Graph
 from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
 from mlknn_mlflow.scorers.base import Training
-from mlknn_mlflow.scorers.neighbors import Neighbors
 
 
 class MLkNNClassifier(MultiLabelClassifier):
@@ -41,6 +41,9 @@ class MLkNNClassifier(MultiLabelClassifier):
         "created:weekday,born:trend". The parts are `trend`, `hour`, `weekday` and `season`.
     cut_for : str, optional
         A metric's name. The threshold is tuned for it, and the probabilities are calibrated.
+    min_precision : float from 0 to 1, optional
+        Set each label's threshold for the most recall at this precision over all labels, with
+        room for sampling error. Where that cannot be reached, no label is applied.
     search : {"exact", "approximate"}, default "exact"
         For very many dense rows, "approximate" finds about 97% of the neighbours. It needs faiss,
         and fits the post-processor and the threshold on 100,000 rows at most.
@@ -84,6 +87,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         ridge: str = "kernel",
         dates: str = "all",
         cut_for: str | None = None,
+        min_precision: float | None = None,
         search: str = "exact",
     ) -> None:
         self.k = k
@@ -97,6 +101,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         self.ridge = ridge
         self.dates = dates
         self.cut_for = cut_for
+        self.min_precision = min_precision
         self.search = search
 
     @property
@@ -105,7 +110,7 @@ class MLkNNClassifier(MultiLabelClassifier):
 
     @property
     def neighbor_recall_(self) -> float:
-        return self._index.recall
+        return self.fitted_.neighbors.recall
 
     def kneighbors(self, X: Any = None) -> Graph:
         """Find each row's k nearest training rows, nearest first.
@@ -120,10 +125,46 @@ class MLkNNClassifier(MultiLabelClassifier):
         -------
         distances, indices : ndarrays of shape (n_rows, k)
         """
-        check_is_fitted(self)
-        if X is None:
-            return self._index.leave_one_out(self.k_)
-        return self._index.query(self.fitted_.transform(self._convert(X)), self.k_)
+        graph, origins = self._graph(X), self.fitted_.origins
+        return graph if origins is None else graph._replace(indices=origins[graph.indices])
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """Tell how unlike the training rows each row is.
+
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The share of the training rows that are more familiar. One in twenty ordinary rows
+            lies above 0.95.
+        """
+        rows = self._convert(X)
+        return self._novelty.of(rows)
+
+    def reasons(self, X: Any, predictions: Predictions | None = None) -> list[list[dict[str, Any]]]:
+        """Say what drove each predicted label.
+
+        Parameters
+        ----------
+        X : rows in any form that `fit` takes
+        predictions : Predictions, optional
+            Explain the labels that are chosen there, in place of the model's own.
+
+        Returns
+        -------
+        list of lists of dicts
+            For each row and `label`: the nearest training `rows` that carry it, the scorers'
+            `shares`, and the `features` (words or columns) without which its score falls most.
+        """
+        rows = self._convert(X)
+        chosen = labels_by_row(predictions or self.predictions(rows))
+        return [
+            reasons_for(self.fitted_, self.schema_, rows.take(np.array([row])), labels, self._id_of)
+            for row, labels in enumerate(chosen)
+        ]
 
     def explain(self, X: Any) -> list[list[dict[str, Any]]]:
         """Show the training rows behind each row's answer.
@@ -137,13 +178,13 @@ class MLkNNClassifier(MultiLabelClassifier):
         list of lists of dicts
             For each row, the `id`, `distance` and `labels` of its k nearest training rows.
         """
-        distances, indices = self.kneighbors(X)
-        names, ids = np.array(self.schema_.label_names, dtype=object), self.row_ids_
+        distances, indices = self._graph(X)
+        names = np.array(self.schema_.label_names, dtype=object)
         starts, labels = self._training.labels.indptr, self._training.labels.indices
         return [
             [
                 {
-                    "id": ids[row] if ids else str(row),
+                    "id": self._id_of(row),
                     "distance": distance,
                     "labels": names[labels[starts[row] : starts[row + 1]]].tolist(),
                 }
@@ -156,11 +197,10 @@ class MLkNNClassifier(MultiLabelClassifier):
         """Tell for each row whether it is a clear near-copy of a training row."""
         rows = self._convert(X)
         points = self.fitted_.transform(rows)
-        distances = self._index.query(points, min(DEPTH, self._training.rows.shape[0])).distances
-        if any(
-            isinstance(each, Neighbors) and each.distance == "cosine"
-            for each in self.fitted_.scorer.with_inputs()
-        ):
+        distances = self.fitted_.neighbors.query(
+            points, min(DEPTH, self._training.rows.shape[0])
+        ).distances
+        if self.fitted_.distance == "cosine":
             distances = np.sqrt(distances)
         is_empty = np.ravel((points != 0).sum(axis=1)) == 0  # as are all texts of unknown words
         return (count_near_copies(distances) > 0) & ~is_empty
@@ -171,9 +211,16 @@ class MLkNNClassifier(MultiLabelClassifier):
         found = self.fitted_.threshold.decide(self.fitted_.out_of_sample(), self.schema_.multiclass)
         return Evaluation(self._training.sample_labels, found)
 
-    @property
-    def _index(self) -> NeighborIndex:
-        return Neighbors.index_in(self.fitted_.states[Neighbors.role])
+    def _graph(self, X: Any) -> Graph:
+        check_is_fitted(self)
+        if X is None:
+            return self.fitted_.neighbors.leave_one_out(self.k_)
+        return self.fitted_.neighbors.query(self.fitted_.transform(self._convert(X)), self.k_)
+
+    def _id_of(self, row: int) -> str:
+        if self.row_ids_:
+            return self.row_ids_[row]
+        return str(row if self.fitted_.origins is None else self.fitted_.origins[row])
 
     @property
     def _training(self) -> Training:

@@ -65,6 +65,8 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
         identity.salts is None or identity.salts.shape == (len(schema.features),), "hashes"
     )
     require_fitting(threshold.at.shape in ((), (n_labels,)), "thresholds")
+    for by_label in (threshold.corrections, threshold.prior, threshold.applied):
+        require_fitting(by_label is None or by_label.shape[-1] == n_labels, "thresholds")
     fitted = Fitted(
         encoder,
         space,

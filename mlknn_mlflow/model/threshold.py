@@ -1,6 +1,6 @@
 """From scores to decisions and probabilities, learned on out-of-sample scores."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,7 @@ from scipy.optimize import isotonic_regression
 
 from mlknn_mlflow.metrics import METRICS, Candidates, Metric, Predictions, Scores
 from mlknn_mlflow.metrics.counts import Counts
+from mlknn_mlflow.model.precision import corrected, for_precision
 
 _STEPS = 100
 _LEVELS = (np.arange(_STEPS) + 0.5) / _STEPS
@@ -24,17 +25,31 @@ class Threshold(NamedTuple):
     at_least_one: bool = False
     curve: np.ndarray = np.array([[_EPS, 1 - _EPS], [_EPS, 1 - _EPS]])
     """Rising scores, and the probability that each stands for."""
+    corrections: np.ndarray | None = None
+    """Each label's own change to that curve, where the thresholds are for a precision."""
+    prior: np.ndarray | None = None
+    """Each label's share of the training rows."""
+    applied: np.ndarray | None = None
+    """The share of them to which it is applied, out of sample."""
+
+    @classmethod
+    def fit_for_precision(
+        cls, scores: Scores, truth: sparse.csr_array, target: float
+    ) -> "Threshold":
+        is_true = scores.candidates.among(truth)
+        points, chances = _calibrate(_bins(scores.values), scores.values, is_true)
+        # The highest scores matter most here, so the curve goes on rising to the last of them.
+        highest = max(scores.values.max(initial=0), points[-1] + _EPS)
+        curve = np.array([[*points, highest], [*chances, (1 + chances[-1]) / 2]])
+        at, corrections = for_precision(scores, is_true, curve, target)
+        return cls(at, False, curve, corrections)
 
     @classmethod
     def fit(cls, scores: Scores, truth: sparse.csr_array, objective: str) -> "Threshold":
         """Choose what does best on the objective; on micro-F1 if no threshold changes that."""
         metric = METRICS["micro_f1" if METRICS[objective].reads == "scores" else objective]
         candidates, values = scores
-        if np.isnan(values).any():  # it would pass the clip, and become an index
-            raise ValueError("The scores hold NaN, so no threshold can be learned from them.")
-        # How many of the levels lie below each score.
-        bins = np.ceil(values * _STEPS - 0.5).clip(0, _STEPS).astype(np.intp)
-        is_true = candidates.among(truth)
+        bins, is_true = _bins(values), candidates.among(truth)
         curve = _calibrate(bins, values, is_true)
         tallies = [_sweep(bins, is_true, candidates, truth, metric)]
         if np.diff(truth.indptr).all():
@@ -47,21 +62,43 @@ class Threshold(NamedTuple):
             at = _towards_each_labels_own(at, tallies[at_least_one])
         return cls(np.asarray(at), at_least_one, curve)
 
-    def decide(self, scores: Scores, multiclass: bool) -> Predictions:
+    def decide(self, scores: Scores, multiclass: bool, is_blank: Any = False) -> Predictions:
+        """A blank row gets the labels' shares in training, and no label unless it must have one."""
         candidates, values = scores.candidates, scores.values.round(_DIGITS)
         probabilities = np.interp(values, *self.curve)
-        if multiclass:
-            chosen = np.zeros(len(values), dtype=bool)
-            chosen[candidates.best(values)] = True
+        if self.corrections is not None:
+            probabilities = corrected(probabilities, self.corrections[:, candidates.labels])
+        blank = np.flatnonzero(is_blank[candidates.rows]) if np.any(is_blank) else None
+        if blank is not None and self.prior is not None:
+            values[blank] = probabilities[blank] = self.prior[candidates.labels[blank]]
+        is_best = np.zeros(len(values), dtype=bool)
+        if multiclass or self.at_least_one:
+            is_best[candidates.best(values)] = True
+        if multiclass and self.corrections is None:
             probabilities += 1e-15  # all classes may score zero
             probabilities /= np.bincount(candidates.rows, probabilities)[candidates.rows]
-            return Predictions(candidates, chosen, values - 0.5, probabilities)
+            return Predictions(candidates, is_best, values - 0.5, probabilities)
         decisions = values - (self.at[candidates.labels] if self.at.ndim else self.at)
+        if (
+            self.corrections is not None
+        ):  # a threshold that is never reached must not rank its label
+            decisions = np.where(
+                (decisions > 0) & (is_best | (not multiclass)), probabilities, probabilities - 1
+            )
         if self.at_least_one:
-            best, has_label = candidates.best(values), np.zeros(candidates.n_rows, dtype=bool)
+            has_label = np.zeros(candidates.n_rows, dtype=bool)
             has_label[candidates.rows[decisions > 0]] = True
-            decisions[best[~has_label[candidates.rows[best]]]] = _EPS
+            decisions[is_best & ~has_label[candidates.rows]] = _EPS
+        if blank is not None:
+            decisions[blank] = probabilities[blank] - 1
         return Predictions(candidates, decisions > 0, decisions, probabilities)
+
+
+def _bins(values: np.ndarray) -> np.ndarray:
+    """How many of the levels lie below each score."""
+    if np.isnan(values).any():  # it would pass the clip, and become an index
+        raise ValueError("The scores hold NaN, so no threshold can be learned from them.")
+    return np.ceil(values * _STEPS - 0.5).clip(0, _STEPS).astype(np.intp)
 
 
 def _sweep(

@@ -142,8 +142,12 @@ class Scorer:
         """Figures to log with the winner."""
         return {}
 
-    def shares(self, state: State, results: dict[str, Any], place: int) -> dict[str, float]:
-        """What made one candidate's score, adding up to 1. `results` has each role's scores."""
+    def shares(
+        self, states: dict[str, State], results: dict[str, Any], place: int
+    ) -> dict[str, float]:
+        """What made one candidate's score, adding up to 1. Both dicts are by role."""
+        if self.inputs and isinstance(results[self.inputs[0].role], Scores):
+            return self.inputs[0].shares(states, results, place)
         return {self.role: 1.0}
 
     def with_inputs(self) -> list["Scorer"]:

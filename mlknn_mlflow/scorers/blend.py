@@ -28,12 +28,15 @@ class Blend(Scorer):
         first, second = self._weighted(*inputs)
         return inputs[0]._replace(values=first + second)
 
-    def shares(self, state: State, results: dict[str, Any], place: int) -> dict[str, float]:
+    def shares(
+        self, states: dict[str, State], results: dict[str, Any], place: int
+    ) -> dict[str, float]:
         weighted = self._weighted(results[self.first.role], results[self.second.role])
         first, second = (max(values[place], 0) + 1e-9 for values in weighted)
-        return {
-            self.first.role: first / (first + second),
-            self.second.role: second / (first + second),
+        inner = self.first.shares(states, results, place)
+        shares = {name: share * first / (first + second) for name, share in inner.items()}
+        return shares | {
+            self.second.role: shares.get(self.second.role, 0) + second / (first + second)
         }
 
     def _weighted(self, first: Scores, second: Scores) -> tuple[np.ndarray, np.ndarray]:

@@ -39,7 +39,7 @@ class MLkNN(Scorer):
     def inputs(self) -> tuple[Scorer, ...]:
         k, postprocessor = int(self.k), POSTPROCESSORS[self.postprocessor]
         if not postprocessor.takes_votes:
-            return (self._blended(postprocessor(self.search)),)
+            return (self._blended(postprocessor(self.search, self._partner)),)
         depth = max(k + (self.vote_weights != "uniform"), self.least_depth)
         neighbors = Neighbors(self.distance, self.search, depth)
         votes = Votes(
@@ -47,9 +47,14 @@ class MLkNN(Scorer):
         )
         return (postprocessor(self._blended(votes), k),)
 
+    @property
+    def _partner(self) -> Scorer | None:
+        if not self.blend:
+            return None
+        return Trees() if self.partner == "trees" else RIDGES[self.ridge]()
+
     def _blended(self, scorer: Scorer) -> Scorer:
-        partner = Trees() if self.partner == "trees" else RIDGES[self.ridge]()
-        return Blend(scorer, partner, self.blend) if self.blend else scorer
+        return Blend(scorer, self._partner, self.blend) if self._partner else scorer
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
         return inputs[0]

@@ -99,7 +99,7 @@ def _order(profile: Profile, partners: list[Point], has_learned: bool) -> dict:
         *(ridge | {"blend": 0.8} for ridge in ridges),
         *trees,
         *({"feature_weights": weights} for weights in ("covariance", "none")),
-        *([learned | {"blend": 0.5}] if has_learned else []),
+        *([learned | {"blend": 0.25}] if has_learned else []),
     ]
     return {
         "starts": first + [form | {"blend": 0.0} for form in forms],

@@ -11,14 +11,14 @@ from optuna.trial import TrialState
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.model.classifier import default_parameters
 from mlknn_mlflow.scorers.axes import Axis, Point, SearchSpace
-from mlknn_mlflow.tuning.trials import Trial
+from mlknn_mlflow.tuning.trials import Goal, Trial
 
 
 class Sampler:
     """Each proposal depends only on the seed and on what was proposed and told before it."""
 
-    def __init__(self, learner: str, space: SearchSpace, objective: str, seed: int) -> None:
-        self._space, self._objective = space, objective
+    def __init__(self, learner: str, space: SearchSpace, goal: Goal, seed: int) -> None:
+        self._space, self._goal = space, goal
         self._defaults = default_parameters(learner)
         self._asked: dict[frozenset[tuple[str, Any]], optuna.Trial | None] = {}
         """Every point so far, with its trial until that is told."""
@@ -26,7 +26,7 @@ class Sampler:
         self._follow_ups = list(space.follow_ups)
         self._settled = None if space.settled else space
         """The space of the later trials, once the earlier ones have decided it."""
-        direction: Any = "maximize" if METRICS[objective].higher_is_better else "minimize"
+        direction: Any = "maximize" if METRICS[goal.objective].higher_is_better else "minimize"
         tpe = optuna.samplers.TPESampler(seed=seed, constant_liar=False)
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces every new study
@@ -49,10 +49,10 @@ class Sampler:
         if self._is_new(trial.params):  # an earlier process asked for it
             self._choose()  # draws the random numbers that it drew
             self._open_trial(trial.params)
-        key, value = frozenset(trial.params.items()), trial.scores.mean[self._objective]
+        key, value = frozenset(trial.params.items()), self._goal.value(trial.scores.mean)
         if (own := self._asked[key]) is None:
             return
-        if (gain := METRICS[self._objective].gain(value)) > self._best[0]:
+        if (gain := self._goal.gain(trial.scores.mean)) > self._best[0]:
             self._best = gain, trial.params
         own.set_user_attr("trial", trial.number)
         if math.isnan(value):  # TPE steers away from pruned trials, but ignores failed ones

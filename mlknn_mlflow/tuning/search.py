@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.features.encoding import Encoder
-from mlknn_mlflow.metrics import Predictions
+from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.model import MultiLabelClassifier, classifier_for
 from mlknn_mlflow.model.classifier import config_for, set_fitted
 from mlknn_mlflow.neighbors.approximate import import_faiss
@@ -39,7 +39,7 @@ class Search:
     """Only the thread that calls `run` changes it; the executor gets nothing but stages."""
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
-        self.settings, self.board = settings, Leaderboard(settings.objective)
+        self.settings, self.board = settings, Leaderboard(settings.goal)
         if settings.search == "approximate":
             import_faiss()  # its absence should not show only at the last trials
         data = _without_unseen_tags(data)
@@ -68,13 +68,15 @@ class Search:
         self._forecast = forecast(data, encoded, scorers, settings)
 
         self._samplers = {
-            name: Sampler(name, space, settings.objective, settings.seed)
+            name: Sampler(name, space, settings.goal, settings.seed)
             for name, space in self._spaces.items()
         }
         self._schedule = Schedule(
             settings.trials, self._samplers, self.board, self.validation.screening_rows
         )
         self._executor: Executor = LocalExecutor()
+        self.own_evaluation: Evaluation | None = None
+        """Of the winner on its training rows, out of sample, if it has a tuned threshold."""
 
     @property
     def trials(self) -> list[Trial]:
@@ -128,7 +130,25 @@ class Search:
 
     def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Predictions]:
         """Fit on all training rows, and predict the test rows."""
-        parameters = self.parameters(trial.learner, trial.params)
+        model, tested, self.own_evaluation = self._refit(trial.learner, trial.params)
+        return model, tested
+
+    def only_point(self) -> tuple[str, Point]:
+        """Of a search that was given its point."""
+        ((learner, space),) = self._spaces.items()
+        return learner, space.closest({})
+
+    def fit_on_all(self, learner: str, point: Point) -> tuple[MultiLabelClassifier, Evaluation]:
+        """Also score every training row out of sample, with calibrated probabilities."""
+        point = {name: value for name, value in point.items() if name != "search"}
+        model, _, own = self._refit(learner, point | {"cut_for": "micro_f1", "min_precision": None})
+        assert own is not None
+        return model, own
+
+    def _refit(
+        self, learner: str, point: Point
+    ) -> tuple[MultiLabelClassifier, Predictions, Evaluation | None]:
+        parameters = self.parameters(learner, point)
         n_chunks = self._executor.workers if self.validation.sample else 1
         stage = self.validation.refit(config_for(*parameters), n_chunks)
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
@@ -137,11 +157,11 @@ class Search:
                 pass
         if computed.error:
             raise computed.error
-        ((fitted, tested),), data = computed.values, self.data
+        ((fitted, tested, own),), data = computed.values, self.data
         model = set_fitted(classifier_for(*parameters), fitted, data.schema)
         if data.ids is not None:
             model.row_ids_ = list(map(spell, data.ids.tolist()))
-        return model, tested
+        return model, tested, own
 
     def _fill(self, running: deque[tuple[Proposal, Any]], deadline: float) -> None:
         while len(running) < self._executor.trials_at_once:

@@ -15,6 +15,7 @@ from mlknn_mlflow.neighbors import SEARCHES
 from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
 from mlknn_mlflow.tuning.entrants import Learners
+from mlknn_mlflow.tuning.trials import Goal
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Settings:
     cut_for: str | None = None
     dates: str | None = None
     """This and `cut_for` fix those parameters in every trial."""
+    min_precision: float | None = None
     point: Mapping[str, Any] | None = None
     """The only one to try."""
     narrowing: Mapping[str, Any] = field(default_factory=dict)
@@ -40,6 +42,10 @@ class Settings:
         for name, least in (("trials", 1), ("folds", 2), ("seed", 0)):
             if getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
+        if self.min_precision is not None and not 0 < self.min_precision < 1:
+            raise InputError(
+                f"min_precision lies between 0 and 1, such as 0.9, not {self.min_precision}."
+            )
         # One spelling for each choice, so that settings can be stored and compared as text.
         object.__setattr__(self, "learners", Learners.of(self.learners))
         object.__setattr__(
@@ -50,7 +56,8 @@ class Settings:
     def from_flat(cls, given: Mapping[str, Any]) -> "Settings":
         """Any name that is no setting narrows the axis of that name."""
         own = {name: given[name] for name in given if name in cls.__dataclass_fields__}
-        own.setdefault("objective", own.get("cut_for") or cls.objective)
+        usual = "micro_recall" if own.get("min_precision") else cls.objective
+        own.setdefault("objective", own.get("cut_for") or usual)
         return cls(**own, narrowing={name: given[name] for name in given if name not in own})
 
     def flat(self) -> dict[str, Any]:
@@ -58,6 +65,10 @@ class Settings:
         return {name: value for name, value in own.items() if value is not None} | {
             **self.narrowing
         }
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.objective, self.min_precision)
 
     @property
     def choices(self) -> dict[str, Sequence[Any]]:

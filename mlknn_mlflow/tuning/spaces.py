@@ -34,7 +34,8 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
         has_text="text" in kinds,
         has_measures=encoded.measures.size > 0 or "image" in kinds,
         n_plain_columns=len(plain),
-        is_mixed=len(set(plain)) > 1 or (isinstance(data.X, np.ndarray) and bool(np.isnan(data.X).any())),
+        is_mixed=len(set(plain)) > 1
+        or (isinstance(data.X, np.ndarray) and bool(np.isnan(data.X).any())),
     )
 
 
@@ -84,6 +85,8 @@ def _space(learner: str, profile: Profile, settings: Settings, dates: str) -> Se
         fixed["search"] = settings.search
     if settings.cut_for:
         fixed["cut_for"] = settings.cut_for
+    if settings.min_precision:
+        fixed["min_precision"] = settings.min_precision
     tuned = {"cut_for": settings.objective} if profile.is_wide else {}  # but not the baseline
     return replace((entrant or LEARNERS[learner]).space(profile), fixed=named | tuned).with_fixed(
         **fixed

@@ -12,7 +12,8 @@ from mlknn_mlflow.scorers.axes import Point
 from mlknn_mlflow.scorers.mlknn import CLASSIC
 from mlknn_mlflow.scorers.registry import LEARNERS
 
-_NEVER_SEARCHED = ("search", "dates")
+_NEVER_SEARCHED = ("search", "dates", "min_precision")
+_ABOVE_ANY_LOSS = 1e6
 
 
 class CrossValidated(NamedTuple):
@@ -29,6 +30,23 @@ class CrossValidated(NamedTuple):
             squares = sum((value - mean[name]) ** 2 for value in values)
             spread[name] = math.sqrt(squares / (len(values) - 1)) if len(values) > 1 else math.nan
         return cls(mean, spread)
+
+
+class Goal(NamedTuple):
+    objective: str
+    min_precision: float | None = None
+
+    def value(self, mean: dict[str, float]) -> float:
+        """The objective; or, for a trial that misses the precision, a value worse than any."""
+        shortfall = (self.min_precision or 0) - mean["micro_precision"]
+        if not shortfall > 0:
+            return mean[self.objective]
+        return (
+            -shortfall if METRICS[self.objective].higher_is_better else _ABOVE_ANY_LOSS + shortfall
+        )
+
+    def gain(self, mean: dict[str, float]) -> float:
+        return float(METRICS[self.objective].gain(self.value(mean)))
 
 
 class Proposal(NamedTuple):
@@ -56,7 +74,7 @@ class Trial(NamedTuple):
     @property
     def is_classic(self) -> bool:
         searched = {name: self.params[name] for name in self.params.keys() - _NEVER_SEARCHED}
-        return searched == CLASSIC
+        return searched == CLASSIC and not self.params.get("min_precision")
 
     @property
     def description(self) -> str:
@@ -77,8 +95,8 @@ class Leaderboard:
     leader: Trial
     """The best trial so far."""
 
-    def __init__(self, objective: str) -> None:
-        self.objective = objective
+    def __init__(self, goal: Goal) -> None:
+        self.goal, self.objective = goal, goal.objective
         self.trials: list[Trial] = []
 
     def add(self, trial: Trial) -> None:
@@ -87,7 +105,7 @@ class Leaderboard:
         self.trials.append(trial)
 
     def gain(self, trial: Trial) -> float:
-        return float(METRICS[self.objective].gain(trial.scores.mean[self.objective]))
+        return self.goal.gain(trial.scores.mean)
 
     def ranked(self) -> list[Trial]:
         """Best first, fully evaluated before screened; the earlier of equals comes first."""
@@ -103,6 +121,14 @@ class Leaderboard:
             raise InputError(
                 f"{self.objective} is undefined in every fold of these rows. "
                 "Choose another objective."
+            )
+        if (target := self.goal.min_precision) and self.leader.scores.mean[
+            "micro_precision"
+        ] < target:
+            raise InputError(
+                f"A precision of {target:g} cannot be reached on these rows: no trial kept it "
+                "in validation, with room for sampling error.\nLower --min-precision, or give "
+                "more rows. Without it, the report shows what each threshold gives."
             )
         return self.leader
 

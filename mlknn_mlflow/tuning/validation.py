@@ -12,7 +12,7 @@ from mlknn_mlflow.data import Dataset, stratified_folds
 from mlknn_mlflow.data.splits import Split, forward_folds, time_blocks
 from mlknn_mlflow.features.encoding import prepare
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
-from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
+from mlknn_mlflow.model.fitting import Examples, FitStages, ModelConfig
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
 from mlknn_mlflow.schema.identity import Identity
@@ -75,13 +75,13 @@ class Validation:
             )
         return stages
 
-    def refit(self, config: ModelConfig, n_chunks: int = 1) -> Stage[tuple[Fitted, Predictions]]:
-        """Fit on all training rows, and predict the test rows."""
+    def refit(self, config: ModelConfig, n_chunks: int = 1) -> Stage[tuple[Any, ...]]:
+        """Fit on all training rows, predict the test rows, and perhaps evaluate the former."""
         fit = FitStages(config, Stage(_all_training_rows, self.given, costly=False), n_chunks)
         tested = fit.predictions(Stage(_test_rows, self.given, costly=False))
-        return Stage(
-            _pair, fit.fitted(Stage(_identity, self.given, costly=False)), tested, costly=False
-        )
+        own = fit.own_evaluation() if config.cut_for or config.min_precision else None
+        fitted = fit.fitted(Stage(_identity, self.given, costly=False))
+        return Stage(_together, fitted, tested, own, costly=False)
 
 
 def _split(validation: Validation, fold: int | None) -> Any:
@@ -130,5 +130,5 @@ def _measure(truth: sparse.csr_array, predictions: Predictions) -> dict[str, flo
     return metrics_of(Evaluation(truth, predictions))
 
 
-def _pair(fitted: Fitted, predictions: Predictions) -> tuple[Fitted, Predictions]:
-    return fitted, predictions
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts

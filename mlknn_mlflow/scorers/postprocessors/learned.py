@@ -16,6 +16,7 @@ from mlknn_mlflow.scorers.shortlist.evidence import (
     NEAREST,
     USES,
     VOTES,
+    Evidence,
     Shortlist,
 )
 from mlknn_mlflow.scorers.shortlist.second_votes import SecondVotes
@@ -37,6 +38,8 @@ class Learned(Scorer):
     """It takes votes at depths of its own."""
 
     search: str
+    partner: Scorer | None = None
+    """Its score for each label is further evidence."""
 
     role = "postprocessor"
     needs_all_labels = False
@@ -48,12 +51,17 @@ class Learned(Scorer):
         neighbors = SimilarRows("cosine", self.search, DEPTHS[-1])
         shortlist = Shortlist(neighbors)
         svms = LabelSvms(shortlist)
-        return shortlist, svms, SecondVotes(neighbors, shortlist, svms)
+        return (
+            shortlist,
+            svms,
+            SecondVotes(neighbors, shortlist, svms),
+            *filter(None, [self.partner]),
+        )
 
     def fit(self, training: Training, *inputs: Any) -> State:
         from sklearn.neural_network import MLPClassifier  # not needed where a model is served
 
-        evidence, margins, second = inputs
+        evidence, margins, second = _evidence(*inputs)
         features, random = _features(evidence.signs, margins, second), np.random.default_rng(0)
         is_true = evidence.candidates(training.n_labels).among(training.labels)
         some = features[random.integers(len(features), size=10_000)]
@@ -83,7 +91,7 @@ class Learned(Scorer):
         return stored | {"_n_labels": training.n_labels}
 
     def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
-        evidence, margins, second = inputs
+        evidence, margins, second = _evidence(*inputs)
         logits = np.empty(margins.shape)
         for start in range(0, len(margins), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
@@ -91,24 +99,43 @@ class Learned(Scorer):
             logits[block] = _logits(state, features).reshape(-1, margins.shape[1])
         return Scores(evidence.candidates(state["_n_labels"]), expit(logits.ravel()))
 
-    def shares(self, state: State, results: dict[str, Any], place: int) -> dict[str, float]:
+    def shares(
+        self, states: dict[str, State], results: dict[str, Any], place: int
+    ) -> dict[str, float]:
         """By how far the score falls when each kind of evidence is taken away."""
-        evidence, margins, second = (results[each.role] for each in self.inputs)
+        evidence, margins, second = _evidence(*(results[each.role] for each in self.inputs))
         row, rank = divmod(place, margins.shape[1])
-        signs, margins, second = (each[[row] * 4] for each in (evidence.signs, margins, second))
-        signs[1, rank, :NAME] = second[1, rank] = 0
+        signs, margins, second = (each[[row] * 5] for each in (evidence.signs, margins, second))
+        signs[1, rank, :NAME] = second[1, rank, :2] = 0
         margins[2, rank] = min(margins[2, rank], -1)
-        signs[3, rank, NAME] = 0
-        logits = _logits(state, _features(signs, margins, second)).reshape(4, -1)[:, rank]
-        falls = (logits[0] - logits[1:]).clip(0) + np.array([1e-9, 0, 0])
-        return dict(zip(("votes", "svm", "name"), (falls / falls.sum()).tolist(), strict=True))
+        signs[3, rank, NAME] = second[4, rank, 2:3] = 0
+        logits = _logits(states[self.role], _features(signs, margins, second)).reshape(5, -1)[
+            :, rank
+        ]
+        falls = (logits[0] - logits[1:]).clip(0) + np.array([1e-9, 0, 0, 0])
+        names = ["votes", "svm", "name", *([self.partner.role] if self.partner else [])]
+        return dict(zip(names, (falls / falls.sum()).tolist(), strict=False))
 
     @classmethod
     def why_unsupported(cls, profile: Profile) -> str | None:
         fewest = _FEWEST_TEXTS if profile.has_text else _FEWEST_SPARSE_ROWS
-        if profile.is_wide and profile.has_sparse and profile.n_rows >= fewest:
+        is_sparse = profile.has_text or (profile.has_sparse and not profile.has_measures)
+        if profile.is_wide and is_sparse and profile.n_rows >= fewest:
             return None
         return "The wide space has it, for many rows of text or other sparse features."
+
+
+def _evidence(
+    shortlist: Evidence,
+    margins: np.ndarray,
+    second_votes: np.ndarray,
+    partner: Scores | None = None,
+) -> tuple[Evidence, np.ndarray, np.ndarray]:
+    further = [np.sqrt(second_votes)]
+    if partner is not None:
+        own = np.take_along_axis(partner.matrix, shortlist.labels, axis=1).astype(np.float32)
+        further += [own, np.broadcast_to(own.max(axis=1, keepdims=True), own.shape)]
+    return shortlist, margins, np.dstack(further)
 
 
 def _logits(state: State, features: np.ndarray) -> np.ndarray:
@@ -121,7 +148,5 @@ def _features(signs: np.ndarray, margins: np.ndarray, second: np.ndarray) -> np.
     votes, nearest, name = np.sqrt(signs[..., VOTES]), signs[..., NEAREST], signs[..., NAME]
     own = [margins, nearest, name, votes[..., -1]]
     best = [np.broadcast_to(each.max(axis=1, keepdims=True), margins.shape) for each in own]
-    features = np.dstack(
-        [votes[..., :-1], *own, *best, np.log1p(signs[..., USES]), np.sqrt(second)]
-    )
+    features = np.dstack([votes[..., :-1], *own, *best, np.log1p(signs[..., USES]), second])
     return features.reshape(-1, features.shape[-1])

@@ -1,0 +1,122 @@
+"""Why a row got a label: the rows that carry it, each scorer's share, and the weightiest cells."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlknn_mlflow.features.terms import tokenised
+from mlknn_mlflow.metrics import Predictions
+from mlknn_mlflow.model.fitting import Fitted
+from mlknn_mlflow.neighbors import NeighborIndex
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.rows import Rows
+from mlknn_mlflow.scorers.blend import Blend
+
+_ROWS, _FEATURES, _DEPTH = 3, 5, 100
+_MOST_WORDS, _MOST_NUMBERS = 100, 1_000
+
+
+def reasons_for(
+    fitted: Fitted, schema: Schema, row: Rows, labels: list[int], id_of: Callable[[int], str]
+) -> list[dict[str, Any]]:
+    """For some labels of one row. A feature's weight is how far the score falls without it."""
+    if not labels:
+        return []
+    names, variants = _without_each(fitted, schema, row)
+    results = fitted.results(variants)
+    final = results[fitted.scorer.role]
+    # Where the votes were rounded, or a post-processor is flat, the blend before it still moves.
+    before = results.get(Blend.role, results.get("votes", final))
+    found, points = [], fitted.transform(row)
+    for label in labels:
+        scores = _scores_of(final, label) + 1e-3 * _scores_of(before, label)
+        falls = scores[0] - scores[1:]
+        weightiest = [
+            at for at in np.argsort(-falls, kind="stable")[:_FEATURES] if falls[at] > 1e-9
+        ]
+        found.append(
+            {
+                "label": schema.label_names[label],
+                "rows": [
+                    {"id": id_of(at), "distance": far}
+                    for at, far in _carriers(fitted, points, label)
+                ],
+                "shares": _shares(fitted, results, label),
+                "features": [names[at] | {"weight": float(falls[at])} for at in weightiest],
+            }
+        )
+    return found
+
+
+def labels_by_row(predictions: Predictions) -> Iterator[list[int]]:
+    starts, labels = predictions.candidates.starts, predictions.candidates.labels
+    for start, end in pairwise(starts):
+        yield labels[start:end][predictions.chosen[start:end]].tolist()
+
+
+def _scores_of(scores: Any, label: int) -> np.ndarray:
+    """0 for a row that does not have it among its candidates."""
+    is_own = scores.candidates.labels == label
+    return np.bincount(
+        scores.candidates.rows[is_own], scores.values[is_own], scores.candidates.n_rows
+    )
+
+
+def _shares(fitted: Fitted, results: dict[str, Any], label: int) -> list[dict[str, Any]]:
+    candidates = results[fitted.scorer.role].candidates
+    places = np.flatnonzero(candidates.labels[: candidates.starts[1]] == label)
+    if not len(places):
+        return []
+    shares = fitted.scorer.shares(fitted.states, results, int(places[0]))
+    return [{"scorer": name, "share": float(share)} for name, share in shares.items()]
+
+
+def _carriers(fitted: Fitted, points: Any, label: int) -> list[tuple[int, float]]:
+    assert fitted.training is not None
+    rows, labels = fitted.training.rows, fitted.training.labels
+    distances, indices = (
+        part[0] for part in fitted.neighbors.query(points, min(_DEPTH, rows.shape[0]))
+    )
+    has_it = labels[indices][:, [label]].toarray()[:, 0] > 0
+    if not has_it.any() and len(own := labels[:, [label]].nonzero()[0]):
+        graph = NeighborIndex(rows[own], fitted.distance).query(points, min(_ROWS, len(own)))
+        return list(zip(own[graph.indices[0]].tolist(), graph.distances[0].tolist(), strict=True))
+    return list(zip(indices[has_it].tolist(), distances[has_it].tolist(), strict=True))[:_ROWS]
+
+
+def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[str, Any]], Rows]:
+    """The row itself, and then a copy for each of its words and cells, with a gap in its place."""
+    numbers = row.numbers.toarray()[0] if sparse.issparse(row.numbers) else row.numbers[0]
+    is_count = fitted.encoder.state["is_count"]
+    filled = np.flatnonzero(~np.isnan(numbers) & ~(is_count & (numbers == 0)))
+    filled = filled[np.argsort(-np.abs(numbers[filled]), kind="stable")[:_MOST_NUMBERS]]
+    numeric = [column.name for column in schema.features if column.is_numeric]
+    names: list[dict[str, Any]] = [{"column": numeric[at], "word": None} for at in filled]
+    cells, changes = [values.iloc[0] for values in row.others], list[tuple[int, Any]]()
+    for place, column in enumerate(schema.other_features):
+        if column.kind == "text":
+            cells[place] = tokenised(row.others[place])[0]
+            tokens = cells[place].split()
+            for word in fitted.encoder.of_column[place].telling_words(tokens, _MOST_WORDS):
+                names.append({"column": column.name, "word": word})
+                changes.append((place, " ".join(token for token in tokens if token != word)))
+        elif row.others[place].notna().all():
+            names.append({"column": column.name, "word": None})
+            changes.append((place, None))
+    others = []
+    for place, values in enumerate(row.others):
+        own = [cells[place]] * (1 + len(filled))
+        own += [cell if at == place else cells[place] for at, cell in changes]
+        others.append(pd.Series(own, dtype=values.dtype))
+    return names, Rows(_with_gaps(row.numbers, filled, 1 + len(names), is_count), others)
+
+
+def _with_gaps(numbers: Any, columns: np.ndarray, count: int, is_count: np.ndarray) -> Any:
+    """Copy 1 lacks the first of these columns, and so on. A count is not missing, but zero."""
+    copies = numbers[np.zeros(count, int)]
+    copies[np.arange(len(columns)) + 1, columns] = np.where(is_count[columns], 0, np.nan)
+    return copies

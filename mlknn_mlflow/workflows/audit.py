@@ -1,0 +1,106 @@
+"""`audit`: the labels of a table that are likeliest to be missing or wrong."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.loading import given, read_dataset
+from mlknn_mlflow.metrics.doubts import doubtful_cells
+from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.neighbors.groups import leave_group_out
+from mlknn_mlflow.schema.cells import spell
+from mlknn_mlflow.tuning.search import Search
+from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.workflows.recipes import Recipe
+
+_TRIALS, _FOLDS = 20, 3
+_DEPTH, _SHOWN = 10, 3
+
+
+def audit(
+    data: Any,
+    labels: Any = None,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    ignore: Any = None,
+    group: str | None = None,
+    kinds: str | Mapping[str, str] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | str | None = None,
+    encoder: str | None = None,
+    on_progress: Callable[[Search], object] = lambda search: None,
+) -> pd.DataFrame:
+    """List the labels that the other rows contradict, most doubtful first. Nothing is logged.
+
+    Parameters
+    ----------
+    data, labels, ignore, group, kinds, separator, encoding, header, encoder
+        As for `load_dataset`. Every row of the table is judged; of a Dataset, its training rows.
+    model : str or path, optional
+        A model whose recipe to use. Without one, a short search chooses the parameters.
+    on_progress : callable, optional
+        As for `tune`.
+
+    Returns
+    -------
+    DataFrame
+        `row` is the position in the table, from 0, and `id` the row's name. `given` is 1 for a
+        `label` that seems wrong, and 0 for one that seems to be missing. `score` is the probability
+        of the opposite, by a model that did not see the row. `neighbors` has the ids of up to
+        three of its ten nearest rows that disagree with it.
+    """
+    options = {
+        "labels": labels,
+        "ignore": ignore,
+        "group": group,
+        "kinds": kinds,
+        "encoder": encoder,
+    }
+    options = given(options | {"separator": separator, "encoding": encoding, "header": header})
+    recipe = Recipe.of(model) if model else None
+    if not isinstance(data, Dataset):
+        data = (recipe.read if recipe else read_dataset)(data, options | {"test_size": 0})
+    settings = recipe.settings() if recipe else Settings(trials=_TRIALS, folds=_FOLDS)
+    search = Search(data, settings)
+    if recipe:
+        best = search.only_point()
+    else:
+        on_progress(search)
+        for _ in search.run():
+            on_progress(search)
+        best = search.board.winner()[1:3]
+    fitted, evaluation = search.fit_on_all(*best)
+    cells = doubtful_cells(evaluation, least=0.5)
+    rows, data = cells["row"].to_numpy(), search.data
+    positions = np.arange(data.n_rows) if data.positions is None else data.positions
+    ids = np.array(list(map(spell, positions if data.ids is None else data.ids.tolist())), object)
+    return pd.DataFrame(
+        {
+            "row": positions[rows],
+            "id": ids[rows],
+            "label": np.array(data.label_names, object)[cells["label"]],
+            "given": cells["given"],
+            "score": cells["score"],
+            "neighbors": [ids[own].tolist() for own in _disagreeing(fitted, cells)],
+        }
+    )
+
+
+def _disagreeing(model: MultiLabelClassifier, cells: pd.DataFrame) -> list[np.ndarray]:
+    fitted, training = model.fitted_, model.fitted_.training
+    if training is None or not len(cells):
+        return [np.arange(0)] * len(cells)
+    rows, places = np.unique(cells["row"], return_inverse=True)
+    depth = training.voters(_DEPTH)
+    graph = leave_group_out(
+        fitted.neighbors, training.rows, fitted.distance, training.groups, depth, rows
+    )
+    nearest = graph.indices[places]
+    has_it = training.labels[nearest.ravel(), cells["label"].to_numpy().repeat(depth)]
+    differs = has_it.reshape(nearest.shape) != cells["given"].to_numpy()[:, None]
+    return [own[mask][:_SHOWN] for own, mask in zip(nearest, differs, strict=True)]

@@ -1,0 +1,58 @@
+"""How a stored model was made, in order to make it again from another table."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.loading import given, read_dataset
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.workflows.contest import objective_of
+from mlknn_mlflow.workflows.models import load_any
+
+
+class Recipe(NamedTuple):
+    model: MultiLabelClassifier
+    stored: Mapping[str, Any]
+    """Empty for a model that `tune` did not make."""
+
+    @classmethod
+    def of(cls, model_uri: str | os.PathLike[str]) -> Self:
+        model = load_any(model_uri)
+        if not isinstance(model, MultiLabelClassifier):
+            raise InputError(
+                f"{model_uri} is a pipeline or of another flavor, so it has no recipe."
+            )
+        return cls(model, model.recipe_ or {})
+
+    def read(self, data: Any, options: Mapping[str, Any]) -> Dataset:
+        """The schema has the outcome of `ignore` and `kinds`; each export has its own encoding."""
+        like, options = self.model.schema_, given(options)
+        passed_over = {"test", "encoding", *(("ignore", "kinds") if like.named else ())}
+        reading = self.stored.get("reading", {})
+        earlier = {name: value for name, value in reading.items() if name not in passed_over}
+        if "labels" in options:
+            like = replace(like, tag_columns=(), label_names=())
+        return read_dataset(data, earlier | options, like)
+
+    def settings(self) -> Settings:
+        point = self.stored.get("params") or self._parameters()
+        return Settings(
+            trials=1,
+            objective=objective_of(self.model, "micro_f1"),
+            learners=self.model.learner,
+            point=point,
+            min_precision=point.get("min_precision"),
+            **{name: self.stored[name] for name in ("folds", "seed") if name in self.stored},
+        )
+
+    def _parameters(self) -> dict[str, Any]:
+        params = self.model.get_params(deep=False)
+        if not all(isinstance(value, str | int | float | None) for value in params.values()):
+            raise InputError(
+                "This model has an estimator of your own in it, and `tune` did not make it."
+            )
+        return params
