@@ -39,7 +39,7 @@ MOST_SVMS = 2_000
 
 
 def load(name):
-    if SETS[name] is None:
+    if SETS.get(name) is None:
         return load_dataset(name)
     train, test = (
         Path(os.environ["MLKNN_DATA_DIR"], name, f"{part}.{SETS[name]}")

@@ -36,7 +36,7 @@ def for_precision(
         honest[own] = corrected(chances[own], others[:, labels[own]])
     corrections, cut = (
         _corrections(chances, labels, is_true, n_labels),
-        _cut(honest, is_true, target),
+        lowest_cut(honest, is_true, target),
     )
     if cut is None:
         return np.full(n_labels, NEVER), corrections
@@ -74,7 +74,7 @@ def _corrections(
     return found
 
 
-def _cut(chances: np.ndarray, is_true: np.ndarray, target: float) -> float | None:
+def lowest_cut(chances: np.ndarray, is_true: np.ndarray, target: float) -> float | None:
     """The lowest at which the precision lies clearly above the target, by a score test."""
     order = np.argsort(-chances, kind="stable")
     falling, counts = np.append(chances[order], _LOWEST / 2), np.arange(1, len(order) + 1)

@@ -12,7 +12,8 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from mlknn_mlflow import MLkNNClassifier, load_dataset, load_model, save_model, tune
-from mlknn_mlflow.features.text import learn_text, term_hashes, text_encoder
+from mlknn_mlflow.features.terms import term_hashes
+from mlknn_mlflow.features.text import TextEncoder, learn_text
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.neighbors import NeighborIndex, rare_terms
@@ -52,7 +53,7 @@ def test_terms_are_those_of_scikit_learn(texts):
         assert set(vocabulary["hashes"]) == set(
             term_hashes(peer.fit(texts).get_feature_names_out())
         )
-    np.testing.assert_allclose(text_encoder(learned)(texts).toarray(), encoded.toarray())
+    np.testing.assert_allclose(TextEncoder(learned)(texts).toarray(), encoded.toarray())
 
 
 def test_long_texts_get_no_character_grams():
