@@ -1,46 +1,54 @@
-"""The files from which MLflow builds an environment to serve a model in."""
+"""The requirements from which MLflow builds an environment to serve a model in."""
 
-import platform
-import shutil
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, TypeAlias
 
-import yaml
+from mlknn_mlflow.errors import InputError
+
+Requirements: TypeAlias = Iterable[str] | str | os.PathLike[str] | None
+"""Requirements, or the path of a file of them."""
+CondaEnv: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
 
 _SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
-_PACKAGE = Path(__file__).parent.parent
+_UV_FILES = ("uv.lock", "pyproject.toml", ".python-version")
 
 
 def pinned(package: str) -> str:
     return f"{package}=={version(package)}"
 
 
-def write_environment(folder: Path, further_requirements: Sequence[str]) -> dict[str, str]:
-    """Return the files' names, for `add_to_model`."""
-    requirements = [*map(pinned, _SERVING_PACKAGES), *further_requirements]
-    python = platform.python_version()
-    files = {
-        "requirements.txt": "\n".join(requirements) + "\n",
-        "python_env.yaml": yaml.safe_dump(
-            {
-                "python": python,
-                "build_dependencies": ["pip"],
-                "dependencies": ["-r requirements.txt"],
-            }
-        ),
-        "conda.yaml": yaml.safe_dump(
-            {
-                "name": "mlknn-model",
-                "channels": ["conda-forge"],
-                "dependencies": [f"python={python}", "pip", {"pip": requirements}],
-            }
-        ),
-    }
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    # This package is on no index: by name, pip would find nothing, or a stranger's code.
-    shutil.copytree(
-        _PACKAGE, folder / "code" / _PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    return {"conda_env": "conda.yaml", "python_env": "python_env.yaml", "code": "code"}
+def environment_options(
+    needed: Sequence[str], extra: Requirements, instead: Requirements, conda_env: CondaEnv
+) -> dict[str, Any]:
+    """For `mlflow.pyfunc.save_model`, which would otherwise take seconds to infer them."""
+    if sum(option is not None for option in (extra, instead, conda_env)) > 1:
+        raise InputError("Give only one of conda_env, pip_requirements and extra_pip_requirements.")
+    if isinstance(conda_env, Mapping):
+        return {"conda_env": dict(conda_env)}
+    if conda_env is not None:
+        return {"conda_env": _existing("conda_env", conda_env)}
+    if instead is not None:
+        return {"pip_requirements": _lines("pip_requirements", instead)}
+    own = [*map(pinned, _SERVING_PACKAGES), *needed]
+    return {"pip_requirements": own + _lines("extra_pip_requirements", extra)}
+
+
+def remove_uv_project(folder: Path) -> None:
+    """MLflow copies the current folder's, which would overrule the model's requirements."""
+    for name in _UV_FILES:
+        (folder / name).unlink(missing_ok=True)
+
+
+def _lines(option: str, requirements: Requirements) -> list[str]:
+    if isinstance(requirements, str | os.PathLike):
+        return [f"-r {_existing(option, requirements)}"]
+    return list(requirements or ())
+
+
+def _existing(option: str, path: str | os.PathLike[str]) -> str:
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {path}. As text, {option} is the path of a file.")
+    return str(Path(path).absolute())

@@ -1,14 +1,13 @@
 """Save, log and load an MLflow model folder."""
 
 import copy
-import json
 import os
 import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import mlflow
 import pandas as pd
@@ -20,8 +19,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow import __version__
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.flavor.environment import write_environment
+from mlknn_mlflow.flavor.environment import (
+    CondaEnv,
+    Requirements,
+    environment_options,
+    remove_uv_project,
+)
+from mlknn_mlflow.flavor.payloads import are_records
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
+from mlknn_mlflow.flavor.shipped_code import CODE, ship_package
 from mlknn_mlflow.flavor.signature import signature_for
 from mlknn_mlflow.flavor.storage import FORMAT_VERSION, read_model, write_model
 from mlknn_mlflow.model import MultiLabelClassifier
@@ -38,9 +44,12 @@ def save_model(
     label_names: Sequence[str] | None = None,
     column_signature: bool = False,
     allow_explain: bool = False,
-    signature: ModelSignature | None = None,
+    signature: ModelSignature | Literal[False] | None = None,
     input_example: Any = None,
-    extra_pip_requirements: Sequence[str] = (),
+    extra_pip_requirements: Requirements = None,
+    pip_requirements: Requirements = None,
+    conda_env: CondaEnv = None,
+    code_paths: Sequence[str | os.PathLike[str]] | None = None,
     metadata: dict[str, Any] | None = None,
     mlflow_model: Model | None = None,
 ) -> None:
@@ -57,34 +66,50 @@ def save_model(
         List every input column in the signature, for registries that demand it.
     allow_explain : bool, default False
         Let callers of the served model ask for the training rows nearest to theirs.
-    signature : ModelSignature, optional
-        Your own, in place of ours.
-    input_example : table, optional
-        A few rows to store as a sample request.
-    extra_pip_requirements, metadata, mlflow_model : optional
+    signature : ModelSignature or False, optional
+        Your own, in place of ours. Without any, MLflow drops a request's `params`.
+    input_example : optional
+        A sample request: a table, a dict, one row, or a pair of any of these and `params`.
+    extra_pip_requirements, pip_requirements, conda_env : optional
+        At most one of them, as in MLflow's own flavors. Each may be the path of a file.
+    code_paths, metadata, mlflow_model : optional
         As in MLflow's own flavors.
     """
-    model = _renamed(_storable(model, input_example), feature_names, label_names)
+    has_params = isinstance(input_example, tuple) and isinstance(input_example[-1], dict)
+    rows, *params = input_example if has_params else [input_example]
+    rows = _as_mlflow_takes(rows)
+    model = _renamed(_storable(model, rows), feature_names, label_names)
     if allow_explain and not hasattr(model, "explain"):
         raise InputError("allow_explain needs an MLkNNClassifier, outside a Pipeline.")
     target = Path(path).absolute()
     if target.exists() and (target.is_file() or any(target.iterdir())):
         raise InputError(f"{path} already exists and is not empty. Remove it, or choose another.")
 
+    if isinstance(code_paths, str):
+        raise InputError(f"code_paths is a list. Give [{code_paths!r}].")
+    if signature is None:
+        signature = signature_for(model.schema_, column_signature, allow_explain)
+
     mlflow_model = mlflow_model or Model()
-    mlflow_model.signature = signature or signature_for(
-        model.schema_, column_signature, allow_explain
-    )
-    mlflow_model.metadata = metadata or mlflow_model.metadata
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as scratch:
-        folder = Path(scratch, "model")
-        folder.mkdir()
-        requirements = write_model(model, folder / _DATA, allow_explain)
-        if input_example is not None:
-            mlflow_model.saved_input_example_info = _write_example(input_example, folder)
-        environment = write_environment(folder, [*requirements, *extra_pip_requirements])
-        mlflow.pyfunc.add_to_model(mlflow_model, __package__, data=_DATA, **environment)
+        folder, data = Path(scratch, "model"), Path(scratch, _DATA)
+        needed = write_model(model, data, allow_explain)
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=__package__,
+            code_paths=list(map(str, code_paths)) if code_paths else None,
+            mlflow_model=mlflow_model,
+            input_example=(rows, *params) if params else rows,
+            metadata=metadata,
+            **environment_options(needed, extra_pip_requirements, pip_requirements, conda_env),
+        )
+        remove_uv_project(folder)
+        data.rename(folder / _DATA)  # MLflow would copy it, and one level deeper
+        ship_package(folder)
+        mlflow_model.signature = signature or None
+        mlflow_model.model_size_bytes = sum(path.stat().st_size for path in folder.rglob("*.*"))
+        mlflow_model.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {"data": _DATA, "code": CODE}
         mlflow_model.add_flavor(
             FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION, package_version=__version__
         )
@@ -103,9 +128,12 @@ def log_model(
     label_names: Sequence[str] | None = None,
     column_signature: bool = False,
     allow_explain: bool = False,
-    signature: ModelSignature | None = None,
+    signature: ModelSignature | Literal[False] | None = None,
     input_example: Any = None,
-    extra_pip_requirements: Sequence[str] = (),
+    extra_pip_requirements: Requirements = None,
+    pip_requirements: Requirements = None,
+    conda_env: CondaEnv = None,
+    code_paths: Sequence[str | os.PathLike[str]] | None = None,
     **options: Any,
 ) -> ModelInfo:
     """Log a fitted model to the active run.
@@ -117,7 +145,7 @@ def log_model(
     registered_model_name : str, optional
         Also register it, as a new version of this name.
     feature_names, label_names, column_signature, allow_explain, signature : optional
-    input_example, extra_pip_requirements : optional
+    input_example, extra_pip_requirements, pip_requirements, conda_env, code_paths : optional
         As for `save_model`.
     **options
         Those of `mlflow.models.Model.log`, such as `metadata`, `tags` and `step`.
@@ -140,6 +168,9 @@ def log_model(
         signature=signature,
         input_example=input_example,
         extra_pip_requirements=extra_pip_requirements,
+        pip_requirements=pip_requirements,
+        conda_env=conda_env,
+        code_paths=code_paths,
         **options,
     )
 
@@ -173,7 +204,11 @@ def _storable(model: Any, example: Any) -> MultiLabelClassifier | StoredPipeline
             f"not a {type(last).__name__}."
         )
     check_is_fitted(last)
-    return model if last is model else StoredPipeline.of(model, example)
+    if last is model:
+        return model
+    if isinstance(example, dict):  # the kinds of a pipeline's columns are read from a table
+        example = pd.DataFrame({name: pd.Series(cells) for name, cells in example.items()})
+    return StoredPipeline.of(model, pd.DataFrame(example) if are_records(example) else example)
 
 
 def _renamed(
@@ -199,16 +234,11 @@ def _renamed(
     return model
 
 
-def _write_example(rows: Any, folder: Path) -> dict[str, str]:
-    frame = pd.DataFrame(rows.toarray() if sparse.issparse(rows) else rows)
-    table = json.loads(frame.to_json(orient="split", index=False, date_format="iso"))
-    files = {"input_example.json": table, "serving_input_example.json": {"dataframe_split": table}}
-    for name, content in files.items():
-        (folder / name).write_text(json.dumps(content), encoding="utf-8")
-    example, request = files
-    return {
-        "type": "dataframe",
-        "pandas_orient": "split",
-        "artifact_path": example,
-        "serving_input_path": request,
-    }
+def _as_mlflow_takes(rows: Any) -> Any:
+    """As an example, it refuses a Series or a sparse array."""
+    if sparse.issparse(rows):
+        return sparse.csr_matrix(rows)
+    if isinstance(rows, pd.Series):  # a table's row is indexed by names, and its column is not
+        is_row = all(isinstance(name, str) for name in rows.index)
+        return pd.DataFrame([rows.to_dict()]) if is_row else rows.to_frame()
+    return rows

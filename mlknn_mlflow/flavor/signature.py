@@ -3,11 +3,9 @@
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
 from mlflow.types import Schema as MlflowSchema
-from mlflow.types.schema import Array
+from mlflow.types.schema import AnyType, Array
 
 from mlknn_mlflow.schema import Column, Schema
-
-_TYPES = {"number": DataType.double, "boolean": DataType.double, "vector": Array(DataType.double)}
 
 
 def signature_for(
@@ -19,11 +17,18 @@ def signature_for(
     if allow_explain:  # no output is declared for it: Spark would demand it in every answer
         params.append(ParamSpec("explain", "boolean", False))
     return ModelSignature(
-        inputs=MlflowSchema(list(map(_column_spec, schema.features))) if with_columns else None,
+        inputs=_inputs(schema) if with_columns else None,
         outputs=MlflowSchema(list(outputs)),
         params=ParamSchema(params),
     )
 
 
-def _column_spec(column: Column) -> ColSpec:
-    return ColSpec(_TYPES.get(column.kind, DataType.string), column.name, required=False)  # type: ignore[arg-type]
+def _inputs(schema: Schema) -> MlflowSchema:
+    return MlflowSchema(
+        [ColSpec(_type_of(each), each.name if schema.named else None) for each in schema.features]
+    )
+
+
+def _type_of(column: Column) -> DataType | AnyType:
+    """MLflow's `double` refuses whole numbers and booleans, and `string` dates and categories."""
+    return DataType.string if column.kind == "text" else AnyType()

@@ -72,8 +72,8 @@ def test_saving_never_overwrites(folder):
 
 
 def test_a_failed_save_leaves_nothing(tmp_path):
-    with pytest.raises(ValueError, match="DataFrame"):
-        save_model(MODEL, tmp_path / "model", input_example=5)
+    with pytest.raises(mlflow.MlflowException, match="DataFrame"):
+        save_model(MODEL, tmp_path / "model", input_example=object())
     assert list(tmp_path.iterdir()) == []
 
 
