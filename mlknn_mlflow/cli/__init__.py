@@ -9,7 +9,7 @@ from mlknn_mlflow.cli.commands import app
 from mlknn_mlflow.cli.exits import exit_now
 from mlknn_mlflow.errors import InputError
 
-_SWITCHES = {"allow-explain", "json", "no-register", "register"}
+_SWITCHES = {"allow-explain", "column-signature", "json", "no-register", "register"}
 _MLFLOW_DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",

@@ -57,7 +57,10 @@ app = typer.Typer(
 @app.command()
 def tune(
     context: typer.Context,
-    data: Data = "yeast",
+    data: Annotated[
+        str | None,
+        typer.Argument(help="A file, or a data set's name. Default: yeast, or what --resume had."),
+    ] = None,
     labels: Labels = None,
     test: Test = None,
     test_size: TestSize = None,
@@ -108,12 +111,23 @@ def tune(
             "--allow-explain", help="Let the endpoint show training rows.", rich_help_panel="MLflow"
         ),
     ] = False,
+    column_signature: Annotated[
+        bool,
+        typer.Option(
+            "--column-signature",
+            help="List the input columns in the signature, as MLServer needs.",
+            rich_help_panel="MLflow",
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Search for the best model, log every trial to MLflow, and register the winner."""
     from mlknn_mlflow.workflows.tune import tune
 
-    _run(tune, context, resumable(data, scheduler))
+    if data is None and not resume:
+        data = context.params["data"] = "yeast"
+    command = ["mlknn", "tune", *filter(None, [data])]
+    _run(tune, context, resumable(command, scheduler))
     if timeout:
         sys.stdout.flush()
         exit_now(0)

@@ -12,7 +12,7 @@ from mlknn_mlflow.errors import RESUME_NOTE, ClusterError, InputError
 
 
 @contextmanager
-def resumable(data: str | None, scheduler: str | None) -> Iterator[None]:
+def resumable(start: list[str] | None, scheduler: str | None) -> Iterator[None]:
     """Treat SIGTERM like Ctrl-C, and say how to go on with a search that was stopped."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -21,8 +21,8 @@ def resumable(data: str | None, scheduler: str | None) -> Iterator[None]:
     except (KeyboardInterrupt, InputError, ClusterError) as error:
         stopped = isinstance(error, KeyboardInterrupt)
         lines = ["Stopped." if stopped else f"Error: {error}"]
-        if data and (run_id := _run_to_resume(error)):
-            command = f"mlknn tune {shlex.quote(data)} --resume {run_id}"
+        if start and (run_id := _run_to_resume(error)):
+            command = f"{shlex.join(start)} --resume {run_id}"
             command += f" --scheduler {shlex.quote(scheduler)}" if scheduler else ""
             lines += ["The finished trials are kept. To go on:", f"  {command}"]
         exit_now(130 if stopped else 2, *lines)

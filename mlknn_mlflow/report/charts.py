@@ -16,6 +16,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
 _GRID = "#e2e5e9"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 326, 30, 240
 _LINE = 18
+_WIDEST_NAME = 240
 
 
 class Scale(NamedTuple):
@@ -28,9 +29,12 @@ class Scale(NamedTuple):
     def around(cls, title: str, values: Any, log: bool = False) -> "Scale":
         low, high = float(np.min(values)), float(np.max(values))
         if log:
-            return cls(title, low / 1.2, high * 1.2, log)
+            return cls(title, min(low / 1.2, max(low - 1, 0.8)), max(high * 1.2, high + 1), log)
         margin = (high - low) / 20 or 0.01
         return cls(title, low - margin, high + margin)
+
+    def clamp(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
 
     def place(self, value: float, start: float, end: float) -> float:
         low, high, value = (math.log(v) if self.log else v for v in (self.low, self.high, value))
@@ -40,7 +44,10 @@ class Scale(NamedTuple):
         if self.log:
             steps = (1,) if self.high > 300 * self.low else (1, 2, 5)
             ticks = [step * 10.0**power for power in range(10) for step in steps]
-            return [tick for tick in ticks if self.low <= tick <= self.high] or [round(self.high)]
+            ticks = [tick for tick in ticks if self.low <= tick <= self.high]
+            if len(ticks) > 2:
+                return ticks
+            return [tick for tick in self._replace(log=False).ticks() if tick == round(tick)]
         rough = (self.high - self.low) / 6
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
@@ -64,20 +71,35 @@ def xy_chart(title: str, x: Scale, y: Scale, series: Sequence[Series]) -> str:
     parts = [_text(title, _LEFT, 18, font_weight="bold"), *_axes(x, y)]
     for one in series:
         parts += _marks(one, x, y)
-    for place, one in enumerate(named):
-        left, top = 14 + 165 * (place % 2), _BOTTOM + 54 + _LINE * (place // 2)
-        parts.append(tag("circle", cx=left, cy=top - 4, r=4, fill=one.colour))
-        parts.append(_name(one.name, 22, left + 9, top))
-    return _svg(_RIGHT + 14, _BOTTOM + 46 + _LINE * math.ceil(len(named) / 2), title, parts)
+    left, top = _LEFT, _BOTTOM + 54
+    for one in named:
+        width = 24 + _width(_fitted(one.name, _RIGHT - _LEFT - 14))
+        if left > _LEFT and left + width > _RIGHT + 14:
+            left, top = _LEFT, top + _LINE
+        parts.append(tag("circle", cx=left + 4, cy=top - 4, r=4, fill=one.colour))
+        parts.append(_name(one.name, _RIGHT - _LEFT - 14, left + 12, top))
+        left += width
+    return _svg(_RIGHT + 14, top + 10 if named else _BOTTOM + 46, title, parts)
 
 
-def bar_chart(title: str, names: Sequence[str], shares: Mapping[str, Sequence[float]]) -> str:
-    """One row per name, and one column of bars from 0 to 1 per entry of `shares`."""
-    left, bar, column = 270, 100, 150
-    parts = [_text(title, left - 10, 18, text_anchor="end", font_weight="bold")]
+def bar_chart(
+    title: str,
+    names: Sequence[str],
+    shares: Mapping[str, Sequence[float]],
+    counts: Mapping[str, Sequence[int]] | None = None,
+) -> str:
+    """One row per name: a column of numbers per entry of `counts`, and of bars per `shares`."""
+    bar, column = 90, 140
+    left = 16 + min(max(map(_width, [title, *names])), _WIDEST_NAME)
+    parts = [_text(title, 0, 18, font_weight="bold")]
     tops = [28 + _LINE * row for row in range(len(names))]
     for name, top in zip(names, tops, strict=True):
-        parts.append(_name(name, 36, left - 10, top + 10, text_anchor="end"))
+        parts.append(_name(name, _WIDEST_NAME, 0, top + 10))
+    for heading, numbers in (counts or {}).items():
+        left += _width(heading) + 24
+        parts.append(_text(heading, left - 24, 18, text_anchor="end", font_weight="bold"))
+        for count, top in zip(numbers, tops, strict=True):
+            parts.append(_text(f"{count:,}", left - 24, top + 10, text_anchor="end"))
     for place, (heading, values) in enumerate(shares.items()):
         start = left + column * place
         parts.append(_text(heading, start, 18, font_weight="bold"))
@@ -119,8 +141,10 @@ def _axes(x: Scale, y: Scale) -> list[Element]:
 
 
 def _marks(series: Series, x: Scale, y: Scale) -> list[Element]:
+    """A point beyond the vertical scale is an arrowhead at its edge."""
+    values = list(series.y)
     points = [
-        (x.place(across, _LEFT, _RIGHT), y.place(up, _BOTTOM, _TOP))
+        (x.place(across, _LEFT, _RIGHT), y.place(y.clamp(up), _BOTTOM, _TOP))
         for across, up in zip(series.x, series.y, strict=True)
     ]
     marks = []
@@ -131,7 +155,13 @@ def _marks(series: Series, x: Scale, y: Scale) -> list[Element]:
         )
     for place, (across, up) in enumerate(points if series.dots or len(points) == 1 else ()):
         note = [tag("title", series.notes[place])] if series.notes else []
-        marks.append(tag("circle", *note, cx=across, cy=up, r=3.5, fill=series.colour, opacity=0.7))
+        if beyond := np.sign(values[place] - y.clamp(values[place])):
+            base = up + 9 * beyond
+            corners = f"{across:.1f},{up} {across - 5:.1f},{base} {across + 5:.1f},{base}"
+            marks.append(tag("polygon", *note, points=corners, fill="none", stroke=series.colour))
+        else:
+            style = {"r": 3.5, "fill": series.colour, "opacity": 0.7}
+            marks.append(tag("circle", *note, cx=across, cy=up, **style))
     return marks
 
 
@@ -139,10 +169,25 @@ def _text(text: str, x: float, y: float, **style: Any) -> Element:
     return tag("text", text, x=x, y=y, **style)
 
 
-def _name(name: str, most: int, x: float, y: float, **style: Any) -> Element:
-    if any(east_asian_width(letter) in "WF" for letter in name):
-        most = most * 6 // 10
-    return tag("g", tag("title", name), _text(shortened(name, most), x, y, **style))
+def _name(name: str, room: int, x: float, y: float) -> Element:
+    return tag("g", tag("title", name), _text(_fitted(name, room), x, y))
+
+
+def _fitted(name: str, room: int) -> str:
+    shorter = (shortened(name, most) for most in range(room // 5, 3, -1))
+    return next(text for text in shorter if _width(text) <= room)
+
+
+def _width(text: str) -> int:
+    """In pixels, and on the safe side: the font is the reader's."""
+    return sum(
+        12
+        if east_asian_width(letter) in "WF" or letter in "MWmw…"
+        else 9
+        if letter.isupper()
+        else 7
+        for letter in text
+    )
 
 
 def _svg(width: int, height: int, title: str, parts: Sequence[Element]) -> str:
@@ -155,7 +200,7 @@ def _svg(width: int, height: int, title: str, parts: Sequence[Element]) -> str:
         width=width,
         role="img",
         aria_label=title,
-        font_family="sans-serif",
+        font_family="Helvetica, Arial, sans-serif",
         font_size=12,
     )
     return tostring(svg, "unicode")

@@ -1,6 +1,6 @@
 """The sections on any model's predictions: how sure its figures are, and where it fails."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,10 @@ from mlknn_mlflow.report.page import HtmlTable, Report, Section
 from mlknn_mlflow.report.text import number, shortened
 
 Intervals = Mapping[str, tuple[float, float]]
+FEW_ROWS = 10
 _MOST_BARS = 30
+_COUNTS = {"training_rows": "training rows", "support": "test rows"}
+_SHARES = {"f1": "F1", "precision": "precision", "recall": "recall", "auc": "AUC"}
 _MOST_CURVES = 5
 _MOST_PAIRS = 12
 _MOST_CURVE_CELLS = 2_000_000
@@ -32,48 +35,65 @@ def add_evaluation(
     names: list[str],
     metrics: Mapping[str, float],
     intervals: Intervals,
+    training_rows: Sequence[int] | None = None,
 ) -> None:
+    """`training_rows` says for each label how many had it, where that is known."""
     rows = [(metric_heading(n), value, span(intervals.get(n))) for n, value in metrics.items()]
     explanation = (
         f"On {evaluation.n_rows:,} test rows, with intervals from a jackknife over them. "
         "↓ marks where less is better."
     )
     tables = HtmlTable(("metric", "value", "95% interval"), rows).halves()
-    report.tables["per_label"] = evaluation.per_label(names)
-    report.sections += [
-        Section("How sure is that?", explanation, tables),
-        _labels(report.tables["per_label"]),
-    ]
-    sample = evaluation.sample(_MOST_CURVE_CELLS)
-    if sample.has_scores and sample.is_true.any():
-        report.sections.append(_curves(sample, names))
+    labels = report.tables["per_label"] = evaluation.per_label(names)
+    if training_rows is not None:
+        labels["training_rows"] = training_rows
+    report.sections.append(_labels(labels))
+    sure = Section("How sure are the test scores?", explanation, tables)
     pairs = evaluation.confusions(names, _MOST_PAIRS)
     explanation = "Rows in which one label was missed and another was wrongly given."
     explanation += "" if len(pairs) else " There are none."
     tables = [HtmlTable.of(pairs)] if len(pairs) else []
     report.sections.append(Section("Which labels are confused?", explanation, tables))
+    sample = evaluation.sample(_MOST_CURVE_CELLS)
+    if sample.has_scores and sample.is_true.any():
+        report.sections.append(_curves(sample, names))
+    report.sections.append(sure)
 
 
 def _labels(labels: pd.DataFrame) -> Section:
-    mistakes = (labels["support"] + labels["predicted"]) * (1 - labels["f1"])
-    worst = labels.loc[mistakes.sort_values(ascending=False, kind="stable").index]
-    shown = worst.head(_MOST_BARS)
-    names = [f"{row.label} ({row.support:,})" for row in shown.itertuples()]
-    shares = shown.drop(columns=["label", "support", "predicted"]).to_dict("list")
-    plots = {"per_label_plot": bar_chart("label (rows that have it)", names, shares)}
-    explanation = "The labels with the most mistakes come first."
-    if len(labels) > _MOST_BARS and labels["support"].any():
+    worst = labels.assign(absent=labels["support"] == 0).sort_values(
+        ["absent", "f1", "support"], ascending=[True, True, False]
+    )
+    worst = worst.filter(["label", *_COUNTS, "predicted", *_SHARES])
+    shown, tested = worst.head(_MOST_BARS), labels[labels["support"] > 0]
+    counts = shown.filter(list(_COUNTS)).rename(columns=_COUNTS).to_dict("list")
+    shares = shown.filter(list(_SHARES)).rename(columns=_SHARES).to_dict("list")
+    plots = {"per_label_plot": bar_chart("label", list(shown["label"]), shares, counts)}
+    explanation = "The labels with the lowest F1 come first; those in no test row, last."
+    if len(labels) > _MOST_BARS and len(tested):
         explanation += f" The bars show {_MOST_BARS} of {len(labels):,}; the dots, all that occur."
-        plots["f1_by_support"] = _f1_by_support(labels[labels["support"] > 0])
-    whole = HtmlTable.of(worst, folded_as="Every label as a table")
-    return Section("Where does it fail?", explanation, [whole], plots)
+        plots["f1_by_support"] = _f1_by_rows(tested)
+    tables = [HtmlTable.of(worst, folded_as="Every label as a table")]
+    if "training_rows" in labels and len(labels) > _MOST_BARS and len(tested):
+        tables.insert(0, _f1_by_rarity(tested))
+    return Section("Where does it fail?", explanation, tables, plots)
 
 
-def _f1_by_support(labels: pd.DataFrame) -> str:
+def _f1_by_rows(labels: pd.DataFrame) -> str:
     names = [shortened(name, 200) for name in labels["label"]]
-    dots = Series("", COLOURS[0], labels["support"], labels["f1"], notes=names)
-    support = Scale.around("rows that have the label", labels["support"], log=True)
-    return xy_chart("F1 against support", support, Scale("F1"), [dots])
+    column = "training_rows" if "training_rows" in labels else "support"
+    rows = labels[column].clip(lower=1)
+    dots = Series("", COLOURS[0], rows, labels["f1"], notes=names)
+    across = Scale.around(f"{_COUNTS[column]} that have the label", rows, log=True)
+    return xy_chart(f"F1 against {_COUNTS[column]}", across, Scale("F1"), [dots])
+
+
+def _f1_by_rarity(labels: pd.DataFrame) -> HtmlTable:
+    names = ["none", f"1 to {FEW_ROWS - 1}", f"{FEW_ROWS} to 29", "30 to 99", "100 or more"]
+    bands = pd.cut(labels["training_rows"], [0, 1, FEW_ROWS, 30, 100, np.inf], False, names)
+    groups = labels["f1"].groupby(bands, observed=True)
+    rows = [(band, len(f1), f1.mean()) for band, f1 in groups]
+    return HtmlTable(("training rows", "labels", "mean F1"), rows)
 
 
 def _curves(evaluation: Evaluation, names: list[str]) -> Section:

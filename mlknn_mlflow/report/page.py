@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import jinja2
 import pandas as pd
@@ -26,6 +26,11 @@ class HtmlTable(NamedTuple):
     def of(cls, frame: pd.DataFrame, folded_as: str | None = None) -> Self:
         return cls(list(frame), list(frame.itertuples(index=False)), folded_as)
 
+    @property
+    def are_numbers(self) -> list[bool]:
+        """For each column."""
+        return [not isinstance(cell, str) for cell in (self.rows or [self.headers])[0]]
+
     def halves(self) -> list[Self]:
         half = (len(self.rows) + 1) // 2
         return [self._replace(rows=rows) for rows in (self.rows[:half], self.rows[half:])]
@@ -40,6 +45,15 @@ class Section(NamedTuple):
     points: Sequence[str] = ()
 
 
+class Figure(NamedTuple):
+    """One of the answers at the top of the page."""
+
+    title: str
+    value: str
+    detail: str
+    tone: Literal["plain", "good", "bad"] = "plain"
+
+
 @dataclass
 class Report:
     title: str
@@ -47,6 +61,8 @@ class Report:
     sections: list[Section]
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """To be logged as data, by name."""
+    figures: list[Figure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def files(self) -> dict[str, str]:
         """The page and each plot."""

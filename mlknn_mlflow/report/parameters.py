@@ -23,15 +23,15 @@ def parameter_sections(search: Search) -> Iterator[Section]:
     trials = [trial for trial in board.ranked() if np.isfinite(board.gain(trial))]
     trials = [trial for trial in trials if trial.sample] or trials  # like with like
     caveat = " These are the screening trials, scored on a sample." if trials[0].sample else ""
-    if plotted := [trial for trial in trials if trial.params.keys() >= CLASSIC.keys()]:
+    plotted = [trial for trial in trials if trial.params.keys() >= CLASSIC.keys()]
+    if len(plotted) > 1:
         yield _k_plots(plotted, objective, caveat)
-    if not (choices := _choices(trials)).columns.empty:
-        is_enough = (
-            sum(trial.learner == search.leader.learner for trial in trials) >= _FEWEST_TRIALS
-        )
-        shares = importances(search.study) if is_enough else {}
-        scores = pd.Series([trial.scores.mean[objective] for trial in trials])
-        yield _importance(choices, scores, shares, objective, caveat)
+    if rows := _parameter_rows(trials, objective):
+        own = [trial for trial in trials if trial.learner == search.leader.learner]
+        shares = importances(search.study) if len(own) >= _FEWEST_TRIALS else {}
+        varied = _choices(own) if shares else ()
+        shares = {name: share for name, share in shares.items() if name in varied}
+        yield _importance(rows, shares, objective, caveat)
 
 
 def _k_plots(trials: Sequence[Trial], objective: str, caveat: str) -> Section:
@@ -40,10 +40,10 @@ def _k_plots(trials: Sequence[Trial], objective: str, caveat: str) -> Section:
         trial.params | {"score": score, "note": f"{number(score)}: {trial.description}"}
         for trial, score in zip(trials, scores, strict=True)
     )
-    points["score"] = _without_outliers(scores)
-    if points["score"].tolist() != scores:
-        caveat += " Trials far worse than the rest are drawn at the edge."
-    x, y = Scale.around("k", points["k"], log=True), Scale.around(objective, points["score"])
+    x = Scale.around("k", points["k"], log=True)
+    y = Scale.around(objective, _without_outliers(scores))
+    if any(y.clamp(score) != score for score in scores):
+        caveat += " An arrowhead at the edge is a trial beyond the scale."
     colours = {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(POSTPROCESSORS)}
     plots = {}
     for distance, panel in points.groupby("distance"):
@@ -60,12 +60,12 @@ def _without_outliers(scores: Sequence[float]) -> np.ndarray:
     """One poor trial would squeeze all others into a line. The best comes first."""
     best = scores[0]
     reach = 1.5 * np.quantile(np.abs(np.subtract(scores, best)), 0.9) or np.inf
-    return np.clip(scores, best - reach, best + reach)
+    return np.array([score for score in scores if abs(score - best) <= reach])
 
 
 def _choices(trials: Sequence[Trial]) -> pd.DataFrame:
     """The parameters that varied, as text; numbers with many values fall into ranges."""
-    points = pd.DataFrame([trial.params | {"learner": trial.learner} for trial in trials])
+    points = pd.DataFrame([trial.params for trial in trials])
     choices = {}
     for name, values in points.loc[:, points.nunique() > 1].items():
         if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_VALUES:
@@ -75,17 +75,35 @@ def _choices(trials: Sequence[Trial]) -> pd.DataFrame:
     return pd.DataFrame(choices)
 
 
-def _importance(
-    choices: pd.DataFrame, scores: pd.Series, shares: dict[str, float], objective: str, caveat: str
-) -> Section:
-    def best_of_each(name: str) -> str:
-        groups = scores.groupby(choices[name], sort=False)  # the trials come best first
-        return " · ".join(f"{value}: {number(own.iloc[0])} ({len(own)})" for value, own in groups)
+def _parameter_rows(trials: Sequence[Trial], objective: str) -> list[tuple[str, str]]:
+    """Each learner's apart, since one's k is not another's. The trials come best first."""
 
+    def best_of_each(own: Sequence[Trial], values: pd.Series) -> str:
+        scores = pd.Series([trial.scores.mean[objective] for trial in own])
+        groups = scores.groupby(values, sort=False)
+        return " · ".join(
+            f"{value}: {number(part.iloc[0])} ({len(part)})" for value, part in groups
+        )
+
+    learners = pd.Series([trial.learner for trial in trials])
+    are_several = learners.nunique() > 1
+    rows = [("learner", best_of_each(trials, learners))] if are_several else []
+    for learner in learners.unique():
+        own = [trial for trial in trials if trial.learner == learner]
+        rows += [
+            (f"{name} of {learner}" if are_several else str(name), best_of_each(own, values))
+            for name, values in _choices(own).items()
+        ]
+    return rows
+
+
+def _importance(
+    rows: list[tuple[str, str]], shares: dict[str, float], objective: str, caveat: str
+) -> Section:
     explanation = (
         "The search returns to what works, so a value that it seldom tried may be underrated."
     )
-    shares, plots = {name: share for name, share in shares.items() if name in choices}, {}
+    plots = {}
     if shares:
         plots["importance"] = bar_chart("parameter", list(shares), {"share": list(shares.values())})
         explanation = (
@@ -93,7 +111,6 @@ def _importance(
             f"learner apart from its others. {explanation}"
         )
     headers = ("parameter", f"value: its best {objective} (trials)")
-    rows = [(name, best_of_each(name)) for name in dict.fromkeys([*shares, *choices])]
     return Section(
         "Which parameters mattered?", explanation + caveat, [HtmlTable(headers, rows)], plots
     )

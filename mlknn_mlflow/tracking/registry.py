@@ -1,10 +1,15 @@
 """A registered model's versions and aliases."""
 
+import json
+import logging
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
+from uuid import uuid4
 
+import mlflow
 from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models.model import ModelInfo
 
@@ -12,6 +17,11 @@ from mlknn_mlflow.errors import InputError
 
 CHAMPION, CHALLENGER, PREVIOUS = "champion", "challenger", "previous"
 _URI = re.compile(r"models:/+(?P<name>[^/@]+)(?:/(?P<version>\w+)|@(?P<alias>[\w-]+))/?")
+_UNFIT_NAME = re.compile(r"""[/:?@#\x00-\x1f]|'.*"|".*'|^[.\s]*$""")
+_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
+_TAKEN = ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS")
+
+_logger = logging.getLogger(__name__)
 
 
 class Registration(NamedTuple):
@@ -22,37 +32,90 @@ class Registration(NamedTuple):
     reason: str
 
 
-def claim_name(client: MlflowClient, name: str) -> None:
-    """Create the registered model if it is new, so that a bad name fails before any work."""
+def is_unity_catalog() -> bool:
+    return mlflow.get_registry_uri().startswith("databricks-uc")
+
+
+def require_registrable(client: MlflowClient, name: str) -> None:
+    """Find out before any work whether versions can be added, and leave no model behind."""
+    if _UNFIT_NAME.search(name):
+        raise InputError(
+            f"The model name {name!r} cannot be part of a model's URI. Choose one without "
+            "/ : ? @ # or both kinds of quotation mark."
+        )
+    if is_unity_catalog() and name.count(".") != 2:
+        raise InputError(
+            f"In Unity Catalog a model name has three levels, unlike {name!r}. "
+            "Give --model-name CATALOG.SCHEMA.NAME."
+        )
     try:
-        client.create_registered_model(name)
+        _try_writing(client, name)
     except MlflowException as error:
-        if error.error_code == "INVALID_PARAMETER_VALUE":
-            raise InputError(f"{error.message} Choose another model name.") from error
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        if error.error_code not in ("PERMISSION_DENIED", "INVALID_PARAMETER_VALUE", *_ABSENT):
             raise
+        raise InputError(
+            f"You cannot add versions to the model {name!r} ({error.message}).\n"
+            "Choose another model name with --model-name, ask for the permission to edit this "
+            "one, or give --no-register."
+        ) from error
 
 
-def version_of_trial(client: MlflowClient, name: str, run_id: str, trial: int) -> str | None:
+def _try_writing(client: MlflowClient, name: str) -> None:
+    try:
+        description = client.get_registered_model(name).description
+    except MlflowException as error:
+        if error.error_code not in _ABSENT:
+            raise
+    else:
+        client.update_registered_model(name, description or "")
+        return
+    if not is_unity_catalog() and client.get_prompt(name):
+        raise InputError(f"A prompt is called {name!r}. Choose another model name.")
+    # Under the name itself, this could delete what another search has just registered.
+    probe = client.create_registered_model(f"{name}_{uuid4().hex[:8]}")
+    client.delete_registered_model(probe.name)
+
+
+def version_of_run(client: MlflowClient, name: str, run_id: str) -> str | None:
     """A search that is resumed must not register the same winner again."""
-    for version in client.search_model_versions(f"run_id = '{run_id}'"):
-        if version.name == name and version.tags.get("trial") == str(trial):
-            return str(version.version)
-    return None
+    own = [version for version in _versions(client, name) if version.run_id == run_id]
+    return str(own[-1].version) if own else None
 
 
 def add_version(client: MlflowClient, name: str, logged: ModelInfo, tags: Mapping[str, str]) -> str:
+    """As `mlflow.register_model`, which prints, and leaves the version without its run."""
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code not in _TAKEN:
+            raise
     created = client.create_model_version(
         name, logged.model_uri, logged.run_id, dict(tags), model_id=logged.model_id
     )
+    versions = json.dumps([{"name": name, "version": created.version}])
+    client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": versions})
     return str(created.version)
 
 
 def versions_of(client: MlflowClient, name: str) -> list[str]:
     """Oldest first."""
+    return [str(version.version) for version in _versions(client, name)]
+
+
+def _versions(client: MlflowClient, name: str) -> list[ModelVersion]:
+    """By name, the one filter that Unity Catalog has."""
     quoted = f'"{name}"' if "'" in name else f"'{name}'"
-    found = client.search_model_versions(f"name = {quoted}")
-    return sorted((str(version.version) for version in found), key=int)
+    try:
+        page = client.search_model_versions(f"name = {quoted}")
+    except MlflowException as error:
+        if error.error_code not in _ABSENT:
+            raise
+        return []
+    found = list(page)
+    while page.token:
+        page = client.search_model_versions(f"name = {quoted}", page_token=page.token)
+        found += page
+    return sorted(found, key=lambda version: int(version.version))
 
 
 def name_in(model_uri: str) -> str | None:
@@ -78,7 +141,7 @@ def champion_of(client: MlflowClient, name: str) -> str | None:
     try:
         version = client.get_registered_model(name).aliases.get(CHAMPION)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        if error.error_code not in (*_ABSENT, "INVALID_PARAMETER_VALUE"):
             raise
         return None
     return None if version is None else str(version)
@@ -92,5 +155,10 @@ def set_champion(client: MlflowClient, name: str, version: str) -> str | None:
         client.set_registered_model_alias(name, PREVIOUS, displaced)
     client.set_registered_model_alias(name, CHAMPION, version)
     if aliases.get(CHALLENGER) == version:
-        client.delete_registered_model_alias(name, CHALLENGER)
+        try:
+            client.delete_registered_model_alias(name, CHALLENGER)
+        except MlflowException as error:
+            if error.error_code != "PERMISSION_DENIED":
+                raise
+            _logger.warning("It also stays @challenger: only a manager may remove an alias.")
     return displaced

@@ -7,8 +7,8 @@ import pandas as pd
 
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.tracking.links import view_page
 from mlknn_mlflow.tracking.registry import Registration
-from mlknn_mlflow.tracking.views import trials_page
 from mlknn_mlflow.tuning.trials import Trial
 
 if TYPE_CHECKING:
@@ -69,4 +69,4 @@ class TuneResult:
 
     def page(self, server: str) -> str:
         """The address of the trials in the UI of this MLflow server."""
-        return f"{server}/{trials_page(self.experiment_id, self.run_id)}"
+        return f"{server}/{view_page(self.experiment_id, self.run_id)}"

@@ -50,6 +50,11 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http:", "https:"))
 
 
+def is_file_store() -> bool:
+    uri = mlflow.get_tracking_uri()
+    return uri.startswith("file:") or (":/" not in uri and not uri.startswith("databricks"))
+
+
 def is_reachable() -> bool:
     uri = mlflow.get_tracking_uri()
     try:

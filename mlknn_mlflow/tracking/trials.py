@@ -9,13 +9,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunInfo
+from mlflow.entities import Metric, Param, Run, RunInfo, ViewType
 
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.model.classifier import default_parameters
+from mlknn_mlflow.report.page import PAGE
+from mlknn_mlflow.tracking.links import artifact_page
+from mlknn_mlflow.tracking.notes import NOTE_TAG
 from mlknn_mlflow.tracking.store import repeat_if_cut
 from mlknn_mlflow.tuning.trials import CrossValidated, Trial
 
 _MOST_PENDING = 4
+_SETTINGS = ("search", "dates")  # the same in every trial of a search
 
 
 def as_metrics(prefix: str, values: Mapping[str, float], step: int = 0) -> list[Metric]:
@@ -41,6 +46,14 @@ def as_params(values: Mapping[str, Any]) -> list[Param]:
     return [Param(name, str(value)) for name, value in values.items() if value is not None]
 
 
+def trial_params(trial: Trial) -> dict[str, str]:
+    """With the defaults, since MLflow's charts draw a missing parameter at some value."""
+    defaults = default_parameters(trial.learner)
+    params = {name: value for name, value in defaults.items() if name not in _SETTINGS}
+    params |= {"learner": trial.learner} | trial.params
+    return {name: str(value) for name, value in params.items() if value is not None}
+
+
 class TrialLog:
     """Writes child runs on a thread of its own, while the next trial is computed."""
 
@@ -48,7 +61,8 @@ class TrialLog:
         self._client, self._parent, self._objective = client, parent, objective
         self._writer = ThreadPoolExecutor(1)
         self._pending: deque[Future[None]] = deque()
-        self._names: set[str] = set()
+        report = artifact_page(parent.experiment_id, parent.run_id, PAGE)
+        self._note = f"One trial of a search. Once that has ended, [read its report]({report})."
         self._broken = False
 
     def __enter__(self) -> Self:
@@ -79,30 +93,33 @@ class TrialLog:
             "mlflow.parentRunId": self._parent.run_id,
             "trial": str(trial.number),
             "mlknn.point": json.dumps(trial.params),  # MLflow's params lose their types
+            NOTE_TAG: self._note,
         }
+        name = f"classic ML-kNN: {trial.name}" if trial.is_classic else trial.name
         run_id = repeat_if_cut(
             self._client.create_run,
             self._parent.experiment_id,
             start_time=int((ended - trial.seconds) * 1000),
             tags=tags | ({"error": trial.error[:5000]} if trial.error else {}),
-            run_name=f"{trial.name} #{trial.number}" if trial.name in self._names else trial.name,
+            run_name=f"#{trial.number} {name}",
         ).info.run_id
-        self._names.add(trial.name)
         repeat_if_cut(
             self._client.log_batch,
             run_id,
             trial_metrics(trial, self._objective),
-            as_params({"learner": trial.learner, "screening_rows": trial.sample} | trial.params),
+            as_params(trial_params(trial) | {"screening_rows": trial.sample}),
             synchronous=True,
         )
         status = "FAILED" if trial.error else "FINISHED"
         repeat_if_cut(self._client.set_terminated, run_id, status, int(ended * 1000))
 
 
-def _children(client: MlflowClient, parent: RunInfo, condition: str = "") -> Iterator[Run]:
+def _children(
+    client: MlflowClient, parent: RunInfo, condition: str = "", view: int = ViewType.ACTIVE_ONLY
+) -> Iterator[Run]:
     query, token = f"tags.mlflow.parentRunId = '{parent.run_id}' {condition}", None
     while True:
-        page = client.search_runs([parent.experiment_id], query, page_token=token)
+        page = client.search_runs([parent.experiment_id], query, view, page_token=token)
         yield from page
         if not (token := page.token):
             return
@@ -115,16 +132,22 @@ def close_stale_children(client: MlflowClient, parent: RunInfo) -> None:
 
 
 def read_trials(client: MlflowClient, parent: RunInfo) -> list[Trial]:
-    """The trials that were written whole, in order."""
-    trials = [
-        _read_trial(run)
-        for run in _children(client, parent)
+    """The trials that were written whole, in order, with those whose runs were deleted."""
+    runs = [
+        run
+        for run in _children(client, parent, view=ViewType.ALL)
         if run.info.status in ("FINISHED", "FAILED") and "mlknn.point" in run.data.tags
     ]
-    return sorted(trials, key=lambda trial: trial.number)
+    runs.sort(key=lambda run: int(run.data.tags["trial"]))
+    for number, run in enumerate(runs):  # `mlflow gc` leaves gaps, and the next number is a count
+        if (old := run.data.tags["trial"]) != str(number) and run.info.lifecycle_stage == "active":
+            client.set_tag(run.info.run_id, "trial", number)
+            name = run.info.run_name.replace(f"#{old}", f"#{number}")
+            client.update_run(run.info.run_id, name=name)
+    return [_read_trial(run, number) for number, run in enumerate(runs)]
 
 
-def _read_trial(run: Run) -> Trial:
+def _read_trial(run: Run, number: int) -> Trial:
     tags, logged = run.data.tags, run.data.metrics
     sample = int(run.data.params.get("screening_rows", 0)) or None
     mean, spread = (
@@ -132,7 +155,7 @@ def _read_trial(run: Run) -> Trial:
         for prefix in (_prefix(sample), "cv_std")
     )
     return Trial(
-        number=int(tags["trial"]),
+        number=number,
         learner=run.data.params["learner"],
         params=json.loads(tags["mlknn.point"]),
         scores=CrossValidated(mean, spread),

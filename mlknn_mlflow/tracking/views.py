@@ -1,41 +1,58 @@
-"""How a search shows in MLflow's UI: a saved view of its trials, and a chart of its progress."""
+"""How a search shows in MLflow's UI: saved views of the runs, and a chart of its progress."""
 
 import json
 import time
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, RunInfo
 
 from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.report.search import MAIN_METRICS
+from mlknn_mlflow.tracking.parent import IS_SEARCH
 from mlknn_mlflow.tracking.store import repeat_if_cut
 from mlknn_mlflow.tracking.trials import as_metrics
+from mlknn_mlflow.tracking.winners import WINNER_TAG
 from mlknn_mlflow.tuning.search import Search
 
-MAIN_METRICS = ("micro_f1", "macro_f1", "hamming_loss", "average_precision")
-WORKFLOW = "workflowType=machine_learning"  # a fresh browser would get the pages on traces
-_LEADING_COLUMNS = ("attributes.`Run Name`", "attributes.`Created`")
+SEARCHES_VIEW = "searches"
+_NAME_COLUMN, _TIME_COLUMN = "attributes.`Run Name`", "attributes.`Created`"
 _SECONDS_BETWEEN_BATCHES = 5
 
 
-def trials_page(experiment_id: str, run_id: str) -> str:
-    return f"#/experiments/{experiment_id}/runs?{WORKFLOW}&viewStateShareKey={run_id}"
-
-
-def save_view(client: MlflowClient, run: RunInfo, search: Search) -> None:
+def save_views(client: MlflowClient, run: RunInfo, search: Search) -> None:
     """An address cannot choose columns. A view can, stored as the UI's Views menu stores it."""
-    widths = _column_widths(search)
-    state = {
+    objective, widths = search.settings.objective, _column_widths(search)
+    trials = {
         "searchFilter": f"tags.mlflow.parentRunId = '{run.run_id}'",
         "orderByKey": next(iter(widths)),
-        "orderByAsc": not METRICS[search.settings.objective].higher_is_better,
-        "selectedColumns": list(widths),
-        "columnOrder": [*_LEADING_COLUMNS, *widths],
-        "columnWidths": widths,
+        "orderByAsc": not METRICS[objective].higher_is_better,
     }
-    name = f"trials of {run.run_name} {run.run_id[:8]}"
+    _save_view(client, run, run.run_id, f"trials of {run.run_name}", widths, trials)
+    scores = [f"test/{name}" for name in (objective, "micro_f1", "macro_f1")] + [f"cv/{objective}"]
+    widths = _metric_widths(scores) | {f"tags.`{WINNER_TAG}`": 400}
+    _save_view(client, run, SEARCHES_VIEW, "all searches", widths, {"searchFilter": IS_SEARCH})
+
+
+def _save_view(
+    client: MlflowClient,
+    run: RunInfo,
+    key: str,
+    name: str,
+    widths: dict[str, int],
+    rows: dict[str, Any],
+) -> None:
+    state = rows | {
+        "selectedColumns": list(widths),
+        "columnOrder": [_NAME_COLUMN, _TIME_COLUMN, *widths],
+        "columnWidths": {_NAME_COLUMN: 250} | widths,
+    }
     view = {"name": name, "createdAt": run.start_time, "state": json.dumps(state)}
-    key = f"mlflow.sharedViewState.{run.run_id}"
-    client.set_experiment_tag(run.experiment_id, key, json.dumps(view))
+    client.set_experiment_tag(run.experiment_id, f"mlflow.sharedViewState.{key}", json.dumps(view))
+
+
+def _metric_widths(keys: list[str]) -> dict[str, int]:
+    return {f"metrics.`{key}`": 30 + 7 * len(key) for key in keys}
 
 
 def _column_widths(search: Search) -> dict[str, int]:
@@ -46,7 +63,7 @@ def _column_widths(search: Search) -> dict[str, int]:
         metrics.insert(1, f"screening/{objective}")
     params = ["learner"] if len({trial.learner for trial in trials}) > 1 else []
     params += [name for trial in trials for name in trial.params if name != "cut_for"]
-    widths = {f"metrics.`{name}`": 30 + 7 * len(name) for name in metrics}
+    widths = _metric_widths(metrics)
     return widths | {f"params.`{name}`": 60 if len(name) == 1 else 115 for name in params}
 
 

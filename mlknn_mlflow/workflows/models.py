@@ -6,7 +6,7 @@ from typing import Any
 import mlflow
 
 from mlknn_mlflow.flavor import FLAVOR_NAME, load_model
-from mlknn_mlflow.tracking.parent import Plan
+from mlknn_mlflow.tracking.plan import Plan
 
 
 def load_any(uri: str | os.PathLike[str]) -> Any:

@@ -15,14 +15,15 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor import load_model
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking import registry
-from mlknn_mlflow.tracking.parent import Plan
+from mlknn_mlflow.tracking.parent import Destination
+from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, objective_of
 from mlknn_mlflow.workflows.models import load_any
-from mlknn_mlflow.workflows.searching import Destination, run_search
+from mlknn_mlflow.workflows.searching import run_search
 
 _logger = logging.getLogger(__name__)
 
@@ -94,7 +95,8 @@ def retrain(
         **{name: recipe[name] for name in ("folds", "seed") if name in recipe},
     )
     plan = Plan.new(settings, data, name, recipe.get("allow_explain", False), promote, register)
-    destination = Destination(experiment, run_name or f"retrain {data.name}", tags or {})
+    plan = plan._replace(column_signature=recipe.get("column_signature", False))
+    destination = Destination(experiment, run_name, f"retrain {data.name}", tags or {})
     result = run_search(client, data, plan, destination, on_progress=on_progress)
     deleted = _deleted_rows(client, name, result.registration.version, ContestRows.of(data))
     return replace(result, deleted_rows=deleted)

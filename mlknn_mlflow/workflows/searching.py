@@ -3,44 +3,47 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.flavor import log_model
 from mlknn_mlflow.metrics import Evaluation, metrics_of
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import by_name
-from mlknn_mlflow.report.page import Report
+from mlknn_mlflow.report.glance import promotion_figure
+from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.report.search import search_report
+from mlknn_mlflow.report.text import number
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.datasets import dataset_inputs
-from mlknn_mlflow.tracking.descriptions import describe_run, describe_version
-from mlknn_mlflow.tracking.parent import Plan, log_settings, log_winner, parent_run
+from mlknn_mlflow.tracking.descriptions import (
+    WINNERS_PAGE,
+    describe_later_run,
+    describe_run,
+    describe_unfinished,
+    describe_version,
+)
+from mlknn_mlflow.tracking.notes import write_note
+from mlknn_mlflow.tracking.parent import Destination, log_settings, parent_run
+from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.registry import Registration
 from mlknn_mlflow.tracking.reports import log_report
 from mlknn_mlflow.tracking.result import TuneResult
+from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_body
 from mlknn_mlflow.tracking.store import one_at_a_time
-from mlknn_mlflow.tracking.trials import TrialLog, as_metrics, read_trials, trial_metrics
-from mlknn_mlflow.tracking.views import ProgressChart, save_view
+from mlknn_mlflow.tracking.trials import TrialLog, read_trials
+from mlknn_mlflow.tracking.views import ProgressChart, save_views
+from mlknn_mlflow.tracking.winners import log_scores, log_winner, run_of_winner
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.trials import Trial
 from mlknn_mlflow.workflows.promote import Rule, assign_alias, challenge
 
 _logger = logging.getLogger(__name__)
-
-
-class Destination(NamedTuple):
-    """Where the run goes, and how it is marked."""
-
-    experiment: str | None
-    run_name: str
-    tags: Mapping[str, str]
-    resume: str | None = None
 
 
 def run_search(
@@ -55,10 +58,14 @@ def run_search(
     search = Search(data, Settings.from_flat(plan.settings))
     with search.on_cluster(cluster):
         if plan.register:
-            registry.claim_name(store, plan.model_name)
+            registry.require_registrable(store, plan.model_name)
+        else:  # the winner meets the champion all the same
+            registry.champion_of(store, plan.model_name)
         if warning := search.warning():
             _logger.warning(warning)
-        with parent_run(store, plan, *destination) as run:
+        with parent_run(store, plan, destination) as run:
+            if not search.settings.point:
+                write_note(store, run.run_id, describe_unfinished(run, data.source))
             with one_at_a_time():  # searches of the same data insert the same dataset
                 store.log_inputs(run.run_id, dataset_inputs(data))
             log_settings(store, run.run_id, plan, data.source)
@@ -107,10 +114,10 @@ def _conclude(
             data.test_labels, by_name(tested, model.schema_.label_names, data.label_names)
         )
         test = metrics_of(evaluation)
-    log_winner(client, run.run_id, {"learner": best.learner} | best.params, len(search.trials))
-    metrics = trial_metrics(best, objective) + as_metrics("test", test)
-    client.log_batch(run.run_id, metrics + as_metrics("", model.fitted_.diagnostics()))
-    uri, registration, contest = _store_winner(client, run, best, model, data, plan, tags)
+    own_run = run_of_winner(client, run, search, tags)
+    uri, registration, contest = _store_winner(
+        client, run, own_run, search, model, data, plan, test, tags
+    )
     result = TuneResult(
         run_id=run.run_id,
         model_uri=uri,
@@ -126,44 +133,67 @@ def _conclude(
         ranked=search.board.ranked(),
         skipped=search.skipped,
     )
-    save_view(client, run, search)
-    _publish(client, result, search_report(search, evaluation, data.label_names, test), search.data)
+    save_views(client, run, search)
+    report = search_report(search, evaluation, data.label_names, test)
+    report.figures.append(promotion_figure(*registration))
+    _publish(client, result, report, search.data, own_run)
     return result
 
 
 def _store_winner(
     client: MlflowClient,
     run: RunInfo,
-    best: Trial,
+    own_run: str,
+    search: Search,
     model: MultiLabelClassifier,
     data: Dataset,
     plan: Plan,
+    test: Mapping[str, float],
     tags: Mapping[str, str],
 ) -> tuple[str, Registration, Contest]:
-    name, objective = plan.model_name, plan.settings["objective"]
-    allow_explain = plan.allow_explain and hasattr(model, "explain")
-    if not plan.register:
-        uri = log_model(model, allow_explain=allow_explain).model_uri
-        result = challenge(client, name, model, data, objective)
-        return uri, Registration(name, None, None, result.finding), result.contest
-    version = registry.version_of_trial(client, name, run.run_id, best.number)
-    if version is None:
-        logged = log_model(model, allow_explain=allow_explain)
+    name, objective = plan.model_name, search.settings.objective
+    options = {
+        "allow_explain": plan.allow_explain and hasattr(model, "explain"),
+        "column_signature": plan.column_signature or registry.is_unity_catalog(),
+    }
+    earlier = version = registry.version_of_run(client, name, own_run) if plan.register else None
+    if version is None or _lacks(f"models:/{name}/{version}", **options):
+        logged = log_winner(run, own_run, search, model, **options)
+        scores = {f"test/{key}": value for key, value in test.items()} | model.fitted_.diagnostics()
+        log_scores(client, own_run, logged.model_id, search, scores, dataset_inputs(data))
+        if not plan.register:
+            result = challenge(client, name, model, data, objective)
+            return logged.model_uri, Registration(name, None, None, result.finding), result.contest
+        marks = {f"test_{objective}": number(test[objective])} if test else {}
+        marks |= {**tags, "trial": str(search.leader.number)}
         with one_at_a_time():
-            version = registry.add_version(
-                client, name, logged, {**tags, "trial": str(best.number)}
-            )
-    automatic: Rule = "unless worse" if plan.settings.get("point") else "if better"
+            version = registry.add_version(client, name, logged, marks)
+    is_refit = search.settings.point or (earlier and earlier == registry.champion_of(client, name))
+    automatic: Rule = "unless worse" if is_refit else "if better"
     rule = automatic if plan.promote == "auto" else plan.promote
     return f"models:/{name}/{version}", *assign_alias(
         client, name, version, model, data, objective, rule
     )
 
 
-def _publish(client: MlflowClient, result: TuneResult, report: Report, data: Dataset) -> None:
-    log_report(client, result.run_id, report)
-    description = describe_run(result, report.summary, data.notes)
-    client.set_tag(result.run_id, "mlflow.note.content", description)
+def _lacks(model_uri: str, allow_explain: bool, column_signature: bool) -> bool:
+    """Whether a resumed search asks for more than its stored winner offers."""
+    if not (allow_explain or column_signature):
+        return False
+    signature = mlflow.models.get_model_info(model_uri).signature
+    explains = any(param.name == "explain" for param in signature.params)
+    return (allow_explain and not explains) or (column_signature and signature.inputs is None)
+
+
+def _publish(
+    client: MlflowClient, result: TuneResult, report: Report, data: Dataset, own_run: str
+) -> None:
+    files = log_report(client, result.run_id, report)
+    client.log_text(own_run, files[PAGE], WINNERS_PAGE)
+    client.log_dict(own_run, request_body(result.model.schema_), REQUEST_FILE)
+    write_note(client, result.run_id, describe_run(result, report, own_run))
+    if own_run != result.run_id:
+        write_note(client, own_run, describe_later_run(result, report, own_run))
     name, version, *_ = result.registration
-    if version:
-        client.update_model_version(name, version, describe_version(result, data))
+    if version and not client.get_model_version(name, version).description:
+        client.update_model_version(name, version, describe_version(result, report, data, own_run))

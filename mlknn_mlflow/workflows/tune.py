@@ -10,21 +10,22 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.tracking.parent import PROMOTIONS, Plan
+from mlknn_mlflow.tracking.parent import Destination
+from mlknn_mlflow.tracking.plan import IN_MEMORY, PROMOTIONS, Plan, search_of, source_of
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
 from mlknn_mlflow.tuning.cluster.connection import connected
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.workflows.format_1 import as_in_format_1
-from mlknn_mlflow.workflows.searching import Destination, run_search
+from mlknn_mlflow.workflows.searching import run_search
 
 Values: TypeAlias = str | float | Iterable[str | float] | None
 """The values to search on an axis: one, several, or text such as `a,b` and `5:30`."""
 
 
 def tune(
-    data: Any,
+    data: Any = None,
     trials: int | None = None,
     *,
     labels: Any = None,
@@ -50,6 +51,7 @@ def tune(
     register: bool | None = None,
     model_name: str | None = None,
     allow_explain: bool = False,
+    column_signature: bool = False,
     experiment: str | None = None,
     run_name: str | None = None,
     tags: Mapping[str, str] | None = None,
@@ -71,6 +73,7 @@ def tune(
     Parameters
     ----------
     data : Dataset, or anything that `load_dataset` takes
+        With `resume`, it defaults to the file or named set that the search began with.
     trials : int, default 100
         How many different points to cross-validate.
     labels, test, test_size, ignore, group, time, kinds, separator, encoding, header : optional
@@ -98,6 +101,8 @@ def tune(
     model_name : str, default "mlknn-<data set>"
     allow_explain : bool, default False
         Let callers of a served ML-kNN model ask for the nearest training rows.
+    column_signature : bool, default False
+        List the input columns in the model's signature. Unity Catalog always gets them.
     experiment, run_name : str, optional
     tags : dict, optional
         Set on the run and on the registered version.
@@ -138,6 +143,14 @@ def tune(
         raise InputError(f"The data is read already. Give {next(iter(reading))} to load_dataset.")
     Settings.from_flat(asked)  # a typing mistake should not wait for the store
     store = connect()
+    resume = resume and search_of(store, resume)
+    source = source_of(store, resume) if resume else None
+    if data is None:
+        if source is None or source in IN_MEMORY:
+            raise InputError(
+                "Give the data: only a search on a file or a named set can find its own."
+            )
+        data = source
     earlier = Plan.of(store, resume) if resume else Plan({}, "", {}, {})
     settings = Settings.from_flat(earlier.settings | asked)
     with connected(client) as cluster:  # before data that may take long to read
@@ -152,10 +165,12 @@ def tune(
             allow_explain or earlier.allow_explain,
             promote or earlier.promote,
             earlier.register if register is None else register,
-        )._replace(format=earlier.format)
+        )._replace(
+            format=earlier.format, column_signature=column_signature or earlier.column_signature
+        )
         if resume:
-            earlier.require_same(plan)
-        destination = Destination(experiment, run_name or f"tune {data.name}", tags or {}, resume)
+            earlier.require_same(plan, (source, data.source))
+        destination = Destination(experiment, run_name, f"tune {data.name}", tags or {}, resume)
         return run_search(store, data, plan, destination, on_progress, deadline, cluster)
 
 

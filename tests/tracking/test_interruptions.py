@@ -56,7 +56,8 @@ def test_a_stopped_search_keeps_its_trials_and_says_how_to_go_on(store, stop):
     assert f"mlknn tune t.csv --resume {run_id}" in errors
     assert store.get_run(run_id).info.status == "KILLED"
     assert len(finished_points(store, run_id)) == len(children(store, run_id)) >= 3
-    assert store.search_model_versions() == []
+    assert store.search_registered_models() == []
+    assert f"mlknn tune --resume {run_id}" in store.get_run(run_id).data.tags["mlflow.note.content"]
 
 
 def test_a_killed_search_resumes_to_what_it_would_have_been(store):
@@ -66,8 +67,8 @@ def test_a_killed_search_resumes_to_what_it_would_have_been(store):
     process.communicate()
     store.create_run("0", tags={"mlflow.parentRunId": run_id, "trial": "59"})  # half-written
 
-    for _ in range(2):
-        assert json.loads(mlknn("tune", "t.csv", "--resume", run_id, "--json").stdout)["test"]
+    for data in ([], ["t.csv"]):
+        assert json.loads(mlknn("tune", *data, "--resume", run_id, "--json").stdout)["test"]
     assert len(store.search_model_versions()) == 1
     assert store.get_run(run_id).info.status == "FINISHED"
     whole = tune("t.csv", 60, seed=2, space="paper", folds=3, labels="tags")
@@ -80,7 +81,7 @@ def test_more_trials_extend_a_finished_search(store):
     assert len(finished_points(store, first.run_id)) == 8
     assert longer.cv["micro_f1"] > first.cv["micro_f1"]
     parent = store.get_run(first.run_id).data
-    assert parent.metrics["test/micro_f1"] == longer.test["micro_f1"]
+    assert parent.metrics["test/micro_f1"] == first.test["micro_f1"]
     assert parent.params["best_of_8/k"] == str(longer.best_params["k"])
     assert longer.registration.version == "2"
 

@@ -77,7 +77,30 @@ def test_many_labels_stay_text_and_fit_the_plots(store):
     texts = [text.text for text in plots["per_label_plot"].findall(".//{*}g/{*}text")]
     assert len(texts) == 30
     assert max(map(len, texts)) <= 36
-    assert any(text.startswith(names[0]) for text in texts)
+
+
+def test_the_report_opens_with_the_answer_and_lists_the_worst_label_first(store):
+    table = numeric_table()
+    table.loc[::25, "tags"] += "|rare"
+    data = load_dataset(table, "tags")
+    result = tune(data, trials=3, folds=2)
+    page = page_of(result.run_id)
+    gain = result.cv["micro_f1"] - result.trials["micro_f1"][0]
+    figures = [figure.text for figure in page.select(".figure strong")]
+    assert figures == [f"{result.test['micro_f1']:.4f}", f"{gain:+.4f}", "Champion"]
+    assert "1 of 5 labels has fewer than 10 training rows" in page.aside.text
+    rows = page.find("summary", string="Every label as a table").parent("tr")[1:]
+    cells = [[cell.text for cell in row("td")] for row in rows]
+    assert cells[0][:2] == ["rare", str(data.Y[:, data.label_names.index("rare")].sum())]
+    assert [row[4] for row in cells] == sorted(row[4] for row in cells)
+
+
+def test_each_learners_parameters_are_listed_apart(store):
+    data = load_dataset(DATA.X, DATA.Y[:, 0])
+    result = tune(data, trials=8, folds=2, learners="mlknn,knn", space="paper")
+    for learner, trials in result.trials.groupby("learner"):
+        ((listed,),) = rows_named(page_of(result.run_id), f"k of {learner}")
+        assert set(re.findall(r"(\d+):", listed)) == {f"{k:g}" for k in trials["k"]}
 
 
 def test_the_study_is_the_users_and_holds_every_trial(store):
@@ -98,11 +121,11 @@ def test_a_versions_request_can_be_pasted_and_holds_no_training_row(store, extra
     text = store.get_model_version("my model", "1").description
     assert f"{result.test['micro_f1']:.4f}" in text
     assert not {"waves", "green", "2024"} & set(text.replace('"', " ").replace("-", " ").split())
-    serve, request = (line for line in text.splitlines() if line.startswith("    "))
+    serve, *request = (line for line in text.splitlines() if line.startswith("    "))
     assert shlex.split(serve)[4] == result.model_uri
-    print_body = 'curl() { if [ "$5" = @- ]; then cat; else printf %s "$5"; fi; }\n'
-    body = json.loads(subprocess.check_output(["bash", "-c", print_body + request]))
-    rows = body.get("inputs") or pd.DataFrame(body["dataframe_records"])
+    print_body = 'curl() { if [[ $5 = @* ]]; then cat "${5#@}"; else printf %s "$5"; fi >sent; }'
+    subprocess.run(["bash", "-ec", "\n".join([print_body, *request])], check=True)
+    rows = pd.DataFrame(json.loads(Path("sent").read_text())["dataframe_records"])
     assert len(mlflow.pyfunc.load_model(result.model_uri).predict(rows)) == 1
 
 

@@ -44,11 +44,16 @@ def test_the_link_the_run_the_version_and_the_report(store, page):
             cells = page.locator(f'[row-index="{row}"] [col-id*="cv/hamming_loss"]')
             assert float(cells.inner_text()) == pytest.approx(losses.iloc[row])
         best = {trial.name for trial in result.ranked if trial.scores.mean == result.cv}
-        assert page.locator('[row-index="0"] a').first.inner_text() in best
+        assert page.locator('[row-index="0"] a').first.inner_text().split(" ", 1)[1] in best
 
         run = f"{address}/#/experiments/0/runs/{result.run_id}"
         page.goto(run)
         expect(page.get_by_text("Best of 105 trials")).to_be_visible()
+        expect(page.get_by_text("Read the report")).to_be_visible()
+        expect(page.get_by_text("Show more", exact=True)).to_have_count(0)
+        page.get_by_text("All searches").click()
+        cell = page.locator('[row-index="0"] [col-id*="test/hamming_loss"]')
+        assert float(cell.inner_text()) == pytest.approx(result.test["hamming_loss"])
         page.goto(f"{run}/model-metrics")
         page.get_by_role("searchbox").last.fill("progress")
         expect(page.get_by_role("heading", name="best_hamming_loss")).to_be_visible()
@@ -56,6 +61,7 @@ def test_the_link_the_run_the_version_and_the_report(store, page):
         page.goto(f"{address}/#/models/m/versions/1")
         expect(page.locator("p", has_text="training rows")).to_contain_text(NAME)
         expect(page.locator("p", has_text="training rows")).to_contain_text(LABEL)
+        expect(page.locator("p", has_text="Columns.")).to_contain_text(COLUMN)
         expect(page.locator("pre", has_text="curl")).to_contain_text("</i> `e`")
 
         page.goto(f"{address}/{page.get_by_text('Read the report').get_attribute('href')}")

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from distributed import Client, get_task_stream
+from distributed import Client, LocalCluster, get_task_stream
 
 from mlknn_mlflow import InputError, load_dataset, tune
 from mlknn_mlflow.errors import ClusterError
@@ -228,3 +228,17 @@ def test_an_unreachable_scheduler_is_named(store, address):
     address = address.format(free_port())
     with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"):
         tune(DATA, client=address)
+
+
+def test_an_adaptive_cluster_grows_from_no_workers(store):
+    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", protocol="tcp://", **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1)
+
+        def dawdle(search):  # long enough for an idle worker to be retired
+            time.sleep(0.2)
+
+        assert len(tune(DATA, 2, folds=2, client=client, on_progress=dawdle).trials) == 2

@@ -11,6 +11,7 @@ from mlknn_mlflow.wording import listed
 
 _SECONDS_TO_CONNECT = 3
 _SECONDS_FOR_FIRST_WORKER = 10
+_SECONDS_FOR_ORDERED_WORKER = 600
 _VERSION = "mlknn_mlflow:__version__"
 _TASKS = "mlknn_mlflow.tuning.cluster.tasks"
 
@@ -49,16 +50,24 @@ def workers_of(client: Any) -> dict[str, Any]:
 
 def require_fit(client: Any, modules: Sequence[str]) -> None:
     address = client.scheduler.address
-    try:
-        client.wait_for_workers(1, timeout=_SECONDS_FOR_FIRST_WORKER)
-    except TimeoutError:
-        raise InputError(
-            f"The Dask scheduler at {address} has no workers. "
-            f"Start some with `dask worker {address}`."
-        ) from None
+    if not _gets_worker(client, _SECONDS_FOR_FIRST_WORKER):
+        is_ordered = getattr(client.cluster, "requested", None)  # as from a batch queue
+        if not (is_ordered and _gets_worker(client, _SECONDS_FOR_ORDERED_WORKER)):
+            raise InputError(
+                f"The Dask scheduler at {address} has no workers. "
+                f"Start some with `dask worker {address}`."
+            )
     faults = worker_faults(client, workers_of(client), modules)
     if faults := faults or _scheduler_faults(client):
         raise InputError(complaint(faults))
+
+
+def _gets_worker(client: Any, seconds: float) -> bool:
+    try:
+        client.wait_for_workers(1, timeout=seconds)
+    except TimeoutError:
+        return False
+    return True
 
 
 def worker_faults(client: Any, workers: dict[str, Any], modules: Sequence[str]) -> Faults:

@@ -33,6 +33,8 @@ class DaskExecutor:
     trials_at_once = 10  # not by the cluster's size, so that every cluster tries the same points
 
     def __init__(self, client: Any, modules: Sequence[str]) -> None:
+        # An adaptive cluster starts a worker only for a task, and keeps one that holds a result.
+        self._demand = client.submit(int, pure=False)
         require_fit(client, modules)
         self._client, self._workers = client, Workers(client, modules)
         self._workers.update()
@@ -86,6 +88,7 @@ class DaskExecutor:
     def close(self) -> None:
         self._forget()
         self._jobs.clear()
+        self._demand.release()
 
     def _account(self, job: _Job, outputs: list[StageResult]) -> Computed:
         expenses = {key: each for output in outputs for key, each in output.expenses.items()}

@@ -1,0 +1,34 @@
+"""A run's description, which users may write in too."""
+
+import re
+from zlib import crc32
+
+from mlflow import MlflowClient
+
+NOTE_TAG = "mlflow.note.content"
+_LONGEST_NOTE = 8_000
+_OWN_LINES = re.compile(r"<!-- mlknn ([0-9a-f ]*) -->")
+
+
+def write_note(client: MlflowClient, run_id: str, text: str) -> None:
+    """Replace the lines that were written here before, and keep all others below the new ones."""
+    users = _users_text(client.get_run(run_id).data.tags.get(NOTE_TAG, ""))
+    lines = text.splitlines()
+    while lines and len(_joined(lines, users)) > _LONGEST_NOTE:
+        lines.pop()
+    client.set_tag(run_id, NOTE_TAG, _joined(lines, users) if lines else users)
+
+
+def _joined(lines: list[str], users: str) -> str:
+    digests = " ".join(map(_digest, filter(None, lines)))
+    return "\n\n".join(filter(None, ["\n".join(lines), users, f"<!-- mlknn {digests} -->"]))
+
+
+def _users_text(note: str) -> str:
+    own = " ".join(_OWN_LINES.findall(note)).split()
+    lines = _OWN_LINES.sub("", note).splitlines()
+    return "\n".join(line for line in lines if _digest(line) not in own).strip("\n")
+
+
+def _digest(line: str) -> str:
+    return f"{crc32(line.encode(errors='replace')):08x}"
