@@ -15,14 +15,13 @@ from mlknn_mlflow.report.search import MAIN_METRICS
 from mlknn_mlflow.report.text import number, printable, shortened
 from mlknn_mlflow.tracking.links import artifact_page, run_page, view_page
 from mlknn_mlflow.tracking.plan import IN_MEMORY
+from mlknn_mlflow.tracking.reports import WINNERS_PAGE
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_command
 from mlknn_mlflow.tracking.store import without_passwords
 from mlknn_mlflow.tracking.views import SEARCHES_VIEW
 from mlknn_mlflow.wording import counted
 
-WINNERS_PAGE = f"winner/{PAGE}"
-"""The report on a run's own winner, which stays when the search finds another."""
 _MOST_NAMES = 8
 _LONGEST_TEXT = 300
 

@@ -4,10 +4,15 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 from mlflow import MlflowClient
 
-from mlknn_mlflow.report.page import Report
+from mlknn_mlflow.report.page import PAGE, Report
+from mlknn_mlflow.tracking.registry import version_of_run
+
+WINNERS_PAGE = f"winner/{PAGE}"
+"""The report on a run's own winner, which stays when the search finds another."""
 
 
 def log_report(
@@ -22,6 +27,18 @@ def log_report(
     for name, table in report.tables.items():
         _log_table(client, run_id, table, f"{prefix}{name}.json")
     return files
+
+
+def keep_first_report(client: MlflowClient, run_id: str, model_name: str) -> None:
+    """Earlier releases stored only the page that a new winner's is about to replace."""
+    stored = {file.path for file in client.list_artifacts(run_id)}
+    if PAGE not in stored or Path(WINNERS_PAGE).parent.name in stored:
+        return
+    if version := version_of_run(client, model_name, run_id):
+        text = client.get_model_version(model_name, version).description or ""
+        relinked = text.replace(f"/artifacts/{PAGE}", f"/artifacts/{WINNERS_PAGE}")
+        client.update_model_version(model_name, version, relinked)
+    client.log_text(run_id, mlflow.artifacts.load_text(f"runs:/{run_id}/{PAGE}"), WINNERS_PAGE)
 
 
 def _log_table(client: MlflowClient, run_id: str, table: pd.DataFrame, name: str) -> None:

@@ -21,7 +21,6 @@ from mlknn_mlflow.report.text import number
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.datasets import dataset_inputs
 from mlknn_mlflow.tracking.descriptions import (
-    WINNERS_PAGE,
     describe_later_run,
     describe_run,
     describe_unfinished,
@@ -31,7 +30,7 @@ from mlknn_mlflow.tracking.notes import write_note
 from mlknn_mlflow.tracking.parent import Destination, log_settings, parent_run
 from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.registry import Registration
-from mlknn_mlflow.tracking.reports import log_report
+from mlknn_mlflow.tracking.reports import WINNERS_PAGE, keep_first_report, log_report
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_body
 from mlknn_mlflow.tracking.store import one_at_a_time
@@ -136,6 +135,8 @@ def _conclude(
     save_views(client, run, search)
     report = search_report(search, evaluation, data.label_names, test)
     report.figures.append(promotion_figure(*registration))
+    if own_run != run.run_id:
+        keep_first_report(client, run.run_id, plan.model_name)
     _publish(client, result, report, search.data, own_run)
     return result
 

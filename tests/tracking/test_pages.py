@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import mlflow
 import pytest
@@ -49,6 +50,15 @@ def test_each_version_of_an_extended_search_keeps_what_is_its_own(store):
         "Ask Ann",
         "    her table",
     ]
+
+
+def test_a_version_from_an_earlier_release_keeps_its_report(store):
+    run_id = tune(DATA, 1, folds=2, model_name="m").run_id
+    shutil.rmtree(f"mlruns/0/{run_id}/artifacts/winner")
+    store.update_model_version("m", "1", f"[Read](#/runs/{run_id}/artifacts/report.html)")
+    tune(DATA, 6, resume=run_id)
+    path = store.get_model_version("m", "1").description.partition("/artifacts/")[2][:-1]
+    assert "Best of 1 trial" in mlflow.artifacts.load_text(f"runs:/{run_id}/{path}")
 
 
 def test_searches_trials_and_versions_can_be_told_apart(store):
