@@ -73,7 +73,10 @@ def _try_writing(client: MlflowClient, name: str) -> None:
         raise InputError(f"A prompt is called {name!r}. Choose another model name.")
     # Under the name itself, this could delete what another search has just registered.
     probe = client.create_registered_model(f"{name}_{uuid4().hex[:8]}")
-    client.delete_registered_model(probe.name)
+    try:
+        client.delete_registered_model(probe.name)
+    except MlflowException:  # a team may forbid all deleting
+        _logger.warning("The empty model %s was only a check, and may be deleted.", probe.name)
 
 
 def version_of_run(client: MlflowClient, name: str, run_id: str) -> str | None:

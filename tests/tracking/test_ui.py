@@ -51,9 +51,11 @@ def test_the_link_the_run_the_version_and_the_report(store, page):
         expect(page.get_by_text("Best of 105 trials")).to_be_visible()
         expect(page.get_by_text("Read the report")).to_be_visible()
         expect(page.get_by_text("Show more", exact=True)).to_have_count(0)
-        page.get_by_text("All searches").click()
-        cell = page.locator('[row-index="0"] [col-id*="test/hamming_loss"]')
+        with page.expect_popup() as opened:
+            page.get_by_text("All searches").click()
+        cell = opened.value.locator('[row-index="0"] [col-id*="test/hamming_loss"]')
         assert float(cell.inner_text()) == pytest.approx(result.test["hamming_loss"])
+        opened.value.close()
         page.goto(f"{run}/model-metrics")
         page.get_by_role("searchbox").last.fill("progress")
         expect(page.get_by_role("heading", name="best_hamming_loss")).to_be_visible()

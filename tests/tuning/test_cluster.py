@@ -231,7 +231,7 @@ def test_an_unreachable_scheduler_is_named(store, address):
 
 
 def test_an_adaptive_cluster_grows_from_no_workers(store):
-    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    options = {"dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         LocalCluster(n_workers=0, host="127.0.0.1", protocol="tcp://", **options) as cluster,
         Client(cluster, set_as_default=False) as client,
