@@ -33,5 +33,6 @@ dependencies:
       - skops>=0.13
       - sqlalchemy>=2
       - threadpoolctl>=3.5
+      - tqdm>=4.66
       - typer>=0.16
       - urllib3>=2.2

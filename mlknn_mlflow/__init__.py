@@ -8,7 +8,8 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from mlknn_mlflow.data import Dataset, load_dataset
     from mlknn_mlflow.errors import InputError
-    from mlknn_mlflow.flavor import FLAVOR_NAME, load_model, log_model, save_model
+    from mlknn_mlflow.flavor import FLAVOR_NAME
+    from mlknn_mlflow.flavor.model_folder import load_model, log_model, save_model
     from mlknn_mlflow.metrics import multilabel_metrics
     from mlknn_mlflow.metrics.scoring import scorer
     from mlknn_mlflow.model import CalibratedLabelRanking, MLkNNClassifier

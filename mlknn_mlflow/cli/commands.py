@@ -5,17 +5,19 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mlknn_mlflow import __version__
+from mlknn_mlflow.cli import models
 from mlknn_mlflow.cli.exits import exit_now, resumable
 from mlknn_mlflow.cli.options import (
     Data,
+    Encoder,
     Encoding,
     Experiment,
     Group,
@@ -36,8 +38,10 @@ from mlknn_mlflow.cli.options import (
     Time,
     axis_option,
     keywords,
+    learner_option,
     option,
     read_bar,
+    require_labels,
     search_option,
 )
 
@@ -71,13 +75,19 @@ def tune(
     separator: Separator = None,
     encoding: Encoding = None,
     header: Header = None,
+    encoder: Encoder = None,
     trials: Annotated[int | None, search_option("Points to cross-validate: 100.")] = None,
     folds: Annotated[int | None, search_option("Folds of the cross-validation: 5.")] = None,
     objective: Annotated[str | None, search_option("micro_f1, or another metric.")] = None,
+    min_precision: Annotated[
+        float | None, search_option("Such as 0.9: the most recall at this precision.")
+    ] = None,
     space: Annotated[
         str | None, search_option("wide, or paper: k, distance, postprocessor.")
     ] = None,
-    learners: Annotated[str | None, search_option("mlknn, others as a,b, or all.")] = None,
+    learners: Annotated[
+        str | None, search_option("mlknn, others as a,b, all, or your own as MODULE:NAME.")
+    ] = None,
     seed: Annotated[int | None, search_option("Decides the splits and the search: 0.")] = None,
     timeout: Annotated[
         float | None, search_option("Seconds after which the best so far wins.")
@@ -96,9 +106,17 @@ def tune(
     feature_weights: Annotated[str | None, axis_option("none, correlation, covariance")] = None,
     vote_weights: Annotated[str | None, axis_option("uniform, distance")] = None,
     blend: Annotated[
-        str | None, axis_option("The ridge's share of the votes, from 0 to 1.")
+        str | None, axis_option("The partner's share beside the votes, from 0 to 1.")
     ] = None,
+    partner: Annotated[str | None, axis_option("ridge, trees")] = None,
     ridge: Annotated[str | None, axis_option("kernel, linear")] = None,
+    base: Annotated[str | None, learner_option("logistic, svm, knn")] = None,
+    C: Annotated[str | None, learner_option("The inverse penalty, such as 1,10.", "--C")] = None,
+    kernel: Annotated[str | None, learner_option("rbf, linear")] = None,
+    chains: Annotated[str | None, learner_option("The orders of classifier_chain.")] = None,
+    code_size: Annotated[str | None, learner_option("Of ecoc.")] = None,
+    max_depth: Annotated[str | None, learner_option("Of mldt.")] = None,
+    min_samples_leaf: Annotated[str | None, learner_option("Of mldt.")] = None,
     promote: Promote = None,
     register: Register = None,
     model_name: ModelName = None,
@@ -122,6 +140,7 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search for the best model, log every trial to MLflow, and register the winner."""
+    require_labels(None if resume else data, labels, encoding, header)
     from mlknn_mlflow.workflows.tune import tune
 
     if data is None and not resume:
@@ -198,9 +217,10 @@ def compare(
 ) -> None:
     """Say whether the first model is better than the second, on rows that are new to both."""
     from mlknn_mlflow.cli import terminal
+    from mlknn_mlflow.tracking.store import reading_models
     from mlknn_mlflow.workflows.compare import compare
 
-    with _reading_models(model_uri, other_uri):
+    with reading_models(model_uri, other_uri):
         contest = compare(**keywords(context))
     if as_json:
         _print_json(contest._asdict())
@@ -232,24 +252,81 @@ def predict(
     ] = None,
     top_k: Annotated[int | None, option("Give each row its best labels, this many.")] = None,
     threshold: Annotated[float | None, option("Give the labels likelier than this.")] = None,
-    explain: Annotated[bool, typer.Option("--explain", help="Add the nearest rows.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the nearest rows, and what drove each label.")
+    ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add the labels to review, and each row's novelty.")
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column of probabilities for each label.")
+    ] = False,
     encoding: Encoding = None,
     header: Header = None,
 ) -> None:
     """Label each row of a file."""
-    from mlknn_mlflow.data import choose_output, read_rows
-    from mlknn_mlflow.flavor.answers import Answers, answer
-    from mlknn_mlflow.threads import one_ahead
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
-    destination = choose_output(output, Path(file))
+    with models.loading(model_uri) as load:
+        from mlknn_mlflow.data import choose_output, read_rows
+        from mlknn_mlflow.flavor.answers import Answers, answer
+        from mlknn_mlflow.model.drift import Drift
+        from mlknn_mlflow.threads import one_ahead
+
+        destination = choose_output(output, Path(file))
+        model = load()
     as_columns = Answers.as_arrow if destination.format.holds_lists else Answers.as_text
-    model = _load(model_uri)
-    parts = (
-        (ids, as_columns(answer(model, X, top_k, threshold, explain)))
-        for X, ids in one_ahead(read_rows(file, model.schema_, encoding=encoding, header=header))
+    drift = Drift(model, are_true=False)
+
+    def answered(X: Any) -> dict[str, Any]:
+        answers = answer(model, X, top_k, threshold, explain, details, probabilities)
+        is_own_choice = top_k is None and threshold is None
+        drift.add(X, answers.best_first.candidates.labels if is_own_choice else None)
+        return as_columns(answers)
+
+    rows = one_ahead(read_rows(file, model.schema_, encoding=encoding, header=header))
+    destination.write(one_ahead((ids, answered(X)) for X, ids in rows))
+    if warning := drift.warning():
+        print(warning, file=sys.stderr)
+
+
+@app.command()
+def audit(
+    context: typer.Context,
+    data: Data,
+    labels: Labels = None,
+    output: Annotated[
+        Path | None, option("A .csv, .tsv, .jsonl or .parquet file. Default: standard output.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        option("Use this model's recipe, in place of a short search.", None, "MODEL_URI"),
+    ] = None,
+    ignore: Ignore = None,
+    group: Group = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    encoder: Encoder = None,
+) -> None:
+    """List the labels that are likeliest to be missing or wrong, most doubtful first."""
+    from mlknn_mlflow.data import choose_output
+    from mlknn_mlflow.tracking.store import reading_models
+    from mlknn_mlflow.workflows.audit import audit
+
+    destination, options = choose_output(output, Path(data), "audit"), keywords(context)
+    del options["output"]
+    with reading_models(model or ""), redirect_stdout(sys.stderr):
+        found = audit(**options)
+    wrong, found["score"] = int(found["given"].sum()), found["score"].round(4)
+    if not destination.format.holds_lists:
+        found["neighbors"] = found["neighbors"].map("|".join)
+    destination.write([(found[[]], dict(found.items()))])
+    print(
+        f"Less likely than not: {wrong:,} labels that are given, and {len(found) - wrong:,} that "
+        "are missing. Start at the top; mistakes thin out further down.",
+        file=sys.stderr,
     )
-    destination.write(one_ahead(parts))
 
 
 @app.command()
@@ -267,13 +344,14 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows, with every metric and for each label."""
-    from mlknn_mlflow.cli import terminal
-    from mlknn_mlflow.data import load_labelled
-    from mlknn_mlflow.metrics import METRICS, metrics_of
-    from mlknn_mlflow.model.classifier import evaluate
-    from mlknn_mlflow.workflows.contest import objective_of
+    with models.loading(model_uri) as load:
+        from mlknn_mlflow.cli import terminal
+        from mlknn_mlflow.data import load_labelled
+        from mlknn_mlflow.metrics import METRICS, metrics_of
+        from mlknn_mlflow.model.classifier import evaluate, objective_of
+        from mlknn_mlflow.model.drift import Drift
 
-    model = _load(model_uri)
+        model = load()
     bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
     X, truth, label_names, _ = load_labelled(
         file, model.schema_, labels, separator=separator, encoding=encoding, header=header
@@ -289,6 +367,10 @@ def evaluate(
         print(
             f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
         )
+    drift = Drift(model, are_true=True)
+    drift.add(X, truth.indices)
+    if warning := drift.warning():
+        print(warning, file=sys.stderr)
     if bar and not METRICS[bar[0]].gain(metrics[bar[0]]) >= METRICS[bar[0]].gain(bar[1]):
         print(f"Failed: {bar[0]} is {metrics[bar[0]]:.4f}, worse than {bar[1]:g}.", file=sys.stderr)
         raise typer.Exit(1)
@@ -343,23 +425,6 @@ def _start(
     # `mlflow run` starts us in the project's folder, but the user's paths start from their own.
     if folder:
         os.chdir(folder)
-
-
-def _load(model_uri: str) -> Any:
-    from mlknn_mlflow.flavor import load_model
-
-    with _reading_models(model_uri):
-        return load_model(model_uri)
-
-
-@contextmanager
-def _reading_models(*uris: str) -> Iterator[None]:
-    from mlknn_mlflow.tracking import store
-
-    with store.plain_errors():
-        if any(uri.startswith(("models:", "runs:")) for uri in uris):
-            store.require_readable()
-        yield
 
 
 def _print_json(content: dict[str, Any]) -> None:

@@ -1,10 +1,13 @@
 """The arguments and options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from mlknn_mlflow.errors import InputError
+
+_SMALL_FILE = 5_000_000  # bytes; it is read twice
 
 
 def option(help: str, panel: str | None = None, metavar: str | None = None) -> Any:
@@ -17,6 +20,12 @@ def search_option(help: str) -> Any:
 
 def axis_option(help: str) -> Any:
     return option(help, "Narrow the search (separate values by commas)", "VALUES")
+
+
+def learner_option(help: str, *names: str) -> Any:
+    return typer.Option(
+        *names, help=help, rich_help_panel="Narrow the other learners", metavar="VALUES"
+    )
 
 
 Data = Annotated[str, typer.Argument(help="A file, or a data set's name such as yeast.")]
@@ -32,11 +41,17 @@ Group = Annotated[str | None, option("Rows that share this column's value stay t
 Kinds = Annotated[
     str | None,
     option(
-        "Such as zip=category,ref=id; also number, boolean, date, text, vector.", "Data", "LIST"
+        "Such as zip=category,ref=id; also number, boolean, date, text, vector, image.",
+        "Data",
+        "LIST",
     ),
 ]
 Separator = Annotated[str | None, option("What stands between two tags, such as ' '.", "Data")]
 Encoding = Annotated[str | None, option("Such as cp1251, if it is taken for another.", "Data")]
+Encoder = Annotated[
+    str | None,
+    option("A pretrained encoder for the text or the pictures.", "Data", "NAME_OR_FOLDER"),
+]
 Header = Annotated[str | None, option("Does the first row name the columns?", "Data", "yes|no")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Test = Annotated[str | None, option("A file of test rows.", "Data", "FILE")]
@@ -66,6 +81,22 @@ def keywords(context: typer.Context) -> dict[str, Any]:
             raise InputError("--tag takes KEY=VALUE, such as --tag export=2025-03.")
         given["tags"] = {key: value for key, _, value in pairs}
     return given
+
+
+def require_labels(
+    data: str | None, labels: str | None, encoding: str | None, header: str | None
+) -> None:
+    """In a small file, a mistyped --labels is found before MLflow is imported."""
+    if not (data and labels and Path(data).is_file() and Path(data).stat().st_size < _SMALL_FILE):
+        return
+    from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
+    from mlknn_mlflow.data.selection import select_columns
+    from mlknn_mlflow.data.sources import open_source
+    from mlknn_mlflow.data.table import naming
+
+    source = open_source(data, labels, Reading(encoding, yes_or_no(header)))
+    with naming(source.origin):
+        select_columns(source.table, labels, "--labels")
 
 
 def read_bar(text: str, objective: str) -> tuple[str, float]:

@@ -101,7 +101,7 @@ def _with_distinct_names(part: Part) -> Part:
 
 def _write_delimited(parts: Iterable[Part], file: IO[bytes], separator: str) -> None:
     for place, (ids, answers) in enumerate(parts):
-        frame = pd.concat([ids, pd.DataFrame(answers)], axis=1)
+        frame = pd.concat([ids, pd.DataFrame(answers, index=ids.index)], axis=1)
         header = place == 0 and _defused(frame.columns.to_series()).tolist()
         frame = frame.apply(_defused)
         text = frame.to_csv(sep=separator, index=False, header=header, lineterminator="\n")

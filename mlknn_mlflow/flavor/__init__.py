@@ -1,15 +1,24 @@
 """The MLflow flavor: save, log and load a model, and serve it as a pyfunc."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from mlknn_mlflow.flavor import pyfunc
-from mlknn_mlflow.flavor.model_folder import FLAVOR_NAME, load_model, log_model, save_model
 from mlknn_mlflow.flavor.shipped_code import withdraw_unused_copy
 
-__all__ = ["FLAVOR_NAME", "load_model", "log_model", "save_model"]
+FLAVOR_NAME = "mlknn"
 
 
-def _load_pyfunc(data_path: str) -> pyfunc.ServedModel:
+def __getattr__(name: str) -> Any:
+    """These import MLflow, which `mlknn predict` does without."""
+    if name in ("load_model", "log_model", "save_model"):
+        return getattr(import_module(f"{__name__}.model_folder"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _load_pyfunc(data_path: str) -> Any:
     """What MLflow calls."""
+    from mlknn_mlflow.flavor import pyfunc
+
     withdraw_unused_copy(Path(data_path).parent)
     return pyfunc._load_pyfunc(data_path)

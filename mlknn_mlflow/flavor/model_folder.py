@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow import __version__
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.flavor import FLAVOR_NAME
 from mlknn_mlflow.flavor.environment import (
     CondaEnv,
     Requirements,
@@ -29,11 +30,8 @@ from mlknn_mlflow.flavor.payloads import are_records
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.flavor.shipped_code import CODE, ship_package
 from mlknn_mlflow.flavor.signature import signature_for
-from mlknn_mlflow.flavor.storage import FORMAT_VERSION, read_model, write_model
+from mlknn_mlflow.flavor.storage import DATA, FORMAT_VERSION, read_folder, write_model
 from mlknn_mlflow.model import MultiLabelClassifier
-
-FLAVOR_NAME = "mlknn"
-_DATA = "data"
 
 
 def save_model(
@@ -93,7 +91,7 @@ def save_model(
     mlflow_model = mlflow_model or Model()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as scratch:
-        folder, data = Path(scratch, "model"), Path(scratch, _DATA)
+        folder, data = Path(scratch, "model"), Path(scratch, DATA)
         needed = write_model(model, data, allow_explain)
         mlflow.pyfunc.save_model(
             str(folder),
@@ -105,13 +103,13 @@ def save_model(
             **environment_options(needed, extra_pip_requirements, pip_requirements, conda_env),
         )
         remove_uv_project(folder)
-        data.rename(folder / _DATA)  # MLflow would copy it, and one level deeper
+        data.rename(folder / DATA)  # MLflow would copy it, and one level deeper
         ship_package(folder)
         mlflow_model.signature = signature or None
         mlflow_model.model_size_bytes = sum(path.stat().st_size for path in folder.rglob("*.*"))
-        mlflow_model.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {"data": _DATA, "code": CODE}
+        mlflow_model.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {"data": DATA, "code": CODE}
         mlflow_model.add_flavor(
-            FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION, package_version=__version__
+            FLAVOR_NAME, data=DATA, format_version=FORMAT_VERSION, package_version=__version__
         )
         mlflow_model.save(folder / "MLmodel")
         if target.exists():
@@ -191,9 +189,7 @@ def load_model(model_uri: str | os.PathLike[str]) -> MultiLabelClassifier:
         folder = Path(model_uri)
         if not folder.is_dir():
             folder = Path(mlflow.artifacts.download_artifacts(str(model_uri), dst_path=scratch))
-        if FLAVOR_NAME not in Model.load(folder).flavors:
-            raise InputError(f"{model_uri} is not a model of the {FLAVOR_NAME} flavor.")
-        return read_model(folder / _DATA)
+        return read_folder(folder, str(model_uri))
 
 
 def _storable(model: Any, example: Any) -> MultiLabelClassifier | StoredPipeline:

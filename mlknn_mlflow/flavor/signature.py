@@ -14,6 +14,7 @@ def signature_for(
     """Inputs are left out by default: MLflow checks wide ones ten times slower than we do."""
     outputs = [ColSpec(Array(DataType.string), "labels"), ColSpec(Array(DataType.double), "scores")]
     params = [ParamSpec("top_k", "long", None), ParamSpec("threshold", "double", None)]
+    params.append(ParamSpec("details", "boolean", False))
     if allow_explain:  # no output is declared for it: Spark would demand it in every answer
         params.append(ParamSpec("explain", "boolean", False))
     return ModelSignature(

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import yaml
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.pretrained.weights import weights_in
-from mlknn_mlflow.flavor import sklearn_objects
+from mlknn_mlflow.flavor import FLAVOR_NAME, sklearn_objects
 from mlknn_mlflow.flavor.environment import pinned
 from mlknn_mlflow.flavor.migrations import migrate, with_todays_names
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
@@ -22,6 +23,7 @@ from mlknn_mlflow.model.state import export_state, from_state
 from mlknn_mlflow.schema import Schema
 
 FORMAT_VERSION = 4
+DATA = "data"
 _STATE_FILE = "model.json"
 _ARRAYS_FILE = "arrays.npz"
 _ENCODERS = "encoders"
@@ -56,6 +58,18 @@ def write_model(
     plain["sha256"] = checksum(plain, folder)
     (folder / _STATE_FILE).write_text(json.dumps(plain), encoding="utf-8")
     return sorted(requirements)
+
+
+def read_folder(folder: Path, uri: str) -> MultiLabelClassifier:
+    """From a whole MLflow model folder."""
+    description = folder / "MLmodel"
+    if not description.is_file():
+        raise InputError(f"{uri} is no MLflow model: it has no file MLmodel.")
+    with _as_damage(folder):
+        flavors = yaml.safe_load(description.read_bytes())["flavors"]
+    if FLAVOR_NAME not in flavors:
+        raise InputError(f"{uri} is not a model of the {FLAVOR_NAME} flavor.")
+    return read_model(folder / DATA)
 
 
 def read_model(folder: Path) -> MultiLabelClassifier:

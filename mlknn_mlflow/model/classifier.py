@@ -255,6 +255,11 @@ def default_parameters(learner: str) -> dict[str, Any]:
     return {name: getattr(each, name) for each in owners for name in domains(each)}
 
 
+def objective_of(model: Any, otherwise: str) -> str:
+    recipe = getattr(model, "recipe_", None) or {}
+    return recipe.get("objective") or getattr(model, "cut_for", None) or otherwise
+
+
 def set_fitted(
     model: Any, fitted: Fitted, schema: Schema, classes: np.ndarray | None = None
 ) -> Any:

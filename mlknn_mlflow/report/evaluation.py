@@ -8,6 +8,7 @@ import pandas as pd
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.curves import calibration, precision_by_recall
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
+from mlknn_mlflow.report.decisions import threshold_section
 from mlknn_mlflow.report.page import HtmlTable, Report, Section
 from mlknn_mlflow.report.text import number, shortened
 
@@ -57,6 +58,8 @@ def add_evaluation(
     sample = evaluation.sample(_MOST_CURVE_CELLS)
     if sample.has_scores and sample.is_true.any():
         report.sections.append(_curves(sample, names))
+    if evaluation.predictions.probabilities is not None:
+        report.sections.append(threshold_section(evaluation))
     report.sections.append(sure)
 
 

@@ -33,6 +33,8 @@ def score_figure(search: Search, test: Mapping[str, float], bounds: Intervals) -
     detail = f"Measured on {counted(search.data.n_test_rows, 'row')} that the search never saw."
     if objective in bounds:
         detail = "95% interval {} to {}. ".format(*map(number, bounds[objective])) + detail
+    if target := search.settings.min_precision:
+        detail += f" The precision is {number(test['micro_precision'])}; the target, {target:g}."
     if not METRICS[objective].higher_is_better:
         detail += " Less is better."
     return Figure(f"Test {objective}", number(test[objective]), detail)
@@ -40,6 +42,11 @@ def score_figure(search: Search, test: Mapping[str, float], bounds: Intervals) -
 
 def gain_figure(search: Search, others: Baselines) -> Figure:
     objective, best = search.settings.objective, search.leader
+    if target := search.settings.min_precision:  # the baselines keep to no precision
+        detail = f"The target is {target:g}, and the thresholds leave room for sampling error."
+        return Figure(
+            "Cross-validated precision", number(best.scores.mean["micro_precision"]), detail
+        )
     rival = CLASSIC_NAME if CLASSIC_NAME in others else COMMON_NAME
     own, theirs = best.scores.mean[objective], others[rival][objective]
     gain = search.board.gain(best) - METRICS[objective].gain(theirs)
@@ -72,7 +79,7 @@ def warnings(
     objective = search.settings.objective
     if doubtful := search.data.doubtful:
         yield f"These columns may give the labels away, and flatter the scores: {listed(doubtful)}."
-    if search.board.gain(search.leader) <= METRICS[objective].gain(others[COMMON_NAME][objective]):
+    if search.board.gain(search.leader) <= search.board.goal.gain(dict(others[COMMON_NAME])):
         yield "The winner is no better than giving every row the commonest labels."
     low, high = bounds.get(objective, (0, 0))
     if high - low > _WIDE_INTERVAL * (high + low) / 2:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.intervals import intervals
 from mlknn_mlflow.report.baselines import CLASSIC_NAME, baselines
+from mlknn_mlflow.report.decisions import doubts_section
 from mlknn_mlflow.report.evaluation import add_evaluation, metric_heading
 from mlknn_mlflow.report.glance import Baselines, gain_figure, score_figure, summary, warnings
 from mlknn_mlflow.report.page import Best, HtmlTable, Report, Section
@@ -29,6 +30,7 @@ def search_report(
         add_evaluation(report, evaluation, names, test, bounds, training_rows)
     models = {"winner": search.leader.scores.mean, **others}
     report.sections.insert(0, _comparison(models, search.settings.objective))
+    report.sections += [doubts_section(search.own_evaluation)] if search.own_evaluation else []
     report.sections += parameter_sections(search)
     explanation = "Its columns, and which rows were tested."
     report.sections.append(Section("How was the data read?", explanation, points=search.data.notes))

@@ -9,7 +9,8 @@ import mlflow
 from mlflow.utils.autologging_utils import autologging_integration, safe_patch
 from sklearn.pipeline import Pipeline
 
-from mlknn_mlflow.flavor import FLAVOR_NAME, log_model
+from mlknn_mlflow.flavor import FLAVOR_NAME
+from mlknn_mlflow.flavor.model_folder import log_model
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking.trials import as_metrics, as_params

@@ -10,12 +10,13 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking.links import view_page
 from mlknn_mlflow.tracking.registry import Registration
 from mlknn_mlflow.tuning.trials import Trial
+from mlknn_mlflow.wording import counted
 
 if TYPE_CHECKING:
     import optuna
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TuneResult:
     """The winner of a search, with its scores and where it was stored.
 
@@ -52,10 +53,21 @@ class TuneResult:
     experiment_id: str
     registration: Registration
     contest: Contest
-    study: "optuna.Study" = field(repr=False)
-    ranked: list[Trial] = field(repr=False)
+    study: "optuna.Study"
+    ranked: list[Trial]
     skipped: dict[str, str]
     deleted_rows: dict[str, int] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        scores = f"{self.cv[self.objective]:.4f} cross-validated"
+        scores += f", {self.test[self.objective]:.4f} on the test rows" if self.test else ""
+        alias = f"@{self.registration.alias}" if self.registration.alias else "not registered"
+        return (
+            f"Best of {counted(len(self.ranked), 'trial')}: {self.ranked[0].description}\n"
+            f"{self.objective}: {scores}\n"
+            f"{self.model_uri}, {alias}. {self.registration.reason}\n"
+            "More in .test, .trials, .best_params and .model"
+        )
 
     @property
     def trials(self) -> pd.DataFrame:

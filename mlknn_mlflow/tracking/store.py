@@ -162,6 +162,19 @@ def plain_errors() -> Iterator[None]:
         raise InputError(without_passwords(_explanation(error))) from None
 
 
+@contextmanager
+def reading_models(*uris: str) -> Iterator[None]:
+    with plain_errors():
+        if any(uri.startswith(("models:", "runs:")) for uri in uris):
+            require_readable()
+        yield
+
+
+def download_model(uri: str, folder: str) -> str:
+    with reading_models(uri):
+        return mlflow.artifacts.download_artifacts(uri, dst_path=folder)
+
+
 def _explanation(error: BaseException) -> str:
     if not is_reachable():
         return f"MLflow failed: The server at {shown_tracking_uri()} has stopped answering."

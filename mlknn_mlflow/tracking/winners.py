@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import DatasetInput, Metric, RunInfo
 from mlflow.models.model import ModelInfo
 
-from mlknn_mlflow.flavor import log_model
+from mlknn_mlflow.flavor.model_folder import log_model
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking.plan import EXTENDS_TAG
 from mlknn_mlflow.tracking.store import one_at_a_time

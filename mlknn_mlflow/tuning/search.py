@@ -131,6 +131,12 @@ class Search:
     def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Predictions]:
         """Fit on all training rows, and predict the test rows."""
         model, tested, self.own_evaluation = self._refit(trial.learner, trial.params)
+        if (
+            self.settings.min_precision
+            and self.own_evaluation
+            and not self.own_evaluation.predictions.chosen.any()
+        ):
+            raise self.settings.goal.unreachable()
         return model, tested
 
     def only_point(self) -> tuple[str, Point]:

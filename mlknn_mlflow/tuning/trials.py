@@ -48,6 +48,13 @@ class Goal(NamedTuple):
     def gain(self, mean: dict[str, float]) -> float:
         return float(METRICS[self.objective].gain(self.value(mean)))
 
+    def unreachable(self) -> InputError:
+        return InputError(
+            f"A precision of {self.min_precision:g} cannot be reached on these rows, with room for "
+            "sampling error.\nLower --min-precision, or give more rows. Without it, the report "
+            "shows what each threshold gives."
+        )
+
 
 class Proposal(NamedTuple):
     learner: str
@@ -122,14 +129,8 @@ class Leaderboard:
                 f"{self.objective} is undefined in every fold of these rows. "
                 "Choose another objective."
             )
-        if (target := self.goal.min_precision) and self.leader.scores.mean[
-            "micro_precision"
-        ] < target:
-            raise InputError(
-                f"A precision of {target:g} cannot be reached on these rows: no trial kept it "
-                "in validation, with room for sampling error.\nLower --min-precision, or give "
-                "more rows. Without it, the report shows what each threshold gives."
-            )
+        if self.leader.scores.mean["micro_precision"] < (self.goal.min_precision or 0):
+            raise self.goal.unreachable()
         return self.leader
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:

@@ -1,7 +1,7 @@
 """`audit`: the labels of a table that are likeliest to be missing or wrong."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
 from mlknn_mlflow.workflows.recipes import Recipe
 
 _TRIALS, _FOLDS = 20, 3
@@ -33,7 +34,7 @@ def audit(
     encoding: str | None = None,
     header: bool | str | None = None,
     encoder: str | None = None,
-    on_progress: Callable[[Search], object] = lambda search: None,
+    on_progress: OnProgress | None = None,
 ) -> pd.DataFrame:
     """List the labels that the other rows contradict, most doubtful first. Nothing is logged.
 
@@ -65,14 +66,18 @@ def audit(
     recipe = Recipe.of(model) if model else None
     if not isinstance(data, Dataset):
         data = (recipe.read if recipe else read_dataset)(data, options | {"test_size": 0})
-    settings = recipe.settings() if recipe else Settings(trials=_TRIALS, folds=_FOLDS)
+    settings = (
+        recipe.settings()
+        if recipe
+        else Settings(trials=_TRIALS, folds=_FOLDS, objective="micro_auc")
+    )
     search = Search(data, settings)
     if recipe:
         best = search.only_point()
     else:
-        on_progress(search)
-        for _ in search.run():
-            on_progress(search)
+        with progress_bar(on_progress) as show:
+            for _ in search.run():
+                show(search)
         best = search.board.winner()[1:3]
     fitted, evaluation = search.fit_on_all(*best)
     cells = doubtful_cells(evaluation, least=0.5)

@@ -10,7 +10,8 @@ from mlknn_mlflow.data.later_rows import Labelled
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.metrics.comparison import Contest
-from mlknn_mlflow.workflows.contest import ContestRows, hold_contest, objective_of
+from mlknn_mlflow.model.classifier import objective_of
+from mlknn_mlflow.workflows.contest import ContestRows, hold_contest
 from mlknn_mlflow.workflows.models import is_ours, load_any
 
 

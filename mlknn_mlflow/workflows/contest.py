@@ -84,11 +84,6 @@ def _ids_restart(data: Dataset, key: str | None) -> bool:
     )
 
 
-def objective_of(model: Any, otherwise: str) -> str:
-    recipe = getattr(model, "recipe_", None) or {}
-    return recipe.get("objective") or getattr(model, "cut_for", None) or otherwise
-
-
 def hold_contest(first: Any, second: Any, table: ContestRows, metric: str) -> Contest:
     """Each model is one of ours, or a pyfunc of another flavor, whose training rows are unknown."""
     try:

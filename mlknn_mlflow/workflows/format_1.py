@@ -48,6 +48,7 @@ def _whole(data: Dataset) -> Dataset:
         labels=data.all_labels[order],
         ids=others[first_id] if first_id else pd.Series(range(len(order))),
         others=others,
+        positions=None,
     )
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import mlflow
 
-from mlknn_mlflow.flavor import FLAVOR_NAME, load_model
+from mlknn_mlflow.flavor import FLAVOR_NAME
+from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.tracking.plan import Plan
 
 

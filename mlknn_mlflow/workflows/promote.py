@@ -10,12 +10,13 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.classifier import objective_of
 from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, Registration
 from mlknn_mlflow.tracking.store import connect, one_at_a_time
 from mlknn_mlflow.wording import listed
-from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, hold_contest, objective_of
+from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, hold_contest
 from mlknn_mlflow.workflows.models import load_any
 
 Rule = Literal["if better", "unless worse", "never", "always"]
@@ -89,7 +90,7 @@ def challenge(
     contest = hold_contest(model, champion, table, objective_of(champion, objective))
     if not isinstance(champion, MultiLabelClassifier):
         return Challenge(version, contest)
-    objection = _lost_labels(champion, model)
+    objection = _lost_labels(champion, model) or _lost_precision(champion, model)
     if contest.outcome == "none" and not objection:
         objection = _lost_rows(champion, table)
     return Challenge(version, contest, objection)
@@ -133,6 +134,12 @@ def _lost_labels(champion: MultiLabelClassifier, model: MultiLabelClassifier) ->
     if np.average(is_lost, weights=uses) <= _MOST_LOST_LABELS:
         return ""
     return f"It lacks many of the champion's labels: {listed(names[is_lost].tolist())}."
+
+
+def _lost_precision(champion: MultiLabelClassifier, model: MultiLabelClassifier) -> str:
+    """Such a champion is judged by its recall, which any lower threshold would beat."""
+    kept, own = (each.params_.get("min_precision") or 0 for each in (champion, model))
+    return f"It does not keep to the champion's precision of {kept:g}." if own < kept else ""
 
 
 def _lost_rows(champion: MultiLabelClassifier, table: ContestRows) -> str:

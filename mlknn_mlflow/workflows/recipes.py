@@ -9,8 +9,8 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.classifier import objective_of
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.workflows.contest import objective_of
 from mlknn_mlflow.workflows.models import load_any
 
 

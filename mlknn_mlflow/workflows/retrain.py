@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,19 +10,16 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.data.loading import given, read_dataset
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.flavor import load_model
-from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.parent import Destination
 from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
-from mlknn_mlflow.tuning.search import Search
-from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, objective_of
-from mlknn_mlflow.workflows.models import load_any
+from mlknn_mlflow.workflows.contest import ContestRows, gone_rows
+from mlknn_mlflow.workflows.progress import OnProgress
+from mlknn_mlflow.workflows.recipes import Recipe
 from mlknn_mlflow.workflows.searching import run_search
 
 _logger = logging.getLogger(__name__)
@@ -46,7 +43,7 @@ def retrain(
     experiment: str | None = None,
     run_name: str | None = None,
     tags: Mapping[str, str] | None = None,
-    on_progress: Callable[[Search], object] = lambda search: None,
+    on_progress: OnProgress | None = None,
 ) -> TuneResult:
     """Fit a model's parameters on today's table, without a search, as a new version.
 
@@ -70,49 +67,22 @@ def retrain(
         Its `deleted_rows` counts, for each older version, the rows that only that one still holds.
     """
     client = connect()
-    model = load_any(model_uri)
-    if not isinstance(model, MultiLabelClassifier):
-        raise InputError(f"{model_uri} is a pipeline or of another flavor, so it has no recipe.")
-    recipe = model.recipe_ or {}
-    name = model_name or registry.name_in(str(model_uri)) or recipe.get("model_name")
+    recipe = Recipe.of(model_uri)
+    name = model_name or registry.name_in(str(model_uri)) or recipe.stored.get("model_name")
     if not name:
         raise InputError(f"{model_uri} has no name. Give one with --model-name.")
     if not isinstance(data, Dataset):
         options = {"labels": labels, "test": test, "test_size": test_size, "group": group}
         options |= {"time": time, "separator": separator, "encoding": encoding, "header": header}
-        earlier = _reading_of(model, recipe.get("reading", {}))
-        like = (
-            replace(model.schema_, tag_columns=(), label_names=())
-            if labels is not None
-            else model.schema_
-        )
-        data = read_dataset(data, earlier | given(options), like)
-    settings = Settings(
-        trials=1,
-        objective=objective_of(model, "micro_f1"),
-        learners=model.learner,
-        point=recipe.get("params") or _parameters_of(model),
-        **{name: recipe[name] for name in ("folds", "seed") if name in recipe},
+        data = recipe.read(data, options)
+    plan = Plan.new(
+        recipe.settings(), data, name, recipe.stored.get("allow_explain", False), promote, register
     )
-    plan = Plan.new(settings, data, name, recipe.get("allow_explain", False), promote, register)
-    plan = plan._replace(column_signature=recipe.get("column_signature", False))
+    plan = plan._replace(column_signature=recipe.stored.get("column_signature", False))
     destination = Destination(experiment, run_name, f"retrain {data.name}", tags or {})
     result = run_search(client, data, plan, destination, on_progress=on_progress)
     deleted = _deleted_rows(client, name, result.registration.version, ContestRows.of(data))
     return replace(result, deleted_rows=deleted)
-
-
-def _reading_of(model: MultiLabelClassifier, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The schema has the outcome of `ignore` and `kinds`; another export has its own encoding."""
-    passed_over = {"test", "encoding", *(("ignore", "kinds") if model.schema_.named else ())}
-    return {name: value for name, value in stored.items() if name not in passed_over}
-
-
-def _parameters_of(model: MultiLabelClassifier) -> dict[str, Any]:
-    params = model.get_params(deep=False)
-    if not all(isinstance(value, str | int | float | None) for value in params.values()):
-        raise InputError("A model with an estimator of your own in it cannot be retrained here.")
-    return params
 
 
 def _deleted_rows(

@@ -2,12 +2,13 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import RunInfo
+from mlflow.utils.autologging_utils import disable_autologging
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.metrics import Evaluation, metrics_of
@@ -16,6 +17,7 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import by_name
 from mlknn_mlflow.report.glance import promotion_figure
 from mlknn_mlflow.report.page import PAGE, Report
+from mlknn_mlflow.report.pictures import mistakes_section
 from mlknn_mlflow.report.search import search_report
 from mlknn_mlflow.report.text import number
 from mlknn_mlflow.tracking import registry
@@ -40,6 +42,8 @@ from mlknn_mlflow.tracking.winners import log_scores, log_winner, run_of_winner
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.trials import Trial
+from mlknn_mlflow.workflows.own_estimators import require_storable
+from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
 from mlknn_mlflow.workflows.promote import Rule, assign_alias, challenge
 
 _logger = logging.getLogger(__name__)
@@ -50,12 +54,14 @@ def run_search(
     data: Dataset,
     plan: Plan,
     destination: Destination,
-    on_progress: Callable[[Search], object],
+    on_progress: OnProgress | None,
     deadline: float = math.inf,
     cluster: Any = None,
 ) -> TuneResult:
     search = Search(data, Settings.from_flat(plan.settings))
-    with search.on_cluster(cluster):
+    # Autologging would make a run of every fit of a scikit-learn or LightGBM model.
+    with search.on_cluster(cluster), disable_autologging():
+        require_storable(search)
         if plan.register:
             registry.require_registrable(store, plan.model_name)
         else:  # the winner meets the champion all the same
@@ -71,7 +77,8 @@ def run_search(
             # This also finds an artifact folder that cannot be written, before any trial.
             store.log_text(run.run_id, "\n".join([*search.data.notes, ""]), "data_notes.txt")
             finished = read_trials(store, run) if destination.resume else []
-            _run_trials(store, run, search, finished, deadline, on_progress)
+            with progress_bar(on_progress) as show:
+                _run_trials(store, run, search, finished, deadline, show)
             return _conclude(store, run, search, data, plan, destination.tags)
 
 
@@ -81,7 +88,7 @@ def _run_trials(
     search: Search,
     finished: list[Trial],
     deadline: float,
-    on_progress: Callable[[Search], object],
+    on_progress: OnProgress,
 ) -> None:
     chart = ProgressChart(client, run.run_id, search)
     for trial in finished:
@@ -134,6 +141,8 @@ def _conclude(
     )
     save_views(client, run, search)
     report = search_report(search, evaluation, data.label_names, test)
+    if evaluation and plan.allow_explain and hasattr(model, "explain"):
+        report.sections[1:1] = filter(None, [mistakes_section(model, data, evaluation)])
     report.figures.append(promotion_figure(*registration))
     if own_run != run.run_id:
         keep_first_report(client, run.run_id, plan.model_name)

@@ -1,8 +1,9 @@
 """`tune`: search, test the winner once, and register it."""
 
 import math
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from time import monotonic
 from typing import Any, TypeAlias
 
@@ -15,9 +16,9 @@ from mlknn_mlflow.tracking.plan import IN_MEMORY, PROMOTIONS, Plan, search_of, s
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
 from mlknn_mlflow.tuning.cluster.connection import connected
-from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.workflows.format_1 import as_in_format_1
+from mlknn_mlflow.workflows.progress import OnProgress
 from mlknn_mlflow.workflows.searching import run_search
 
 Values: TypeAlias = str | float | Iterable[str | float] | None
@@ -38,10 +39,12 @@ def tune(
     separator: str | None = None,
     encoding: str | None = None,
     header: bool | str | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     folds: int | None = None,
     objective: str | None = None,
+    min_precision: float | None = None,
     space: str | None = None,
-    learners: str | Iterable[str] | None = None,
+    learners: Any = None,
     seed: int | None = None,
     search: str | None = None,
     timeout: float | None = None,
@@ -55,7 +58,7 @@ def tune(
     experiment: str | None = None,
     run_name: str | None = None,
     tags: Mapping[str, str] | None = None,
-    on_progress: Callable[[Search], object] = lambda search: None,
+    on_progress: OnProgress | None = None,
     k: Values = None,
     distance: Values = None,
     postprocessor: Values = None,
@@ -63,6 +66,7 @@ def tune(
     feature_weights: Values = None,
     vote_weights: Values = None,
     blend: Values = None,
+    partner: Values = None,
     ridge: Values = None,
     cut_for: str | None = None,
     dates: str | None = None,
@@ -76,15 +80,20 @@ def tune(
         With `resume`, it defaults to the file or named set that the search began with.
     trials : int, default 100
         How many different points to cross-validate.
-    labels, test, test_size, ignore, group, time, kinds, separator, encoding, header : optional
+    labels, test, test_size, ignore, group, time, kinds, separator, encoding, header, encoder
         How to read `data`, as for `load_dataset`.
     folds : int, default 5
     objective : str, default "micro_f1"
         Any metric's name.
+    min_precision : float, optional
+        Apply labels only so far as this precision holds on new rows. The objective is then
+        "micro_recall" by default.
     space : {"wide", "paper"}, default "wide"
         "paper" searches only k, the distance and the post-processor.
-    learners : str or list of str, default "mlknn"
-        The methods that compete, or "all".
+    learners : str, classifier or a list of them, default "mlknn"
+        The methods that compete: our names, "all", and scikit-learn classifiers or pipelines. Each
+        of these may come in a pair with its axes, as in `(SVC(), {"C": [1, 10]})`, or as
+        "module:name".
     seed : int, default 0
         Decides the held-out rows, the folds and the search.
     search : {"exact", "approximate"}, default "exact"
@@ -107,12 +116,14 @@ def tune(
     tags : dict, optional
         Set on the run and on the registered version.
     on_progress : callable, optional
-        Called with the search at its start, and after each trial.
+        Called with the search at its start, and after each trial. Without it, a notebook or a
+        terminal shows a bar.
     cut_for, dates : str, optional
         Fix these parameters of the classifier in every trial.
-    k, distance, postprocessor, scaling, feature_weights, vote_weights, blend, ridge, **axes
-        The values to search on an axis, as in `k=range(5, 31)`. Further axes are those of the
-        other learners, so that `tune(data, **result.best_params)` repeats a winner.
+    k, distance, postprocessor, scaling, feature_weights, vote_weights, blend, partner, ridge
+        The values to search on an axis, as in `k=range(5, 31)`.
+    **axes
+        Those of the other learners, so that `tune(data, **result.best_params)` repeats a winner.
 
     Returns
     -------
@@ -131,14 +142,15 @@ def tune(
     deadline = monotonic() + (timeout or math.inf)
     axes |= {"k": k, "distance": distance, "postprocessor": postprocessor, "scaling": scaling}
     axes |= {"feature_weights": feature_weights, "vote_weights": vote_weights}
-    axes |= {"blend": blend, "ridge": ridge, "cut_for": cut_for, "dates": dates}
-    asked = {"trials": trials, "folds": folds, "objective": objective, "space": space, "seed": seed}
-    asked = given(
-        asked | {"learners": learners or axes.pop("learner", None), "search": search} | axes
-    )
+    axes |= {"blend": blend, "partner": partner, "ridge": ridge, "cut_for": cut_for, "dates": dates}
+    asked: dict[str, Any] = {"trials": trials, "folds": folds, "objective": objective}
+    asked |= {"space": space, "seed": seed}
+    learners = axes.pop("learner", None) if learners is None else learners
+    asked |= {"learners": learners, "search": search, "min_precision": min_precision}
+    asked = given(asked | axes)
     reading = {"labels": labels, "test": test, "test_size": test_size, "ignore": ignore}
     reading |= {"group": group, "time": time, "kinds": kinds, "separator": separator}
-    reading = given(reading | {"encoding": encoding, "header": header})
+    reading = given(reading | {"encoding": encoding, "header": header, "encoder": encoder})
     if reading and isinstance(data, Dataset):
         raise InputError(f"The data is read already. Give {next(iter(reading))} to load_dataset.")
     Settings.from_flat(asked)  # a typing mistake should not wait for the store

@@ -65,11 +65,11 @@ def test_a_tree_with_a_wrong_index_is_refused(field, value):
     model = DecisionTreeClassifier().fit(NUMBERS, NUMBERS[:, 0] > 0)
     getattr(model.tree_, field)[0] = value
     with pytest.raises(ValueError, match="a tree points"):
-        from_bytes(to_bytes(model))
+        from_bytes(to_bytes(model)[0])
 
 
 def test_an_svm_with_missing_vectors_is_refused():
     model = SVC().fit(NUMBERS, NUMBERS[:, 0] > 0)
     model.support_vectors_ = model.support_vectors_[:3]
     with pytest.raises(ValueError, match="SVM"):
-        from_bytes(to_bytes(model))
+        from_bytes(to_bytes(model)[0])

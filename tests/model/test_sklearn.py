@@ -20,7 +20,12 @@ X, Y = make_multilabel_classification(120, 8, n_classes=4, random_state=0)
         MLkNNClassifier(
             postprocessor="logistic", scaling="quantile", vote_weights="distance", blend=0.5
         ),
-    ]
+    ],
+    expected_failed_checks=lambda estimator: dict.fromkeys(
+        (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")),
+        "a row's copies do not score each other, as repeated rows would",
+    ),
+    xfail_strict=False,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from mlknn_mlflow import MLkNNClassifier, load_dataset, load_model, save_model, tune
-from mlknn_mlflow.features.terms import term_hashes
+from mlknn_mlflow.features.terms import term_hashes, tokenised
 from mlknn_mlflow.features.text import TextEncoder, learn_text
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.metrics import metrics_of
@@ -45,7 +45,7 @@ def questions(n_rows, seed=0):
 
 @given(st.lists(st.text("abé ", max_size=12), min_size=1, max_size=5))
 def test_terms_are_those_of_scikit_learn(texts):
-    texts = pd.Series([*texts, "ab ba"] * 2)  # so that every term is in two rows
+    texts = tokenised(pd.Series([*texts, "ab ba"] * 2))  # so that every term is in two rows
     learned, encoded = learn_text(texts, with_characters=True)
     words = CountVectorizer(ngram_range=(1, 2), token_pattern=r"\w+")
     grams = CountVectorizer(ngram_range=(3, 5), analyzer="char_wb")
@@ -141,7 +141,8 @@ def test_it_wins_the_default_search_on_text(store):
     result = tune(questions(4_000), 6, labels="tags", folds=2)
     trials = result.trials.sort_index()
     assert trials["postprocessor"][:2].tolist() == ["bayes", "learned"]
-    assert result.best_params.keys() == {"postprocessor", "scaling", "feature_weights", "cut_for"}
+    assert result.best_params["postprocessor"] == "learned"
+    assert "k" not in result.best_params
     assert result.test["micro_f1"] > 0.98
 
 
