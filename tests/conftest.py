@@ -2,6 +2,7 @@ import os
 import shutil
 import sqlite3
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
 for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME"):
     os.environ.pop(name, None)  # never write into a developer's own store
 os.environ |= {"HF_HUB_OFFLINE": "1", "SPARK_LOCAL_IP": "127.0.0.1"}
+_vectors = tempfile.TemporaryDirectory()
+os.environ["HF_ASSETS_CACHE"] = _vectors.name
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -28,6 +31,19 @@ def data_dir():
     if not folder:
         pytest.skip("needs the public data sets: set MLKNN_DATA_DIR")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def encoders():
+    from mlknn_mlflow import InputError
+    from mlknn_mlflow.features.pretrained.weights import PICTURE_ENCODER, Weights
+    from tests.support import SENTENCE_ENCODER
+
+    try:
+        for name in (PICTURE_ENCODER, SENTENCE_ENCODER):
+            Weights.named(name)
+    except InputError:
+        pytest.skip(f"needs the encoders extra, and {name} in Hugging Face's cache")
 
 
 @pytest.fixture(scope="session")

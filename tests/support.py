@@ -16,6 +16,7 @@ import pandas as pd
 import requests
 
 PROJECT = Path(__file__).parent.parent
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TAGS = np.array(["sea", "C++", "café", "山"])
 
 
@@ -125,3 +126,19 @@ def answers_of(model, X):
     """Whether each label is chosen, its decision value and its probability, as matrices."""
     candidates, *values = model.predictions(X)
     return [candidates.as_matrix(part) for part in values]
+
+
+def write_album(folder, count, seed=0):
+    """Small photographs of a red or blue thing that is round or square, and their table."""
+    from PIL import Image, ImageDraw
+
+    random, rows = np.random.default_rng(seed), []
+    folder.mkdir(exist_ok=True)
+    for number in range(count):
+        colour, shape = ("red", "blue")[number % 2], ("round", "square")[number // 2 % 2]
+        image, (x, y) = Image.new("RGB", (96, 96), "white"), random.integers(4, 30, 2)
+        draw, size = ImageDraw.Draw(image), random.integers(40, 64)
+        (draw.ellipse if shape == "round" else draw.rectangle)([x, y, x + size, y + size], colour)
+        image.save(folder / f"{number}.jpg")
+        rows.append({"photo": f"{number}.jpg", "tags": f"{colour}|{shape}"})
+    return pd.DataFrame(rows)

@@ -32,10 +32,10 @@ def for_precision(
     honest = np.empty(len(kept))
     for part in range(_PARTS):
         own = rows % _PARTS == part
-        others = _corrections(chances[~own], labels[~own], is_true[~own], n_labels)
+        others = fit_corrections(chances[~own], labels[~own], is_true[~own], n_labels)
         honest[own] = corrected(chances[own], others[:, labels[own]])
     corrections, cut = (
-        _corrections(chances, labels, is_true, n_labels),
+        fit_corrections(chances, labels, is_true, n_labels),
         lowest_cut(honest, is_true, target),
     )
     if cut is None:
@@ -50,7 +50,7 @@ def corrected(chances: np.ndarray, corrections: np.ndarray) -> np.ndarray:
     return expit(slopes * (logit(chances) - _CENTRE) + _CENTRE + offsets)
 
 
-def _corrections(
+def fit_corrections(
     chances: np.ndarray, labels: np.ndarray, is_true: np.ndarray, n_labels: int
 ) -> np.ndarray:
     """A logistic regression for each label, by Newton's method."""

@@ -3,12 +3,13 @@
 import numpy as np
 
 from mlknn_mlflow.metrics import Evaluation
-from mlknn_mlflow.metrics.doubts import doubtful_cells
+from mlknn_mlflow.model.doubts import doubtful_cells
 from mlknn_mlflow.report.page import HtmlTable, Section
 from mlknn_mlflow.wording import counted
 
 _THRESHOLDS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
 _DOUBTFUL = 0.9
+_MOST_CANDIDATES = 1_000_000
 
 
 def threshold_section(evaluation: Evaluation) -> Section:
@@ -31,7 +32,8 @@ def threshold_section(evaluation: Evaluation) -> Section:
 
 def doubts_section(own: Evaluation) -> Section:
     """`own` is of the training rows, each scored without itself."""
-    wrong = doubtful_cells(own, _DOUBTFUL)["given"].to_numpy() == 1
+    own = own.sample(_MOST_CANDIDATES)
+    wrong = doubtful_cells([own], _DOUBTFUL)["given"].to_numpy() == 1
     explanation = (
         f"Of the {counted(own.truth.nnz, 'label')} on {counted(own.n_rows, 'training row')}, the "
         f"other rows give {wrong.sum():,} less than one chance in ten, and another "

@@ -23,6 +23,11 @@ from mlknn_mlflow.scorers.survey.binary import BinaryModel
 from mlknn_mlflow.threads import run_parallel
 
 _MOST_DENSE_CELLS = 250_000_000
+_QUIET: dict[str, dict[str, Any]] = {  # a search makes hundreds of fits, on threads of its own
+    "lightgbm": {"verbose": -1, "n_jobs": 1},
+    "xgboost": {"n_jobs": 1},
+    "catboost": {"verbose": False, "allow_writing_files": False, "thread_count": 1},
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,14 +51,15 @@ class OwnEstimator(SklearnScorer):
         return "columns" if is_picky else "points"
 
     def fit_models(self, rows: Matrix, Y: np.ndarray) -> Any:
-        model = _seeded(clone(self.estimator))
+        model = _settled(clone(self.estimator))
         steps = model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
         last = model[-1] if isinstance(model, Pipeline) else model
         rows = _as_taken(rows, first_step(model))
-        if steps is not None and _needs_target(steps):
-            steps, last = None, model  # such as a selection of features, which needs one target
-        elif steps is not None:
-            rows = _as_taken(steps.fit_transform(rows), last)
+        if steps is not None:
+            try:
+                rows = _as_taken(steps.fit_transform(rows), last)
+            except (ValueError, TypeError):  # a selection of features, say, needs its one label
+                steps, last = None, model
         if _takes_all_labels(last) and Y.shape[1] > 1:
             return {"steps": steps, "together": last.fit(rows, Y)}
         return {
@@ -77,11 +83,6 @@ def first_step(estimator: Any) -> Any:
 
 def reads_texts(estimator: Any) -> bool:
     return isinstance(first_step(estimator), CountVectorizer | HashingVectorizer)
-
-
-def _needs_target(steps: Pipeline) -> bool:
-    parts = (part for part in steps.get_params().values() if isinstance(part, BaseEstimator))
-    return any(get_tags(part).target_tags.required for part in parts)
 
 
 def _takes_all_labels(estimator: Any) -> bool:
@@ -109,7 +110,12 @@ def _as_taken(rows: Any, step: Any) -> Any:
     return rows.toarray()
 
 
-def _seeded(estimator: Any) -> Any:
-    """So that the model that is registered is the one that was cross-validated."""
-    unset = (name for name, value in estimator.get_params().items() if value is None)
-    return estimator.set_params(**{name: 0 for name in unset if name.endswith("random_state")})
+def _settled(estimator: Any) -> Any:
+    """Fill in what was left open: a seed, so that the registered model is the validated one."""
+    for part in (estimator, *estimator.get_params().values()):
+        if hasattr(part, "set_params") and not isinstance(part, type):
+            own, wanted = part.get_params(deep=False), _QUIET.get(type(part).__module__.partition(".")[0], {})
+            wanted = wanted | ({"random_state": 0} if "random_state" in own else {})
+            if unset := {name: value for name, value in wanted.items() if own.get(name) is None}:
+                part.set_params(**unset)
+    return estimator

@@ -21,6 +21,8 @@ _SETTINGS = {
     "learning_rate": 0.1,
     "num_leaves": 15,
     "min_data_in_leaf": 5,
+    "min_data_per_group": 10,  # of a category; LightGBM's 100 suits only large tables
+    "cat_smooth": 5,
     "lambda_l2": 1.0,
     "max_delta_step": 5.0,  # a rare label's first steps would be huge
     "feature_fraction": 0.7,

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from pickle import PicklingError
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
@@ -48,6 +49,16 @@ class Entrant(NamedTuple):
         last = self.estimator[-1] if isinstance(self.estimator, Pipeline) else self.estimator
         return type(last).__name__
 
+    @property
+    def digest(self) -> str:
+        try:
+            return joblib.hash(tuple(self))[:8]
+        except PicklingError:
+            raise InputError(
+                f"The learner {self.name} could not be registered if it won, since it holds a "
+                "function or class of your own. Use scikit-learn's, and NumPy's functions."
+            ) from None
+
     def space(self, profile: Profile) -> SearchSpace:
         from mlknn_mlflow.scorers.own import OwnEstimator
 
@@ -86,7 +97,7 @@ class Learners(str):
             entrant = Entrant.of(_imported(each.strip()) if isinstance(each, str) else each)
             name = entrant.name + (f"_{len(entrants) + 1}" if entrant.name in entrants else "")
             entrants[name] = entrant
-            words.append(f"{name}{_MARK}{joblib.hash(tuple(entrant))[:8]}")
+            words.append(f"{name}{_MARK}{entrant.digest}")
         learners = cls(",".join(dict.fromkeys(words or [_word("")])))
         learners.entrants = entrants
         return learners

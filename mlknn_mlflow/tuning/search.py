@@ -130,7 +130,9 @@ class Search:
 
     def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Predictions]:
         """Fit on all training rows, and predict the test rows."""
-        model, tested, self.own_evaluation = self._refit(trial.learner, trial.params)
+        model, tested, self.own_evaluation = self._refit(
+            self.validation, trial.learner, trial.params
+        )
         if (
             self.settings.min_precision
             and self.own_evaluation
@@ -144,19 +146,23 @@ class Search:
         ((learner, space),) = self._spaces.items()
         return learner, space.closest({})
 
-    def fit_on_all(self, learner: str, point: Point) -> tuple[MultiLabelClassifier, Evaluation]:
+    def fit_on_all(
+        self, learner: str, point: Point, labels: Any
+    ) -> tuple[MultiLabelClassifier, Evaluation]:
         """Also score every training row out of sample, with calibrated probabilities."""
         point = {name: value for name, value in point.items() if name != "search"}
-        model, _, own = self._refit(learner, point | {"cut_for": "micro_f1", "min_precision": None})
+        point |= {"cut_for": "micro_f1", "min_precision": None}
+        validation = replace(self.validation, data=replace(self.data, labels=labels))
+        model, _, own = self._refit(validation, learner, point)
         assert own is not None
         return model, own
 
     def _refit(
-        self, learner: str, point: Point
+        self, validation: Validation, learner: str, point: Point
     ) -> tuple[MultiLabelClassifier, Predictions, Evaluation | None]:
         parameters = self.parameters(learner, point)
         n_chunks = self._executor.workers if self.validation.sample else 1
-        stage = self.validation.refit(config_for(*parameters), n_chunks)
+        stage = validation.refit(config_for(*parameters), n_chunks)
         with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
             job = self._executor.submit([stage], is_large=True)
             while not (computed := self._executor.poll(job)):

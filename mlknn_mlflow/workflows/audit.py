@@ -9,8 +9,8 @@ import pandas as pd
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
-from mlknn_mlflow.metrics.doubts import doubtful_cells
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.doubts import doubtful_cells, without_unlikeliest
 from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.tuning.search import Search
@@ -66,11 +66,7 @@ def audit(
     recipe = Recipe.of(model) if model else None
     if not isinstance(data, Dataset):
         data = (recipe.read if recipe else read_dataset)(data, options | {"test_size": 0})
-    settings = (
-        recipe.settings()
-        if recipe
-        else Settings(trials=_TRIALS, folds=_FOLDS, objective="micro_auc")
-    )
+    settings = recipe.settings() if recipe else Settings(trials=_TRIALS, folds=_FOLDS)
     search = Search(data, settings)
     if recipe:
         best = search.only_point()
@@ -79,8 +75,9 @@ def audit(
             for _ in search.run():
                 show(search)
         best = search.board.winner()[1:3]
-    fitted, evaluation = search.fit_on_all(*best)
-    cells = doubtful_cells(evaluation, least=0.5)
+    fitted, first = search.fit_on_all(*best, search.data.labels)
+    second = search.fit_on_all(*best, without_unlikeliest(first))[1]
+    cells = doubtful_cells([first, second], least=0.5)
     rows, data = cells["row"].to_numpy(), search.data
     positions = np.arange(data.n_rows) if data.positions is None else data.positions
     ids = np.array(list(map(spell, positions if data.ids is None else data.ids.tolist())), object)

@@ -31,7 +31,9 @@ def predict(path, names=("a", "海"), id_columns=("id",), explain=False):
         starts, scores = np.array([0, len(labels)]), np.array([0.75, 0.5])[: len(labels)]
         candidates = Candidates(starts, np.array(labels, dtype=int), len(names))
         explained = {"neighbors": [nearest]} if explain else {}
-        answers = Answers(names, Predictions(candidates, scores > 0, scores, scores), None, {}, explained)
+        answers = Answers(
+            names, Predictions(candidates, scores > 0, scores, scores), None, {}, explained
+        )
         parts.append((pd.DataFrame(dict.fromkeys(id_columns, (row_id,))), as_columns(answers)))
     output.write(parts)
 

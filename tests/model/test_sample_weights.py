@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import make_multilabel_classification
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.model_selection import GridSearchCV
+
+from mlknn_mlflow import InputError, MLkNNClassifier, load_model, save_model, scorer
+from mlknn_mlflow.metrics import METRICS
+from mlknn_mlflow.model.sample_weights import repeated_rows
+
+X, Y = make_multilabel_classification(90, 8, n_classes=4, random_state=0)
+WEIGHTS = np.random.default_rng(0).integers(0, 4, len(X))
+REPEATED = np.repeat(np.arange(len(X)), WEIGHTS)
+
+
+@given(st.lists(st.floats(1e-6, 1e6), min_size=2, max_size=30))
+def test_rows_are_repeated_in_proportion(weights):
+    counts = np.bincount(repeated_rows(weights, len(weights)), minlength=len(weights))
+    assert len(weights) <= counts.sum() <= 4 * len(weights)
+    assert np.abs(counts - np.array(weights) / sum(weights) * counts.sum()).max() <= 1.5
+
+
+def test_whole_weights_are_copies_that_do_not_score_each_other(tmp_path):
+    copies = MLkNNClassifier(blend=0.5).fit(X[REPEATED], Y[REPEATED], groups=REPEATED)
+    save_model(MLkNNClassifier(blend=0.5).fit(X, Y, sample_weight=WEIGHTS), tmp_path)
+    weighted = load_model(tmp_path)
+    np.testing.assert_array_equal(weighted.predict_proba(X), copies.predict_proba(X))
+    kept = np.flatnonzero(WEIGHTS)
+    assert weighted.kneighbors(X[kept]).indices[:, 0].tolist() == kept.tolist()
+    assert weighted.explain(X[kept[-1:]])[0][0]["id"] == str(kept[-1])
+
+
+def test_equal_fractions_change_nothing():
+    weighted = MLkNNClassifier().fit(X, Y, sample_weight=np.full(len(X), 1 / len(X)))
+    np.testing.assert_array_equal(
+        weighted.predict_proba(X), MLkNNClassifier().fit(X, Y).predict_proba(X)
+    )
+
+
+@pytest.mark.parametrize("weights", [WEIGHTS[1:], -WEIGHTS, WEIGHTS * np.nan, WEIGHTS * 0])
+def test_wrong_weights_are_refused(weights):
+    with pytest.raises(InputError, match="sample_weight"):
+        MLkNNClassifier().fit(X, Y, sample_weight=weights)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_a_weighted_score_is_that_of_repeated_rows(name):
+    model, score = MLkNNClassifier().fit(X, Y), scorer(name)
+    expected = score(model, X[REPEATED], Y[REPEATED])
+    assert score(model, X, Y, sample_weight=WEIGHTS / 7) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_meta_estimators_hand_weights_on():
+    scoring = {"f1": scorer("micro_f1"), "ranks": scorer("ranking_loss")}
+    search = GridSearchCV(MLkNNClassifier(), {"k": [3, 9]}, scoring=scoring, refit="f1", cv=3)
+    weighted = search.fit(X, Y, sample_weight=WEIGHTS).best_score_
+    assert 0.5 < weighted != search.fit(X, Y).best_score_
+    assert (
+        AdaBoostClassifier(MLkNNClassifier(), n_estimators=3).fit(X, Y[:, 0]).score(X, Y[:, 0])
+        > 0.7
+    )
