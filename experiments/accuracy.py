@@ -1,11 +1,12 @@
-"""The default search beside classic ML-kNN, a random forest and kernel ridge, on standard splits.
+"""The default search beside classic ML-kNN, a forest, kernel ridge and boosted trees.
 
     python -m experiments.accuracy [DATA ...]    test micro-F1, Brier score and seconds
     python -m experiments.accuracy --objectives  what choosing another objective gains
 
-Everything is chosen on the training rows: the forest's threshold out of bag, kernel ridge's
-width, penalty and threshold by 5-fold cross-validation. Ours and the forest are means over the
-seeds. Our time is all of `tune`; the forest's is one 5-fold cross-validation on all cores.
+Everything is chosen on the training rows: the forest's threshold out of bag, CatBoost's on a fifth
+of them, and LightGBM's threshold and kernel ridge's parameters by 5-fold cross-validation. Ours and
+the forest are means over the seeds. Our time is all of `tune`; a peer's is one 5-fold
+cross-validation on all cores. thyroid/{train,test}.csv must be under MLKNN_DATA_DIR.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.kernel_ridge import KernelRidge
@@ -20,17 +22,19 @@ from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from experiments.scratch import scratch_store, timed
-from mlknn_mlflow import MLkNNClassifier, load_dataset, tune
-from mlknn_mlflow.data import stratified_folds
+from experiments.scratch import load, scratch_store, timed
+from mlknn_mlflow import MLkNNClassifier, tune
+from mlknn_mlflow.data import stratified_folds, take_rows
+from mlknn_mlflow.threads import run_parallel
 
-SETS = ["yeast", "scene", "image135", "emotions", "birds", "medical", "enron"]
+SETS = ["yeast", "scene", "image135", "emotions", "birds", "medical", "enron", "thyroid"]
 OBJECTIVES = ["micro_f1", "average_precision", "macro_f1", "hamming_loss"]
 
 
-def as_arrays(data):
+def as_arrays(data, fill=True):
     if isinstance(data.X, pd.DataFrame):
-        both = pd.get_dummies(pd.concat([data.X, data.X_test])).to_numpy(float)
+        both = pd.get_dummies(pd.concat([data.X, data.X_test])).astype(float)
+        both = (both.fillna(both[: data.n_rows].mean()) if fill else both).to_numpy()
         return np.split(both, [len(data.Y)])
     return [X.toarray() if sparse.issparse(X) else X for X in (data.X, data.X_test)]
 
@@ -90,12 +94,60 @@ def kernel_ridge(data):
     return f1_score(data.Y_test, predicted, average="micro")
 
 
+def lightgbm_scores(X, Y, queries):
+    def of_label(y):
+        if y.min() == y.max():
+            return np.full(queries.shape[0], y[0])
+        return (
+            LGBMClassifier(n_estimators=200, n_jobs=1, verbose=-1)
+            .fit(X, y)
+            .predict_proba(queries)[:, 1]
+        )
+
+    return np.transpose(run_parallel(of_label, Y.T))
+
+
+def cross_validate_lightgbm(data):
+    scores = np.empty(data.Y.shape)
+    for train, held in stratified_folds(data.Y, 5, 0):
+        scores[held] = lightgbm_scores(
+            take_rows(data.X, train), data.Y[train], take_rows(data.X, held)
+        )
+    return scores
+
+
+def lightgbm(data):
+    scores, seconds = timed(cross_validate_lightgbm, data)
+    predicted = lightgbm_scores(data.X, data.Y, data.X_test) >= best_threshold(data.Y, scores)[1]
+    return {
+        "LightGBM": f1_score(data.Y_test, predicted, average="micro"),
+        "seconds, LightGBM": seconds,
+    }
+
+
+def catboost(data):
+    """It takes the gaps as they are, and the categories one-hot."""
+    from catboost import CatBoostClassifier
+
+    X, X_test = as_arrays(data, fill=False)
+    settings = {"iterations": 300, "learning_rate": 0.1, "border_count": 32, "verbose": False}
+    model = CatBoostClassifier(loss_function="MultiLogloss", allow_writing_files=False, **settings)
+    train, held = stratified_folds(data.Y, 5, 0)[0]
+    scores = model.fit(X[train], data.Y[train]).predict_proba(X[held])
+    predicted = (
+        model.fit(X, data.Y).predict_proba(X_test) >= best_threshold(data.Y[held], scores)[1]
+    )
+    return f1_score(data.Y_test, predicted, average="micro")
+
+
 def compare(data, seeds):
     classic = MLkNNClassifier().fit(data.X, data.Y).predict(data.X_test)
     runs = pd.DataFrame([ours(data, seed) | forest(data, seed) for seed in range(seeds)])
     return {
         "ML-kNN, k = 10": f1_score(data.Y_test, classic, average="micro"),
         "RBF kernel ridge": kernel_ridge(data),
+        "CatBoost": catboost(data),
+        **lightgbm(data),
         **runs.mean(),
     }
 
@@ -125,14 +177,14 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--objectives", action="store_true")
     options = parser.parse_args()
-    sets = [load_dataset(name) for name in options.data]
+    sets = [load(name) for name in options.data]
     with scratch_store():
         if options.objectives:
-            return print_markdown(compare_objectives(sets, options.seeds))
+            return print_markdown(compare_objectives(sets[:7], options.seeds))
         for data in sets:  # start-up: imports, the store's tables and compilation
             tune(data, 3, model_name="warm-up")
         table = pd.DataFrame({data.name: compare(data, options.seeds) for data in sets})
-        return print_markdown(table.assign(mean=table.mean(axis=1)))
+        return print_markdown(table.assign(mean=table.filter(SETS[:7]).mean(axis=1)))
 
 
 if __name__ == "__main__":

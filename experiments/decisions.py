@@ -6,7 +6,6 @@ The sets are found as in `experiments.text`. Each model is the winner of a short
 """
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from experiments.scratch import scratch_store
-from experiments.text import load
+from experiments.scratch import load, scratch_store
 from mlknn_mlflow import InputError, audit, load_dataset, tune
 from mlknn_mlflow.data import take_rows
 from mlknn_mlflow.model.precision import lowest_cut
@@ -131,7 +129,7 @@ def main():
     parser.add_argument("sets", nargs="*", default=SETS)
     corpora = {name: texts_of(load(name))[:3_000] for name in ("cooking", "goemotions", "depends")}
     for name in parser.parse_args().sets:
-        data = replace(load(name), name=name)
+        data = load(name)
         with scratch_store():
             model = tune(data, TRIALS, register=False).model
             figures = precision_target(data) | novelty(model, data, corpora)

@@ -3,6 +3,7 @@
 python -m experiments.growth dense      200,000 × 128 clustered rows, 100 labels
 python -m experiments.growth sparse     15,000 × 5,000 word counts, 1,000 labels
 python -m experiments.growth million    1,000,000 such dense rows, 50 trials, approximate search
+python -m experiments.growth labels     one fit on 20,000 texts, with 2,000 and with 20,000 labels
 """
 
 import argparse
@@ -12,20 +13,23 @@ import time
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import requests
 
+from experiments.benchmark.measuring import measure
 from experiments.endpoint_load import ask, serving
 from experiments.scratch import dense_table, scratch_store, sparse_table
 from mlknn_mlflow import MLkNNClassifier, load_dataset, tune
+from mlknn_mlflow.neighbors import NeighborIndex
+from mlknn_mlflow.schema.rows import convert_rows
 
 
 def recall_on_test_rows(model, rows):
     """A second opinion beside the model's own figure, from its stored rows and the exact search."""
-    state = model.export_state()
-    state["params"] |= {"k": 10, "postprocessor": "half"}
-    found = MLkNNClassifier.from_state(state).kneighbors(rows).indices
-    state["scorer"]["index"] = {"approximation": None}
-    truth = MLkNNClassifier.from_state(state).kneighbors(rows).indices
+    fitted = model.fitted_
+    points = fitted.transform(convert_rows(rows, model.schema_))
+    found = fitted.neighbors.query(points, 10).indices
+    truth = NeighborIndex(fitted.training.rows, fitted.distance).query(points, 10).indices
     return (found[:, :, None] == truth[:, None, :]).any(axis=2).mean()
 
 
@@ -40,11 +44,34 @@ def one_row(result, rows):
     return statistics.median(times)
 
 
+def more_labels():
+    """Each topic's label is split in ten, so that a row has as many labels as before."""
+    random = np.random.default_rng(0)
+    topics = random.integers(2_000, size=(20_000, 3))
+    words = np.hstack(
+        [
+            topics.repeat(3, axis=1) * 5 + random.integers(5, size=(20_000, 9)),
+            random.zipf(1.3, (20_000, 10)) % 10_000,
+        ]
+    )
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    for parts in (1, 1, 10):  # the first turn compiles
+        tags = (topics * parts + random.integers(parts, size=topics.shape)).astype(str).tolist()
+        model = MLkNNClassifier(postprocessor="learned", cut_for="micro_f1")
+        cost = measure(
+            lambda model=model, tags=tags: model.fit(texts, tags).predictions(texts[:2_000])
+        )
+        print(f"{len(model.classes_):,} labels: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shape", choices=["dense", "sparse", "million"])
+    parser.add_argument("shape", choices=["dense", "sparse", "million", "labels"])
     parser.add_argument("--spread", type=float, default=0.5, help="of the clusters' centres")
     options = parser.parse_args()
+    if options.shape == "labels":
+        more_labels()
+        return
     is_million = options.shape == "million"
     if options.shape == "sparse":
         data = load_dataset(*sparse_table(15_000))

@@ -1,12 +1,18 @@
-"""What the experiments share: a throw-away MLflow store, a stopwatch, and made-up tables."""
+"""What the experiments share: a throw-away MLflow store, a stopwatch, and tables."""
 
+import os
 import tempfile
 import time
 from contextlib import chdir, contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import mlflow
 import numpy as np
 from scipy import sparse
+
+from mlknn_mlflow import load_dataset
+from mlknn_mlflow.data.catalogue import NAMES
 
 
 @contextmanager
@@ -14,6 +20,15 @@ def scratch_store():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
         yield
+
+
+def load(name):
+    """A named set; or a folder with train.csv and test.csv, whose last column has the tags."""
+    if name in NAMES:
+        return load_dataset(name)
+    folder = Path(os.environ["MLKNN_DATA_DIR"], name)
+    train, test = (next(folder.glob(f"{part}.csv*")) for part in ("train", "test"))
+    return replace(load_dataset(train, "last:1", test), name=folder.name)
 
 
 def timed(work, *arguments):

@@ -2,8 +2,8 @@
 
     python -m experiments.text [SET ...]
 
-cooking and bibtex are named sets. goemotions/{train,test}.csv and depends/{train,test}.csv.gz must
-be under MLKNN_DATA_DIR, with the tags in their last column.
+cooking and bibtex are named sets. Each of the others is a folder, or one under MLKNN_DATA_DIR,
+that holds train.csv and test.csv, perhaps compressed, with the tags in their last column.
 
 A peer gets tf-idf of words, word pairs and character 3- to 5-grams, and a threshold that is tuned
 on a fifth of the training rows. Its time is one fit and its predictions, without making the
@@ -15,7 +15,6 @@ import os
 import resource
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,24 +27,14 @@ from sklearn.preprocessing import OneHotEncoder, normalize
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
-from experiments.scratch import scratch_store
-from mlknn_mlflow import load_dataset, tune
+from experiments.scratch import load, scratch_store
+from mlknn_mlflow import tune
 from mlknn_mlflow.metrics import Candidates, Evaluation, Predictions, metrics_of
 
-SETS = {"cooking": None, "bibtex": None, "goemotions": "csv", "depends": "csv.gz"}
+SETS = ["cooking", "bibtex", "goemotions", "depends"]
 FIGURES = ["micro_f1", "precision_at_1", "precision_at_5"]
 TOP = 48
 MOST_SVMS = 2_000
-
-
-def load(name):
-    if SETS.get(name) is None:
-        return load_dataset(name)
-    train, test = (
-        Path(os.environ["MLKNN_DATA_DIR"], name, f"{part}.{SETS[name]}")
-        for part in ("train", "test")
-    )
-    return load_dataset(train, "last:1", test)
 
 
 def peer_features(data):

@@ -2,25 +2,14 @@
 
 import re
 import subprocess
+from pathlib import Path
 
-import pandas as pd
 import pytest
 
-from tests.support import PROJECT
+from tests.support import PROJECT, write_album
 
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
-
-
-@pytest.fixture
-def encoder_and_texts(store, data_dir):
-    library = pytest.importorskip("sentence_transformers", reason="needs sentence-transformers")
-    try:
-        library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
-    except OSError:
-        pytest.skip("needs all-MiniLM-L6-v2 in Hugging Face's cache; tests download nothing")
-    for name in ("train.csv", "test.csv"):
-        pd.read_csv(data_dir / "goemotions" / name, nrows=300).to_csv(name, index=False)
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(PROJECT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -31,8 +20,9 @@ def test_the_examples_run(store, page, request):
     for language, code in BLOCK.findall(page.read_text()):
         if "pyspark" in code:
             pytest.importorskip("pyspark", reason="needs the spark extra")
-        if "sentence_transformers" in code:
-            request.getfixturevalue("encoder_and_texts")
+        if "album/" in code:
+            request.getfixturevalue("encoders")
+            write_album(Path("album"), 16).to_csv("album/photos.csv", index=False)
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
@@ -41,5 +31,11 @@ def test_the_examples_run(store, page, request):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+            ]

@@ -1,4 +1,4 @@
-"""Run the benchmarks, and write their tables into docs/benchmarks.md.
+"""Run the benchmarks, and print their tables.
 
 python -m experiments.benchmark [SECTION ...] [--threads 2 1]
 """
@@ -6,7 +6,6 @@ python -m experiments.benchmark [SECTION ...] [--threads 2 1]
 import argparse
 import importlib
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,6 @@ from pathlib import Path
 from experiments.benchmark.measuring import HEADER
 
 PROJECT = Path(__file__).parents[2]
-PAGE = PROJECT / "docs/benchmarks.md"
 SECTIONS = ["search", "library", "tuning", "interfaces", "loading"]
 
 
@@ -28,37 +26,28 @@ def run_section(section, threads):
     cores = sorted(os.sched_getaffinity(0))[:threads]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
-            [sys.executable, "-m", "experiments.benchmark", section, "--into", "rows"],
+            [sys.executable, "-m", "experiments.benchmark", section, "--here"],
             cwd=folder,
             env=env,
             check=True,
             preexec_fn=lambda: os.sched_setaffinity(0, cores),
         )
-        return Path(folder, "rows").read_text()
-
-
-def replace_table(title, rows):
-    table = f"### {title}\n\n{HEADER}\n{rows}"
-    page, found = re.subn(rf"### {title}\n\n(\|.*\n)*", lambda _: table, PAGE.read_text())
-    PAGE.write_text(page if found else f"{page}\n{table}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=SECTIONS)
     parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
-    parser.add_argument("--into", help=argparse.SUPPRESS)
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     for section in options.sections:
-        if options.into:
-            with Path(options.into).open("w") as file:
-                for line in importlib.import_module(f"experiments.benchmark.{section}").rows():
-                    print(line, flush=True)
-                    print(line, file=file)
+        if options.here:
+            for line in importlib.import_module(f"experiments.benchmark.{section}").rows():
+                print(line, flush=True)
             continue
         for threads in options.threads:
-            title = f"{section.capitalize()}, {threads} thread{'s' * (threads > 1)}"
-            replace_table(title, run_section(section, threads))
+            print(f"\n{section.capitalize()}, on {threads} of the cores\n\n{HEADER}", flush=True)
+            run_section(section, threads)
 
 
 if __name__ == "__main__":

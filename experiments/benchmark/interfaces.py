@@ -94,6 +94,17 @@ def start_up_rows():
     ours = best(sys.executable, "-c", "import mlknn_mlflow")
     yield row("`import mlknn_mlflow`", ours, "import mlflow", peer, 3)
 
+    table = pd.DataFrame(load_dataset("yeast").X[:300]).add_prefix("f")
+    table.assign(tags=np.where(table["f0"] > 0, "a|b", "a")).to_csv("small.csv", index=False)
+    table[:3].to_csv("three.csv", index=False)
+    measure_command("mlknn", "tune", "small.csv", "--labels", "tags", "--trials", 5)
+    mlflow.artifacts.download_artifacts("models:/mlknn-small/1", dst_path="small")
+    for model in ("small", "models:/mlknn-small@champion"):
+        ours = best("mlknn", "predict", model, "three.csv")
+        yield row(f"`mlknn predict {model}`, three rows", ours, "import mlflow", peer, 1 / 1.5)
+    ours = best("sh", "-c", "! mlknn tune small.csv --labels tag")
+    yield row("a mistyped `--labels`", ours, "import mlflow", peer, 1)
+
     cold = {"NUMBA_CACHE_DIR": str(Path("kernels").absolute())}
     run = partial(measure_command, "mlflow", "run", PROJECT, "--env-manager", "local", env=cold)
     first, second = run(), run()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
@@ -114,7 +114,10 @@ def _settled(estimator: Any) -> Any:
     """Fill in what was left open: a seed, so that the registered model is the validated one."""
     for part in (estimator, *estimator.get_params().values()):
         if hasattr(part, "set_params") and not isinstance(part, type):
-            own, wanted = part.get_params(deep=False), _QUIET.get(type(part).__module__.partition(".")[0], {})
+            own, wanted = (
+                part.get_params(deep=False),
+                _QUIET.get(type(part).__module__.partition(".")[0], {}),
+            )
             wanted = wanted | ({"random_state": 0} if "random_state" in own else {})
             if unset := {name: value for name, value in wanted.items() if own.get(name) is None}:
                 part.set_params(**unset)

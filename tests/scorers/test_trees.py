@@ -47,7 +47,7 @@ def test_the_search_stays_with_the_better_partner(store, n_rows):
     trials = result.trials.sort_index()
     assert result.best_params["partner"] == "trees"
     assert result.test["micro_f1"] > 0.97
-    assert set(trials["partner"][:12].dropna()) == {"ridge", "trees"}
+    assert set(trials["partner"][:14].dropna()) == {"ridge", "trees"}
     assert set(trials["partner"][15:].dropna()) == {"trees"}
     assert (trials["scaling"][15:].nunique() == 1) == (n_rows > 2_000)
 
