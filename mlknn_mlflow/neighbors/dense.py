@@ -1,4 +1,4 @@
-"""Search dense rows: shortlist in float32, decide in float64, and prove nothing was missed."""
+"""Search dense rows: shortlist by rounded copies, decide in float64, and prove nothing was missed."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,16 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
-from mlknn_mlflow.neighbors.distances import MANHATTAN, dense_distance, measure_rows
+from mlknn_mlflow.neighbors.distances import dense_distance, measure_rows
 from mlknn_mlflow.neighbors.graph import Graph, blank_graph, graph_part, insert_neighbor
-from mlknn_mlflow.neighbors.patch import PANEL
+from mlknn_mlflow.neighbors.patch import INTEGER_MINIMA, MINIMA, PANEL
 from mlknn_mlflow.neighbors.selection import INDEX_MASK, value_of
 from mlknn_mlflow.neighbors.shortlist import Shortlists, empty_shortlists, screen, sort_shortlists
 from mlknn_mlflow.neighbors.sketch import (
+    Coding,
     Frame,
     Sketch,
     aligned_zeros,
     choose_frame,
+    fastest_coding,
     highest_bound,
     make_sketch,
 )
@@ -27,6 +29,8 @@ _RESCAN_PANELS = 16
 _MOST_PANELS_PER_TASK = 256  # keeps Ctrl-C prompt
 _SECONDS_PER_TERM = 2e-11
 _BYTES_IN_CACHE = 4_000_000
+_TRIAL_QUERIES, _TRIAL_DEPTH = 32, 10
+_MOST_ROUNDING = 1e-3  # of a neighbour's distance; with more, shortlists are often too short
 
 
 class DenseRows(NamedTuple):
@@ -54,9 +58,13 @@ class DenseSearch:
     def __init__(self, rows: Any, kind: int) -> None:
         self.rows = as_dense_rows(rows, kind)
         self.frame = choose_frame(kind, *self.rows)
-        self._sketch = make_sketch(self.frame, *self.rows)
+        self._sketch = make_sketch(
+            self.frame, fastest_coding(self.frame, self.rows.values), *self.rows
+        )
         # In sorted data, each panel in turn would displace the whole shortlist.
         self._panel_order = np.random.default_rng(0).permutation(len(self._sketch.panels))
+        if self._sketch.coding.terms == INTEGER_MINIMA and self._is_step_too_coarse():
+            self._sketch = make_sketch(self.frame, Coding(MINIMA), *self.rows)
 
     def query(self, queries: Any, k: int, shortlist: Shortlister | None = None) -> Graph:
         graph = blank_graph(queries.shape[0], k)
@@ -72,10 +80,9 @@ class DenseSearch:
     def leave_one_out(self, k: int) -> Graph:
         n_rows = len(self.rows.sizes)
         graph, lists = blank_graph(n_rows, k), empty_shortlists(n_rows, _capacity(k))
-        uses_minimum = self.frame.kind == MANHATTAN
 
         def meet(pair: tuple[np.ndarray, np.ndarray]) -> None:
-            screen(uses_minimum, self._sketch, pair[0], self._sketch, pair[1], lists)
+            screen(self._sketch, pair[0], self._sketch, pair[1], lists)
 
         def decide(block: slice) -> None:
             own = np.arange(block.start, block.stop)
@@ -95,15 +102,25 @@ class DenseSearch:
         n_rows, n_features = self.rows.values.shape
         return (n_rows + 10 * k) * (n_features + 50) * _SECONDS_PER_TERM
 
+    def _is_step_too_coarse(self) -> bool:
+        """As it is beside an outlier or a timestamp, or within tight clusters."""
+        n_rows, n_features = self.rows.values.shape
+        sample = self.rows.values[:: math.ceil(n_rows / _TRIAL_QUERIES)]
+        nearest = self.query(sample, _TRIAL_DEPTH).distances[:, -1].min()
+        rounding = n_features * self._sketch.coding.shared_step / 2 / self.frame.scale
+        return bool(rounding > _MOST_ROUNDING * nearest)
+
     def _shortlist(self, queries: DenseRows, k: int) -> Shortlists:
         lists = empty_shortlists(len(queries.sizes), _capacity(k))
-        self._screen(make_sketch(self.frame, *queries), self._panel_order, lists)
+        self._screen(self._sketch_of(queries), self._panel_order, lists)
         return lists
+
+    def _sketch_of(self, queries: DenseRows) -> Sketch:
+        return make_sketch(self.frame, self._sketch.coding, *queries)
 
     def _screen(self, queries: Sketch, row_panels: np.ndarray, lists: Shortlists) -> None:
         query_panels = np.arange(len(queries.panels))
-        uses_minimum = self.frame.kind == MANHATTAN
-        screen(uses_minimum, queries, query_panels, self._sketch, row_panels, lists)
+        screen(queries, query_panels, self._sketch, row_panels, lists)
 
     def decide(self, queries: DenseRows, own: np.ndarray, lists: Shortlists, graph: Graph) -> None:
         """Fill the graph from the shortlists, and rescan where one may have been too short."""
@@ -128,7 +145,7 @@ class DenseSearch:
 
     def _rescan(self, queries: DenseRows, own: np.ndarray, reach: np.ndarray, k: int) -> Graph:
         """Measure every row whose bound is within reach, a few panels at a time."""
-        graph, sketch = blank_graph(len(own), k), make_sketch(self.frame, *queries)
+        graph, sketch = blank_graph(len(own), k), self._sketch_of(queries)
         lists = empty_shortlists(len(own), _RESCAN_PANELS * PANEL + 1)  # never fills up
         panels = np.arange(len(self._sketch.panels))
         for start in range(0, len(panels), _RESCAN_PANELS):

@@ -1,4 +1,4 @@
-"""Keep, for each query, the rows with the lowest float32 bounds."""
+"""Keep, for each query, the rows with the lowest bounds."""
 
 from typing import NamedTuple
 
@@ -36,7 +36,6 @@ def sort_shortlists(lists: Shortlists) -> None:
 
 
 def screen(
-    uses_minimum: bool,
     queries: Sketch,
     query_panels: np.ndarray,
     rows: Sketch,
@@ -54,12 +53,11 @@ def screen(
     for start in range(0, len(query_panels), _PANELS_IN_CACHE):
         cached = query_panels[start : start + _PANELS_IN_CACHE]
         others = row_panels[start:] if among_themselves else row_panels
-        _screen(uses_minimum, mutual, queries, cached, rows, others, row_limits, lists, *scratch)
+        _screen(mutual, queries, cached, rows, others, row_limits, lists, *scratch)
 
 
 @kernel
 def _screen(
-    uses_minimum: bool,
     mutual: bool,
     queries: Sketch,
     query_panels: np.ndarray,
@@ -72,16 +70,26 @@ def _screen(
 ) -> None:
     for row_panel in row_panels:
         row = row_panel * PANEL
-        row_side = rows.panels[row_panel], rows.biases[row:], row_limits[row * mutual :]
+        row_side = (
+            rows.panels[row_panel],
+            rows.steps[row:],
+            rows.biases[row:],
+            row_limits[row * mutual :],
+        )
         for query_panel in query_panels:
             on_diagonal = mutual and query_panel == row_panel
             first = query_panel * PANEL
             for query in range(first, min(first + PANEL, len(lists.counts)), PATCH):
                 values = queries.panels[query_panel, 0, query - first :]
-                query_side = values, queries.biases[query:], lists.limits[query:]
+                query_side = (
+                    values,
+                    queries.steps[query:],
+                    queries.biases[query:],
+                    lists.limits[query:],
+                )
                 arrays = query_side + row_side + (bounds, hits)
-                if bound_patch(uses_minimum, rows.panels.shape[1], arrays):
-                    _offer_hits(lists, query, row, bounds, hits, on_diagonal)
+                bound_patch(rows.coding.terms, rows.panels.shape[1], arrays)
+                _offer_hits(lists, query, row, bounds, hits, on_diagonal)
             if on_diagonal:
                 break  # later query panels meet this one when their turn comes as rows
 
