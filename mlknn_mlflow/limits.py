@@ -1,17 +1,43 @@
 """Sizes past which data is refused before it is loaded."""
 
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
 from mlknn_mlflow.errors import InputError
 
 MAX_COLUMNS = 5_000_000
 MAX_LABELS = 100_000
 # A text file is held as bytes, as text, as cells and as numbers.
 _MEMORY_PER_FILE_BYTE = 4
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def memory_bytes() -> int:
+    """The machine's memory, or the container's limit if that is lower."""
     import psutil  # absent where a model is served
 
-    return psutil.virtual_memory().total
+    return min([psutil.virtual_memory().total, *_container_limits()])
+
+
+def _container_limits() -> Iterator[int]:
+    """Of this process's control group and those above it. A container may see only the top one."""
+    for controllers, group in re.findall(r"^\d+:([^:]*):/(.*)", _text(_OWN_GROUPS), re.MULTILINE):
+        if not controllers:  # version 2
+            top, name = _GROUPS, "memory.max"
+        elif "memory" in controllers.split(","):
+            top, name = _GROUPS / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        limits = (_text(top / folder / name) for folder in (Path(group), *Path(group).parents))
+        yield from map(int, filter(str.isdecimal, limits))
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
 
 
 def max_file_bytes() -> int:
