@@ -2,9 +2,15 @@
 
 Every time includes building the index. Each peer is tried in several settings and its fastest
 counts. Conversions to a peer's preferred input (float32, unit rows, dense) are not charged to it.
+
+`python -m experiments.benchmark.search` prints just the graphs without AVX-512.
 """
 
+import ctypes
 import os
+import platform
+import subprocess
+import sys
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
@@ -31,6 +37,14 @@ PILOT_QUERIES = 1_000
 CHECKED_ROWS = 200
 MOST_DENSE_CELLS = 10**8
 MOST_TREE_FEATURES = 8
+
+ONLY_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+ONEDAL_AVX2 = 4  # its CpuType
 
 Search = Callable[[], np.ndarray]  # returns the neighbours' indices
 
@@ -61,6 +75,7 @@ def cases() -> Iterator[Case]:
     for n_features in [2, 8]:
         yield Case("clusters", make_blobs(200_000, n_features, centers=200, random_state=0)[0])
     yield Case("Gaussian", normal((200_000, 5)))
+    yield Case("Gaussian", normal((15_000, 200)), k=15)
 
 
 def ours(case: Case, distance: str) -> np.ndarray:
@@ -158,7 +173,37 @@ def compare(case: Case, distance: str, among: Collection[str], goal: float | Non
     return row(work, own, name, peer, goal)
 
 
+def hold_onedal_to_avx2() -> None:
+    """intelex has no switch for this, but its library does, until the first computation."""
+    loaded = Path("/proc/self/maps").read_text().split()
+    library = ctypes.CDLL(next(path for path in loaded if "libonedal_core" in path))
+    environment = "_ZN4daal8services10interface111Environment"
+    instance = library[f"{environment}11getInstanceEv"]
+    instance.restype = ctypes.c_void_p
+    library[f"{environment}8setCpuIdEi"](ctypes.c_void_p(instance()), ONEDAL_AVX2)
+    if library[f"{environment}8getCpuIdEi"](ctypes.c_void_p(instance()), 0) != ONEDAL_AVX2:
+        raise RuntimeError("intelex could not be held to AVX2.")
+
+
+def avx2_rows() -> Iterator[str]:
+    """In a process of its own, since the libraries choose their instructions once."""
+    if any(os.environ.get(name) != value for name, value in ONLY_AVX2.items()):
+        command = [sys.executable, "-m", "experiments.benchmark.search"]
+        printed = subprocess.check_output(command, env=os.environ | ONLY_AVX2, text=True)
+        yield from printed.splitlines()
+        return
+    hold_onedal_to_avx2()
+    normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    for shape, k in [((15_000, 200), 15), ((20_000, 128), 10)]:
+        case = Case("AVX2 only: Gaussian", normal(shape), k)
+        for distance, wanted in [("euclidean", 2.5), ("manhattan", 4)]:
+            ours(case._replace(rows=case.rows[:200]), distance)  # compiles
+            yield compare(case, distance, ("intelex",), wanted)
+
+
 def rows() -> Iterator[str]:
+    if platform.machine() == "x86_64":
+        yield from avx2_rows()
     faiss.omp_set_num_threads(thread_count())
     for case in cases():
         for distance in DISTANCES:
@@ -170,3 +215,7 @@ def rows() -> Iterator[str]:
             yield compare(case, distance, ("scikit-learn", "SciPy"), goal=1)
             if distance != "manhattan":  # for which it has no tree of its own
                 yield compare(case, distance, ("intelex",), goal=None)
+
+
+if __name__ == "__main__":
+    print(*avx2_rows(), sep="\n")
