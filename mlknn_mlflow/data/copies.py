@@ -23,17 +23,23 @@ _LEAST_SHARE = 0.05  # with fewer near-copies, the scores hardly move
 _NO_LINKS = np.arange(0), np.arange(0)
 
 
+def all_differ(hashes: np.ndarray) -> bool:
+    """They mostly do, and sorting shows it several times as fast as a hash table."""
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
 def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.ndarray:
     """Which rows have their equal by chance, as in a table of a few categories.
 
     That chance is the product of how common each of the row's cells is. It underrates columns that
     go together, so a row that recurs very often needs less of it.
     """
-    codes, distinct = pd.factorize(content)
+    if all_differ(content):
+        return np.zeros(len(content), dtype=bool)
+    codes = pd.factorize(content)[0]
     copies = np.bincount(codes)[codes]
     expected = np.where(copies > 1, float(len(codes)), 0.0)
-    if len(distinct) == len(codes):
-        return expected > 0
     if sparse.issparse(rows.numbers):
         expected *= _chance_of_pattern(rows.numbers)
     columns = [] if sparse.issparse(rows.numbers) else [(False, each) for each in rows.numbers.T]
@@ -60,9 +66,9 @@ def _chance_of_pattern(numbers: sparse.csr_matrix) -> np.ndarray:
 
 def equal_links(hashes: np.ndarray, eligible: np.ndarray) -> Links:
     rows = np.flatnonzero(eligible)
-    codes, distinct = pd.factorize(hashes[rows])
-    if len(distinct) == len(rows):
+    if all_differ(hashes[rows]):
         return _NO_LINKS
+    codes = pd.factorize(hashes[rows])[0]
     return rows, rows[np.unique(codes, return_index=True)[1][codes]]
 
 

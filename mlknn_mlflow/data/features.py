@@ -25,12 +25,19 @@ def read_features(table: Table, schema: Schema, label_columns: Collection[str] =
         return _sparse_features(table, schema.features, names)
     require_memory(len(table), len(names), 8, "features")
 
-    def read(pair: tuple[Column, pd.Series]) -> pd.Series:
-        return to_pictures(*pair, table.folder) if pair[0].kind == "image" else convert(*pair)
+    def read(pair: tuple[Column, str]) -> pd.Series:
+        column, values = pair[0], table.written(pair[1])
+        is_picture = column.kind == "image"
+        return to_pictures(column, values, table.folder) if is_picture else convert(column, values)
 
-    columns = run_parallel(read, zip(schema.features, map(table.written, names), strict=True))
+    def read_numbers(pair: tuple[Column, str]) -> np.ndarray:
+        parsed = table.parsed.get(pair[1]) if pair[0].kind == "number" else None
+        return read(pair).to_numpy() if parsed is None or np.isinf(parsed).any() else parsed
+
+    pairs = zip(schema.features, names, strict=True)
     if all_numbers:
-        return _stacked([values.to_numpy() for values in columns])
+        return _stacked(table.for_columns(read_numbers, pairs))
+    columns = table.for_columns(read, pairs)
     categories = {
         column.name: "category" for column in schema.features if column.kind == "category"
     }

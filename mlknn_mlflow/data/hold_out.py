@@ -1,6 +1,7 @@
 """Which rows belong together, and which are held out to test the winner."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
     ]
     if identity.keys is not None:
         links.append(copies.equal_links(identity.keys, identity.keys != 0))
-    distinct = np.flatnonzero(~pd.Index(identity.content).duplicated())
+    distinct = np.flatnonzero(~_duplicated(identity.content, keep="first"))
     if repeats.mean() > 0.1:  # among a few categories, every other row is far
         distinct = distinct[:0]
     near = copies.near_links(data.X, data.labels, data.schema, distinct)
@@ -106,7 +107,8 @@ def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
             mixed(pd.Series(own_groups).groupby(groups).transform("min").to_numpy(), seed) / 2.0**64
         )
     # Equal rows with equal labels can stand in for each other, so their count tells them apart.
-    alike = np.flatnonzero(np.asarray(repeats)) if data.groups is not None else _recurring(content)
+    recurs = _duplicated(content, keep=False) if data.groups is None else np.asarray(repeats)
+    alike = np.flatnonzero(recurs)
     names = key_hashes(pd.Series(data.label_names))
     marks = mixed(content[alike], data.labels[alike].astype(np.uint64) @ names)
     hashes = content.copy()
@@ -118,8 +120,10 @@ def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
     return mixed(hashes, seed) / 2.0**64
 
 
-def _recurring(content: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(pd.Index(content).duplicated(keep=False))
+def _duplicated(content: np.ndarray, keep: Literal["first", False]) -> np.ndarray:
+    if copies.all_differ(content):
+        return np.zeros(len(content), dtype=bool)
+    return pd.Index(content).duplicated(keep)
 
 
 def _nearest_share(ranks: np.ndarray, share: float, unit: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mlknn_mlflow.data.labels import Labels
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema.cells import as_text, spread_sample
+from mlknn_mlflow.schema.cells import as_text, once_per_level, spread_sample
 from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.numbers import is_numeric, truth_values
 from mlknn_mlflow.schema.tags import label_set_codes, read_tags
@@ -89,6 +89,9 @@ class LabelCopies:
         """The rows of each tag, if the cells could be tags."""
         if is_numeric(sample) or len(sample) < _FEWEST_ROWS:
             return {}
+        are_words = isinstance(sample.dtype, pd.StringDtype | pd.CategoricalDtype)
+        if are_words and not self._tells_labels(sample):  # reading tags is slow
+            return {}
         with suppress(InputError):
             # Text and measurements show themselves within a few rows.
             if len(read_tags(sample[:50]).names) <= 2 * self._whole.shape[1] + 40:
@@ -96,6 +99,20 @@ class LabelCopies:
                 if len(tags.names) <= len(sample) / 2 + self._whole.shape[1]:
                     return dict(zip(tags.names, tags.matrix.toarray().T > 0, strict=True))
         return {}
+
+    def _tells_labels(self, sample: pd.Series) -> bool:
+        """Whether half the labels nearly follow from the cell, as they do from a list of them."""
+        codes = pd.factorize(sample.array, use_na_sentinel=False)[0]
+        counts = np.diff(self._sampled.indptr)
+        labels = np.repeat(np.arange(len(counts)), counts)
+        pairs, together = np.unique(
+            labels * len(codes) + codes[self._sampled.indices], return_counts=True
+        )
+        # The best guess gives a label to those cells whose rows mostly have it.
+        gains = np.maximum(2 * together - np.bincount(codes)[pairs % len(codes)], 0)
+        mistakes = counts - np.bincount(pairs // len(codes), gains, len(counts))
+        is_told = mistakes <= _SUSPICIOUS * (counts + mistakes)
+        return bool(is_told[self._used].sum() >= len(self._used) / 2)
 
     def _lists_by_name(self, tags: dict[str, np.ndarray], slack: float) -> bool:
         named = sum(self._agrees(tag, rows, self._sampled, slack) for tag, rows in tags.items())
@@ -119,14 +136,21 @@ class LabelCopies:
 
     def _codes_labels(self, sample: pd.Series) -> bool:
         """The number of a row's labels, or one code for each set of them."""
-        cells = sample if is_numeric(sample) else as_text(sample).str.lower()
+        cells = sample.to_numpy() if sample.dtype == np.float64 else _comparable(sample).array
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         if not 1 < len(distinct) <= len(sample) / 3:
             return False
-        if is_numeric(sample) and np.array_equal(sample, self._labels_per_row):
+        if is_numeric(sample) and np.array_equal(cells, self._labels_per_row):
             return True
+        if len(distinct) != self._label_sets.max() + 1:
+            return False
         pairs = np.unique(self._label_sets * len(distinct) + codes)
-        return len(pairs) == len(distinct) == self._label_sets.max() + 1
+        return len(pairs) == len(distinct)
+
+
+@once_per_level
+def _comparable(values: pd.Series) -> pd.Series:
+    return values if is_numeric(values) else as_text(values).str.lower()
 
 
 def _rows_of(labels: sparse.csc_array, label: int) -> np.ndarray:

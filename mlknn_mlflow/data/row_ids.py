@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data.notation import has_fractions
-from mlknn_mlflow.schema.cells import as_text, spread_sample
+from mlknn_mlflow.schema.cells import as_text, once_per_level, spread_sample
 from mlknn_mlflow.schema.id_names import ID_NAME, KEY_NAME, is_named_like_id
 from mlknn_mlflow.schema.numbers import looks_numeric
 
@@ -43,8 +43,9 @@ def looks_like_row_numbers(values: pd.Series) -> bool:
 
 def is_unique_code(categories: pd.Series) -> bool:
     """A category that (almost) no two rows share tells rows apart and nothing else."""
-    filled = categories.dropna()
-    return len(filled) >= _ENOUGH_ROWS and filled.nunique() > 0.95 * len(filled)
+    codes, distinct = categories.array.factorize()
+    filled = np.count_nonzero(codes >= 0)
+    return bool(filled >= _ENOUGH_ROWS and len(distinct) > 0.95 * filled)
 
 
 def _are_codes(values: pd.Series) -> bool:
@@ -57,8 +58,8 @@ def _are_codes(values: pd.Series) -> bool:
 def _whole_numbers(values: pd.Series) -> np.ndarray | None:
     """The filled cells, if all are whole numbers."""
     if values.dtype.kind == "O":
-        glance = as_text(values.iloc[:100]).dropna()
-        if glance.empty or not glance.str.fullmatch(r"-?\d{1,15}(\.0)?").all():
+        glance = _are_whole(values.iloc[:100]).to_numpy()
+        if (glance == 0).any() or not (glance == 1).any():
             return None
         values = pd.to_numeric(as_text(values), errors="coerce")
     if values.dtype.kind in "iu":
@@ -67,6 +68,13 @@ def _whole_numbers(values: pd.Series) -> np.ndarray | None:
         return None
     numbers = values.to_numpy(np.float64, na_value=np.nan)
     return None if has_fractions(numbers) else numbers[np.abs(numbers) < 2**63].astype(np.int64)
+
+
+@once_per_level
+def _are_whole(values: pd.Series) -> pd.Series:
+    """1 or 0, and NaN for a gap."""
+    text = as_text(values)
+    return text.str.fullmatch(r"-?\d{1,15}(\.0)?").astype(float).where(text.notna())
 
 
 def _counts_up(numbers: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """What every reader returns: named columns of raw cells."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,9 +16,11 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import as_text
 from mlknn_mlflow.schema.matching import Header
 from mlknn_mlflow.schema.nested import Opens, flat_frame
+from mlknn_mlflow.threads import Item, Result, run_parallel
 from mlknn_mlflow.wording import listed, nearest
 
 NO_ROWS = "There are no rows of data. Give a table with a header and at least one row."
+_FEWEST_ROWS_FOR_THREADS = 5_000
 
 
 class NoRowsError(InputError):
@@ -47,6 +49,8 @@ class Table:
     notes: tuple[str, ...] = ()
     folder: Path = field(default_factory=Path)
     """Where the paths of pictures start."""
+    parsed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Numbers that stand in for columns of `frame`, which is slow to rebuild if it is wide."""
 
     def __post_init__(self) -> None:
         if len(self.frame) == 0:
@@ -63,16 +67,12 @@ class Table:
 
     @cached_property
     def sparse_positions(self) -> dict[str, int]:
-        dense = set(self.frame.columns)
+        dense = set(self.frame.columns.tolist())
         return {name: i for i, name in enumerate(n for n in self.names if n not in dense)}
 
     @cached_property
     def _header(self) -> Header:
         return Header(self.names)
-
-    @cached_property
-    def _in_frame(self) -> dict[str, pd.Series]:
-        return dict(self.frame.items())
 
     def find(self, name: str) -> str | None:
         """The column of that name, in any letter case."""
@@ -88,14 +88,24 @@ class Table:
         return found
 
     def written(self, name: str) -> pd.Series:
+        """Made anew each time, since keeping thousands slows Python's garbage collector."""
+        if name in self.parsed:
+            return pd.Series(self.parsed[name], self.frame.index, name=name, copy=False)
         if self.matrix is None or name not in self.sparse_positions:
-            values = self._in_frame[name]
+            values = self.frame[name]
             return values.sparse.to_dense() if isinstance(values.dtype, pd.SparseDtype) else values
         position = self.sparse_positions[name]
         entries = slice(*self.matrix.indptr[position : position + 2])
         values = np.zeros(len(self))
         values[self.matrix.indices[entries]] = self.matrix.data[entries]
         return pd.Series(values, index=self.frame.index, name=name)
+
+    def for_columns(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """On all cores, unless the columns are so short that threads would only take turns."""
+        are_long = len(self) >= _FEWEST_ROWS_FOR_THREADS
+        return run_parallel(function, items) if are_long else list(map(function, items))
 
     def flattened(self, opens: Opens) -> Self:
         frame = self.frame if self.matrix is not None else flat_frame(self.frame, opens)
@@ -117,10 +127,13 @@ class Table:
 
     def with_rows(self, kept: np.ndarray) -> Self:
         matrix = None if self.matrix is None else self.matrix[kept]
-        return replace(self, frame=self.frame[kept], matrix=matrix)
+        parsed = {name: numbers[kept] for name, numbers in self.parsed.items()}
+        return replace(self, frame=self.frame[kept], matrix=matrix, parsed=parsed)
 
 
 def is_empty(values: pd.Series) -> bool:
+    if values.dtype == np.float64:
+        return bool(np.isnan(values.to_numpy()).all())
     return all(_is_blank(part).all() for part in (values.iloc[:1], values))
 
 

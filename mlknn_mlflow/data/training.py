@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.dates import days_since_1970
 from mlknn_mlflow.schema import Column, Schema, convert, infer_column
 from mlknn_mlflow.schema.categories import as_categories
-from mlknn_mlflow.schema.cells import refuse_cells, spread_sample
+from mlknn_mlflow.schema.cells import few_levels, refuse_cells, spread_sample
 from mlknn_mlflow.schema.id_names import is_named_like_key
 from mlknn_mlflow.schema.pictures import holds_pictures, names_pictures, picture_names
 from mlknn_mlflow.schema.rows import take_rows
@@ -75,9 +76,7 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
     typed = with_numbers(
         table, [name for name in others if kinds.get(name, "number") == "number"], decimal
     )
-    undecided = [
-        name for name in others if name not in kinds and name not in table.sparse_positions
-    ]
+    undecided = [name for name in others if name not in kinds and _may_be_pictures(typed, name)]
     kinds |= {
         name: "image" for name in undecided if holds_pictures(typed.written(name), table.folder)
     }
@@ -114,6 +113,18 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
         notes=(*said, *notes.role_notes(roles)),
         doubtful=tuple(name for names in roles.doubtful.values() for name in names),
     )
+
+
+def _may_be_pictures(table: Table, name: str) -> bool:
+    if name in table.sparse_positions or name in table.parsed:
+        return False
+    levels = few_levels(table.written(name))
+    return levels is None or any(map(_may_be_a_picture, levels))
+
+
+@lru_cache(maxsize=1024)
+def _may_be_a_picture(cell: str) -> bool:
+    return names_pictures(pd.Series([cell])) or holds_pictures(pd.Series([cell]))
 
 
 def _row_names(table: Table, roles: Roles, positions: np.ndarray) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Search dense rows: shortlist by rounded copies, decide in float64, and prove nothing was missed."""
+"""Search dense rows: shortlist by bounds, decide in float64, and prove nothing was missed."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.schema.cells import QUOTED, as_text, refuse_cells, spell
+from mlknn_mlflow.schema.cells import QUOTED, as_text, once_per_level, refuse_cells, spell
 from mlknn_mlflow.schema.columns import Column
 from mlknn_mlflow.schema.numbers import PLAIN_NUMBER
 from mlknn_mlflow.schema.tag_lists import list_items
@@ -30,6 +30,7 @@ def as_words(values: pd.Series) -> pd.Series:
     return as_text(text)
 
 
+@once_per_level
 def as_categories(values: pd.Series) -> pd.Series:
     words = as_words(values)
     if not words.str.endswith(".0").to_numpy().any():

@@ -1,6 +1,8 @@
 """Cells as text, gaps, and the error that points at one cell."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, Concatenate, ParamSpec, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,9 @@ GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "
 _LONGEST_GAP = max(map(len, GAPS_AMONG_VALUES))
 # A reader names its index so, when it holds the numbers that users see in their file.
 PLACES = ("row", "line")
+_FEW_LEVELS = 100
+
+Options = ParamSpec("Options")
 
 
 def spell(cell: Any) -> str:
@@ -31,6 +36,39 @@ def spell(cell: Any) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def few_levels(values: pd.Series) -> tuple[str, ...] | None:
+    """The levels of a categorical column, if they are a few words."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return None
+    levels = values.dtype.categories
+    are_few_words = len(levels) <= _FEW_LEVELS and isinstance(levels.dtype, pd.StringDtype)
+    return tuple(levels.tolist()) if are_few_words else None
+
+
+def once_per_level(
+    convert: Callable[Concatenate[pd.Series, Options], pd.Series],
+) -> Callable[Concatenate[pd.Series, Options], pd.Series]:
+    """Let a function of single cells convert just the levels of a categorical column of words.
+
+    They are remembered, since a wide table has the same few in a thousand columns.
+    """
+
+    @lru_cache(maxsize=256)
+    def of_levels(levels: tuple[str, ...], *args: Any, **kwargs: Any) -> Any:
+        return convert(pd.Series([*levels, np.nan], dtype=object), *args, **kwargs).array
+
+    @wraps(convert)
+    def of_cells(values: pd.Series, /, *args: Any, **kwargs: Any) -> pd.Series:
+        if (words := few_levels(values)) is None:
+            return convert(values, *args, **kwargs)
+        codes = cast(pd.Categorical, values.array).codes
+        converted = of_levels(words, *args, **kwargs).take(np.where(codes < 0, len(words), codes))
+        return pd.Series(converted, values.index, name=values.name, copy=False)
+
+    return of_cells
+
+
+@once_per_level
 def as_text(values: pd.Series, gaps: tuple[str, ...] = GAPS) -> pd.Series:
     """Stripped text, with NaN for the gaps."""
     if not isinstance(values.dtype, pd.StringDtype):
@@ -56,7 +94,7 @@ def place(index: pd.Index, position: int) -> str:
 
 def refuse_cells(name: str, values: pd.Series, bad: Any, problem: str) -> None:
     """Raise for the first cell that the mask `bad` marks, if there is one."""
-    positions = np.flatnonzero(bad)
+    positions = np.asarray(bad).nonzero()[0]
     if len(positions) == 0:
         return
     cell = values.iloc[positions[0]]

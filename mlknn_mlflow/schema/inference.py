@@ -6,7 +6,7 @@ import pandas as pd
 
 from mlknn_mlflow.schema import dates, numbers, vectors
 from mlknn_mlflow.schema.categories import as_categories, fragile_codes
-from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, spread_sample
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, few_levels, spread_sample
 from mlknn_mlflow.schema.columns import Column, Kind
 from mlknn_mlflow.schema.pictures import holds_pictures
 
@@ -35,9 +35,16 @@ def infer_column(
         return Column(name, kind, date_format=dates.learn_format(name, text))
     if kind == "vector":
         return Column(name, kind, size=_vector_size(values) or _first_length(values))
-    if kind == "category" and pd.api.types.infer_dtype(values.dropna().astype(object)) == "string":
-        return Column(name, kind, codes=fragile_codes(as_categories(values).dropna().unique()))
+    if kind == "category" and _holds_words(values):
+        distinct = as_categories(values).array.factorize()[1]
+        return Column(name, kind, codes=fragile_codes(distinct.tolist()))
     return Column(name, kind)
+
+
+def _holds_words(values: pd.Series) -> bool:
+    if few_levels(values) is not None:
+        return True
+    return pd.api.types.infer_dtype(values.dropna().astype(object)) == "string"
 
 
 def _kind(name: str, values: pd.Series) -> Kind:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray
 
-from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, refuse_cells
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, once_per_level, refuse_cells
 from mlknn_mlflow.schema.columns import Column
 
 # Spreadsheets save booleans in the language of their menus.
@@ -68,7 +69,7 @@ def groups_thousands(text: pd.Series, decimal: str) -> bool:
     return bool((_fits(text, decimal) & text.str.contains(_OTHER_MARK[decimal], regex=False)).any())
 
 
-def plain_numbers(text: pd.Series, decimal: str | None) -> np.ndarray | None:
+def plain_numbers(text: ExtensionArray, decimal: str | None) -> np.ndarray | None:
     """The quick way through text that holds only numbers and gaps, with nothing around them."""
     cells = pa.array(text, pa.large_string())
     if decimal == ",":
@@ -130,10 +131,12 @@ def _in_seconds(text: pd.Series, decimal: str | None) -> pd.Series:
 def _read_numbers(column: Column, values: pd.Series) -> np.ndarray:
     if values.dtype.kind == "m":
         values = values.dt.total_seconds()
+    if values.dtype == np.float64:  # marking its gaps again would take five times as long
+        return values.to_numpy()
     if is_numeric(values):
         return values.to_numpy(np.float64, na_value=np.nan)
     if isinstance(values.dtype, pd.StringDtype):
-        plain = plain_numbers(values, column.decimal)
+        plain = plain_numbers(values.array, column.decimal)
         return _parse(column, values) if plain is None else plain
     # A typed 1.234 is never a thousand, whatever the training file's decimal mark.
     cells = values.astype(object)
@@ -153,13 +156,14 @@ def to_numbers(column: Column, values: pd.Series) -> pd.Series:
     return pd.Series(numbers, index=values.index, name=column.name, copy=False)
 
 
+@once_per_level
 def truth_values(values: pd.Series) -> pd.Series:
     """1 and 0 for truth words, the number for a number, NaN for a gap, infinity for the rest."""
     if is_numeric(values):
         return values.astype("float64")
     if (
         isinstance(values.dtype, pd.StringDtype)
-        and (plain := plain_numbers(values, ".")) is not None
+        and (plain := plain_numbers(values.array, ".")) is not None
     ):
         return pd.Series(plain, index=values.index, copy=False)
     codes, distinct = pd.factorize(as_text(values, GAPS_AMONG_VALUES))

@@ -19,6 +19,10 @@ from mlknn_mlflow.data.table import NO_ROWS, NoRowsError, Table, numbered
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.threads import one_ahead, thread_count
 
+# Arrow makes an array for each column of each block.
+_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 1 << 21, 1 << 10
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+
 Part = tuple[pa.Table, np.ndarray]
 """Cells, and the line on which each row starts."""
 
@@ -51,7 +55,9 @@ def _table(frame: pd.DataFrame, layout: Layout) -> Table:
 
 
 def _frame(cells: pa.Table, lines: np.ndarray) -> pd.DataFrame:
-    return cells.to_pandas().set_axis(numbered(lines)).set_axis(range(cells.num_columns), axis=1)
+    """Arrow's own conversion takes three times as long for each column."""
+    columns = (pd.arrays.ArrowStringArray(column, dtype=_TEXT) for column in cells.columns)
+    return pd.DataFrame(dict(enumerate(columns)), index=numbered(lines), copy=False)
 
 
 def _parts(blocks: Iterator[bytes], layout: Layout) -> Iterator[Part]:
@@ -81,8 +87,9 @@ def _parts(blocks: Iterator[bytes], layout: Layout) -> Iterator[Part]:
 
 def _read_lines(text: bytes, line: int, layout: Layout) -> tuple[pa.Table, np.ndarray, int]:
     """Also give the number of the next line."""
+    block_size = max(_BLOCK_BYTES, min(_BLOCK_BYTES_PER_COLUMN * layout.width, len(text) + 1))
     try:
-        cells = _parse(text, layout)
+        cells = _parse(text, layout, block_size)
     except pa.ArrowInvalid:
         text = _with_even_rows(text, line, layout)
         cells = _parse(text, layout, block_size=len(text) + 1)
@@ -92,13 +99,13 @@ def _read_lines(text: bytes, line: int, layout: Layout) -> tuple[pa.Table, np.nd
         columns = [pc.replace_substring(column, "\r", "\n") for column in cells.columns]
         cells = pa.table(columns, cells.column_names)
     lines, next_line = lines[:-1], int(lines[-1])
-    if layout.delimiter != ONE_COLUMN and all(column.null_count for column in cells.columns):
+    if layout.delimiter != ONE_COLUMN and all(each.null_count for each in cells.itercolumns()):
         filled = np.array([bool(row) for row in text.split(b"\n")[:-1]])
         cells, lines = (cells, lines) if filled.all() else (cells.filter(filled), lines[filled])
     return cells, lines, next_line
 
 
-def _parse(text: bytes, layout: Layout, block_size: int = 1 << 21) -> pa.Table:
+def _parse(text: bytes, layout: Layout, block_size: int) -> pa.Table:
     names = [str(position) for position in range(layout.width)]
     return pyarrow.csv.read_csv(
         pa.BufferReader(text),

@@ -21,16 +21,18 @@ def without_margins(frame: pd.DataFrame, header: Sequence[str] | None) -> pd.Dat
     kept = [i for i, title in enumerate(titles) if title.strip() or not is_empty(frame.iloc[:, i])]
     if kept and not header:
         kept = list(range(kept[0], kept[-1] + 1))
-    return frame.set_axis(range(frame.shape[1]), axis=1).iloc[:, kept]
+    if not frame.columns.equals(places := pd.RangeIndex(frame.shape[1])):
+        frame = frame.set_axis(places, axis=1)
+    return frame if len(kept) == len(places) else frame.iloc[:, kept]
 
 
 def named_table(frame: pd.DataFrame, header: Sequence[str] | None) -> Table:
-    """The frame's columns are places in the header."""
+    """The frame's columns are places in the header. Renames them, as wide frames copy slowly."""
     if header:
-        names = column_names(header[position] for position in frame.columns)
-        return Table(names, frame.set_axis(names, axis=1))
-    names = positional_names(frame.shape[1])
-    return Table(names, frame.set_axis(names, axis=1), named=False, notes=(_NO_HEADER,))
+        frame.columns = names = column_names(header[position] for position in frame.columns)
+        return Table(names, frame)
+    frame.columns = names = positional_names(frame.shape[1])
+    return Table(names, frame, named=False, notes=(_NO_HEADER,))
 
 
 def without_total(table: Table) -> Table:
@@ -44,6 +46,9 @@ def without_total(table: Table) -> Table:
 def _total_row(frame: pd.DataFrame) -> int | None:
     """The last row, if it is a word such as Total that no other row has, and then numbers."""
     for position in range(len(frame) - 1, max(1, len(frame) - 10), -1):
+        glance = as_text(frame.iloc[:, :1].iloc[position]).dropna()  # a wide row is slow to gather
+        if len(glance) and not _TOTAL.fullmatch(glance.iloc[0]):
+            return None
         cells = as_text(frame.iloc[position]).reset_index(drop=True).dropna()
         if len(cells) == 0:
             continue
