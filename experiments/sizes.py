@@ -16,7 +16,7 @@ from experiments.scratch import scratch_store, timed
 from mlknn_mlflow import load_dataset, tune
 
 TRAINING_ROWS = [500, 1_600, 4_000, 6_000, 20_000, 100_000]
-N_LABELS = 10
+TEST_ROWS, N_LABELS = 5_000, 10
 
 
 def numeric(random, n_rows):
@@ -61,8 +61,10 @@ KINDS = {each.__name__: each for each in (numeric, mixed, text)}
 
 
 def dataset(kind, n_rows):
-    X, Y = KINDS[kind](np.random.default_rng(0), n_rows + 2_000)
-    return load_dataset(X[:n_rows], Y[:n_rows].astype(int), (X[n_rows:], Y[n_rows:].astype(int)))
+    """Every size has the same task and the same test rows."""
+    X, Y = KINDS[kind](np.random.default_rng(0), max(TRAINING_ROWS) + TEST_ROWS)
+    test = X[-TEST_ROWS:], Y[-TEST_ROWS:].astype(int)
+    return load_dataset(X[:n_rows], Y[:n_rows].astype(int), test)
 
 
 def main():

@@ -1,5 +1,6 @@
 """The `mlknn` command. Heavy libraries are imported inside the commands, to keep --help quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -24,6 +25,7 @@ _MLFLOW_DEFAULTS = {
 def main() -> None:
     from mlknn_mlflow.cli import terminal
 
+    gc.set_threshold(100_000)  # or else collecting takes a tenth of the libraries' imports
     terminal.tolerate_any_encoding()
     for name, value in _MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
