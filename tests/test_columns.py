@@ -133,3 +133,13 @@ def test_any_cells_are_read_or_refused(cells, kind):
 def test_spaces_within_a_date_do_not_matter():
     dates = read(["20-JAN-2019 10:15:05.40", "31-MAR-2019  10:15:05.40"])[1]
     assert dates.dt.strftime("%m-%d %H").tolist() == ["01-20 10", "03-31 10"]
+
+
+@pytest.mark.parametrize("form", [int, float, str])
+def test_eight_digits_under_a_dates_name_are_a_date(form):
+    cells = pd.Series([form(20240131), form(20231205), None])
+    column = infer_column("order_date", cells)
+    expected = [pd.Timestamp("2024-01-31"), pd.Timestamp("2023-12-05"), pd.NaT]
+    assert convert(column, cells).tolist() == expected
+    assert convert(column, pd.Series(["2024-01-31"])).tolist() == expected[:1]
+    assert infer_column("amount", cells).kind == "number"

@@ -35,7 +35,7 @@ class MLkNNClassifier(MultiLabelClassifier):
     partner : {"ridge", "trees"}, default "ridge"
         That model: a ridge regression, or boosted trees on the numbers, categories and dates.
     ridge : {"kernel", "linear"}, default "kernel"
-        The kind of ridge. The kernel is more accurate, and takes up to 10,000 rows.
+        The kind of ridge. The kernel is more accurate, and the linear one quicker.
     dates : str, default "all"
         What to use of the date columns: "all", "none", or a list such as
         "created:weekday,born:trend". The parts are `trend`, `hour`, `weekday` and `season`.

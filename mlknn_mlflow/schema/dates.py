@@ -9,8 +9,9 @@ from mlknn_mlflow.schema.columns import Column
 
 ISO = "ISO8601"
 _PER_SECOND = {"s": 1, "ms": 1000}
+_DIGITS, _EIGHT_DIGITS = "%Y%m%d", r"^((?:19|20)\d\d|9999)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 _STAMP_NAME = re.compile(
-    r"(?i:time|date|created|updated|posted|published|modified|stamp|epoch|(\b|_)(at|ts|utc)$)|[a-z]At$"
+    r"(?i:time|date|day|created|updated|posted|published|modified|stamp|epoch|(\b|_)(at|ts|utc)$)|[a-z]At$"
 )
 _UNIT = "datetime64[us]"
 _SWAPPED = {
@@ -74,11 +75,14 @@ def learn_format(name: str, text: pd.Series) -> str | None:
     return best
 
 
-def unix_unit(name: str, values: pd.Series, is_date: bool) -> str | None:
-    """The unit of a column such as `created_at` that counts from 1970."""
+def number_format(name: str, values: pd.Series, is_date: bool) -> str | None:
+    """How a column such as `created_at` writes dates as numbers: from 1970, or as 20240131."""
     if not (is_date or _STAMP_NAME.search(name)) or values.dtype.kind in "bMm":
         return None
-    counts = pd.to_numeric(as_text(spread_sample(values)).dropna(), errors="coerce")
+    text = as_text(spread_sample(values)).dropna()
+    if len(text) and text.str.fullmatch(_EIGHT_DIGITS).all():
+        return _DIGITS
+    counts = pd.to_numeric(text, errors="coerce")
     for unit, per_second in _PER_SECOND.items():
         if len(counts) and counts.between(5e8 * per_second, 4e9 * per_second).all():
             return unit
@@ -97,7 +101,10 @@ def to_dates(column: Column, values: pd.Series) -> pd.Series:
     text = as_text(values, GAPS_AMONG_VALUES)
     if column.date_format in _PER_SECOND:
         text = _counts_as_iso(text, column.date_format)
-    dates = _parse(text, ISO if column.date_format in _PER_SECOND else column.date_format or ISO)
+    elif column.date_format == _DIGITS:
+        text = text.str.replace(_EIGHT_DIGITS, r"\1-\2-\3", regex=True)
+    is_iso_now = column.date_format in (None, _DIGITS, *_PER_SECOND)
+    dates = _parse(text, ISO if is_iso_now else str(column.date_format))
     for unmistakable in _UNMISTAKABLE:
         if (unread := (text.notna() & dates.isna()).to_numpy()).any():
             dates[unread] = _parse(text[unread], unmistakable).to_numpy()

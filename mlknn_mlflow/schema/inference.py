@@ -22,7 +22,7 @@ def infer_column(
 
     `decimal` is the decimal mark of the rest of the file, for cells such as 1,234.
     """
-    if kind in (None, "date") and (unit := dates.unix_unit(name, values, is_date=bool(kind))):
+    if kind in (None, "date") and (unit := dates.number_format(name, values, is_date=bool(kind))):
         return Column(name, "date", date_format=unit)
     kind = kind or _kind(name, values)
     is_typed = values.dtype.kind in _KIND_OF_DTYPE

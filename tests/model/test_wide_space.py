@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 
-from mlknn_mlflow import MLkNNClassifier, load_dataset, multilabel_metrics
+from mlknn_mlflow import MLkNNClassifier, load_dataset, load_model, multilabel_metrics, save_model
 from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.model.threshold import Threshold
@@ -47,6 +47,31 @@ def test_kernel_ridge_leaves_each_row_out_exactly(form):
         np.testing.assert_allclose(left_out[row], expected)
     scores = ridge.score(fitted, form(X / 2)).matrix
     np.testing.assert_allclose(scores, peer.fit(X, centred).predict(X / 2) + Y.mean(axis=0))
+
+
+@FORMS
+def test_landmarks_at_every_row_give_the_exact_fit(form, monkeypatch):
+    ridge, training = RIDGES["kernel"](), Training(form(X), as_labels(Y))
+    exact = ridge.score(ridge.fit(training), form(X / 2)).matrix
+    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.kernel.MOST_EXACT_ROWS", 10)
+    np.testing.assert_allclose(
+        ridge.score(ridge.fit(training), form(X / 2)).matrix, exact, atol=0.01
+    )
+
+
+def test_landmarks_score_each_group_unseen_and_are_stored(monkeypatch, tmp_path):
+    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.kernel.MOST_EXACT_ROWS", 10)
+    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.kernel._LANDMARKS", 150)
+    random, groups = np.random.default_rng(0), np.arange(600) // 3
+    rows, labels = random.normal(size=(200, 20))[groups], random.integers(2, size=(200, 2))[groups]
+    labels[:, 0] = rows[:, 0] > 0
+    model = MLkNNClassifier(postprocessor="half", blend=1).fit(rows, labels, groups=groups)
+    learnable, noise = model.leave_one_out().aucs
+    assert (learnable > 0.9, noise < 0.6) == (True, True)
+    save_model(model, tmp_path)
+    np.testing.assert_array_equal(
+        load_model(tmp_path).predict_proba(rows), model.predict_proba(rows)
+    )
 
 
 @FORMS

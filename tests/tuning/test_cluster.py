@@ -19,6 +19,7 @@ from mlknn_mlflow.tuning.cluster import connection, workers
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.trials import CrossValidated
+from tests.scorers.test_learned import questions
 from tests.support import children, free_port, mixed_table, mlknn, numeric_table
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -133,11 +134,11 @@ def test_each_graph_is_found_once_and_all_workers_take_part(staffed):
 
 
 def test_a_point_that_fails_on_a_worker_fails_only_its_trial(staffed):
-    data = load_dataset(numeric_table(16_000), "tags")
-    narrowing = {"ridge": "kernel", "blend": "0,0.5"}
+    data = load_dataset(questions(200), "tags")
+    narrowing = {"partner": "trees", "blend": "0,0.5"}
     search, *_ = finished(staffed.client, data, trials=3, narrowing=narrowing)
     assert [trial.error is None for trial in search.trials] == [True, False, False]
-    assert "at most 10,000 rows" in search.trials[1].error
+    assert "needs a column of numbers" in search.trials[1].error
 
 
 def test_the_command_logs_and_registers_from_the_driver(staffed, store):

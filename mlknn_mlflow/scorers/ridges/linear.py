@@ -11,7 +11,7 @@ from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.axes import Profile
 from mlknn_mlflow.scorers.base import State, Training
 from mlknn_mlflow.scorers.ridges.base import RESOLUTION, Ridge
-from mlknn_mlflow.scorers.ridges.kernel import MOST_SEARCHED_ROWS
+from mlknn_mlflow.scorers.ridges.kernel import MOST_EXACT_ROWS
 from mlknn_mlflow.scorers.solver import conjugate_gradients
 from mlknn_mlflow.threads import run_parallel
 
@@ -46,7 +46,7 @@ class LinearRidge(Ridge):
 
     @classmethod
     def why_unsupported(cls, profile: Profile) -> str | None:
-        if profile.n_rows <= MOST_SEARCHED_ROWS and not profile.has_sparse:
+        if profile.n_rows <= MOST_EXACT_ROWS and not profile.has_sparse:
             return "On so few dense rows, the kernel does better."
         return super().why_unsupported(profile)
 
