@@ -324,7 +324,7 @@ def audit(
     destination.write([(found[[]], dict(found.items()))])
     print(
         f"Less likely than not: {wrong:,} labels that are given, and {len(found) - wrong:,} that "
-        "are missing. Start at the top; mistakes thin out further down.",
+        "are missing." + " Start at the top; mistakes thin out further down." * (len(found) > 0),
         file=sys.stderr,
     )
 

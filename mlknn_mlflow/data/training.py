@@ -80,6 +80,9 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
     kinds |= {
         name: "image" for name in undecided if holds_pictures(typed.written(name), table.folder)
     }
+    for name in undecided:  # Hugging Face stores a picture as both
+        if name.endswith(".path") and kinds.get(name.removesuffix("path") + "bytes") == "image":
+            kinds[name] = "id"
     said += [
         f"{name!r} names pictures, but none is found from {table.folder.absolute()}."
         for name in undecided

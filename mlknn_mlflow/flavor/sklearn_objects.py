@@ -30,6 +30,7 @@ _TRUSTED = [
     "sklearn.feature_selection._univariate_selection.f_classif",
     "sklearn.multiclass._ConstantPredictor",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
 ]
@@ -51,7 +52,7 @@ def to_bytes(estimator: BaseEstimator) -> tuple[bytes, set[str]]:
     if unknown := sorted(foreign - set(_TRUSTED)):
         raise InputError(
             f"A model cannot store {', '.join(unknown)}, since loading that could run any code. "
-            "Use the estimators of scikit-learn, LightGBM, XGBoost or CatBoost, and "
+            "Most estimators of scikit-learn, LightGBM, XGBoost and CatBoost can be stored, and "
             "NumPy's functions."
         )
     return data, {"skops", *({name.partition(".")[0] for name in foreign} & _LIBRARIES)}

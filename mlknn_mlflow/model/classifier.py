@@ -83,7 +83,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             and the probabilities learn from scores like those of new groups.
         sample_weight : array of shape (n_rows,), optional
             A row of weight 2 counts as two copies, which never score each other. Fractions are
-            rounded to copies, after scaling them so that there are at most four times the rows.
+            rounded to copies, after scaling them to a mean of at most four; no row gets none.
 
         Returns
         -------

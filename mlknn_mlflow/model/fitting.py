@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.encoding import Encoded, Encoder
 from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
@@ -36,6 +37,8 @@ class ModelConfig:
 
     def __post_init__(self) -> None:
         check_parameters(self)
+        if self.min_precision in (0, 1):
+            raise InputError("min_precision lies between 0 and 1, such as 0.9.")
 
 
 class Examples(NamedTuple):

@@ -98,6 +98,6 @@ _OWN_CLASSES = {each.learner: each for each in (MLkNNClassifier, CalibratedLabel
 
 def classifier_for(learner: Any, params: dict[str, Any]) -> MultiLabelClassifier:
     own = {name: value for name, value in params.items() if name != "learner"}
-    if learner in _OWN_CLASSES:
+    if isinstance(learner, str) and learner in _OWN_CLASSES:
         return _OWN_CLASSES[learner](**own)
     return LearnerClassifier(learner, **own)

@@ -9,6 +9,7 @@ from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.model.classifier import MultiLabelClassifier
 from mlknn_mlflow.model.reasons import labels_by_row, reasons_for
 from mlknn_mlflow.neighbors import Graph
+from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
 from mlknn_mlflow.scorers.base import Training
 
@@ -115,7 +116,8 @@ class MLkNNClassifier(MultiLabelClassifier):
     def kneighbors(self, X: Any = None) -> Graph:
         """Find each row's k nearest training rows, nearest first.
 
-        Without X, find those of the training rows themselves, each leaving itself out.
+        Without X, find those of the training rows themselves, each leaving itself out. A row that
+        `sample_weight` has repeated may be a neighbour several times.
 
         Parameters
         ----------
@@ -213,8 +215,14 @@ class MLkNNClassifier(MultiLabelClassifier):
 
     def _graph(self, X: Any) -> Graph:
         check_is_fitted(self)
+        fitted, training = self.fitted_, self._training
+        if X is None and fitted.origins is not None:
+            firsts = np.unique(fitted.origins, return_index=True)[1]
+            return leave_group_out(
+                fitted.neighbors, training.rows, fitted.distance, training.groups, self.k_, firsts
+            )
         if X is None:
-            return self.fitted_.neighbors.leave_one_out(self.k_)
+            return fitted.neighbors.leave_one_out(self.k_)
         return self.fitted_.neighbors.query(self.fitted_.transform(self._convert(X)), self.k_)
 
     def _id_of(self, row: int) -> str:

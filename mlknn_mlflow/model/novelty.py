@@ -4,13 +4,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from mlknn_mlflow.model.fitting import Fitted
+from mlknn_mlflow.neighbors import Graph
 from mlknn_mlflow.neighbors.groups import leave_group_out
-from mlknn_mlflow.schema.rows import Rows
+from mlknn_mlflow.schema.identity import content_hashes
+from mlknn_mlflow.schema.rows import Matrix, Rows
+from mlknn_mlflow.scorers.base import Training
 
 _NEAREST = 10
 _REFERENCE_ROWS = 2_000
+_LEAST_SPREAD_OF_LENGTHS = 0.3  # in logarithms; all texts have the same length
 
 
 class Novelty:
@@ -23,29 +29,70 @@ class Novelty:
         self._fitted = fitted
 
     def of(self, rows: Rows) -> np.ndarray:
-        encoder, (centre, spread, own) = self._fitted.encoder, self._reference
-        encoded = encoder.transform(rows)
-        graph = self._fitted.neighbors.query(self._fitted.space.transform(encoded), self._depth)
-        signs = np.column_stack([graph.distances.mean(axis=1), *encoder.surprise(rows)])
+        """A training row is judged without itself, or a caller could tell that it is one."""
+        fitted, (centre, spread, own) = self._fitted, self._reference
+        encoded = fitted.encoder.transform(rows)
+        points = fitted.space.transform(encoded)
+        graph = fitted.neighbors.query(points, self._training.voters(_NEAREST))
+        signs = self._signs(points, graph, fitted.encoder.surprise(rows))
+        if (is_trained := (places := self._places_in_training(rows)) >= 0).any():
+            signs[is_trained] = self._own_signs(places[is_trained])
         strangeness = ((signs - centre) / spread).sum(axis=1).round(9)
         return np.where(encoded.is_blank, 1.0, np.searchsorted(own, strangeness) / len(own))
 
     @property
-    def _depth(self) -> int:
+    def _training(self) -> Training:
         assert self._fitted.training is not None
-        return self._fitted.training.voters(_NEAREST)
+        return self._fitted.training
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        n_rows = self._training.rows.shape[0]
+        return np.sort(np.random.default_rng(0).permutation(n_rows)[:_REFERENCE_ROWS])
+
+    @cached_property
+    def _usual_length(self) -> float:
+        return float(np.median(_log_lengths(self._training.rows[self._sample])))
 
     @cached_property
     def _reference(self) -> tuple[Any, Any, np.ndarray]:
-        fitted, training = self._fitted, self._fitted.training
-        assert training is not None
-        sample = np.sort(
-            np.random.default_rng(0).permutation(training.rows.shape[0])[:_REFERENCE_ROWS]
-        )
-        graph = leave_group_out(
-            fitted.neighbors, training.rows, fitted.distance, training.groups, self._depth, sample
-        )
-        surprise = (each[sample] for each in fitted.encoder.own_surprise)
-        signs = np.column_stack([graph.distances.mean(axis=1), *surprise])
+        signs = self._own_signs(self._sample)
         centre, spread = signs.mean(axis=0), signs.std(axis=0) + 1e-9
+        spread[-1] = max(spread[-1], _LEAST_SPREAD_OF_LENGTHS)
         return centre, spread, np.sort(((signs - centre) / spread).sum(axis=1).round(9))
+
+    @cached_property
+    def _places(self) -> pd.Series:
+        content = self._fitted.identity.content
+        return pd.Series(np.arange(len(content)), content).groupby(level=0).first()
+
+    def _places_in_training(self, rows: Rows) -> np.ndarray:
+        """−1 for a new row, and for any row of a model from before format 3."""
+        salts = self._fitted.identity.salts
+        if salts is None:
+            return np.full(rows.numbers.shape[0], -1)
+        found = self._places.index.get_indexer(
+            pd.Index(content_hashes(rows, self._fitted.schema, salts))
+        )
+        return np.append(self._places.to_numpy(), -1)[found]
+
+    def _own_signs(self, places: np.ndarray) -> np.ndarray:
+        fitted, rows, depth = self._fitted, self._training.rows, self._training.voters(_NEAREST)
+        graph = leave_group_out(
+            fitted.neighbors, rows, fitted.distance, self._training.groups, depth, places
+        )
+        return self._signs(
+            rows[places], graph, [each[places] for each in fitted.encoder.own_surprise]
+        )
+
+    def _signs(self, points: Matrix, graph: Graph, surprise: list[np.ndarray]) -> np.ndarray:
+        """The last is for the cosine, which does not see that a row has another scale."""
+        stretch = np.abs(_log_lengths(points) - self._usual_length) * (
+            self._fitted.distance == "cosine"
+        )
+        return np.column_stack([graph.distances.mean(axis=1), *surprise, stretch])
+
+
+def _log_lengths(points: Matrix) -> np.ndarray:
+    squares = points.multiply(points) if sparse.issparse(points) else points**2
+    return np.log(np.ravel(squares.sum(axis=1)) + 1e-12) / 2

@@ -82,10 +82,12 @@ def _carriers(fitted: Fitted, points: Any, label: int) -> list[tuple[int, float]
         part[0] for part in fitted.neighbors.query(points, min(_DEPTH, rows.shape[0]))
     )
     has_it = labels[indices][:, [label]].toarray()[:, 0] > 0
+    distances, indices = distances[has_it], indices[has_it]
     if not has_it.any() and len(own := labels[:, [label]].nonzero()[0]):
-        graph = NeighborIndex(rows[own], fitted.distance).query(points, min(_ROWS, len(own)))
-        return list(zip(own[graph.indices[0]].tolist(), graph.distances[0].tolist(), strict=True))
-    return list(zip(indices[has_it].tolist(), distances[has_it].tolist(), strict=True))[:_ROWS]
+        graph = NeighborIndex(rows[own], fitted.distance).query(points, min(_DEPTH, len(own)))
+        distances, indices = graph.distances[0], own[graph.indices[0]]
+    is_new = ~pd.Index(indices if fitted.origins is None else fitted.origins[indices]).duplicated()
+    return list(zip(indices[is_new].tolist(), distances[is_new].tolist(), strict=True))[:_ROWS]
 
 
 def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[str, Any]], Rows]:
@@ -118,5 +120,6 @@ def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[
 def _with_gaps(numbers: Any, columns: np.ndarray, count: int, is_count: np.ndarray) -> Any:
     """Copy 1 lacks the first of these columns, and so on. A count is not missing, but zero."""
     copies = numbers[np.zeros(count, int)]
+    copies = copies.tolil() if sparse.issparse(copies) else copies
     copies[np.arange(len(columns)) + 1, columns] = np.where(is_count[columns], 0, np.nan)
-    return copies
+    return copies.tocsr() if sparse.issparse(copies) else copies

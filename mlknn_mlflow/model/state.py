@@ -83,11 +83,11 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
     )
     model.row_ids_, model.recipe_ = state["row_ids"], state["recipe"]
     require_fitting(len(model.classes_) == n_labels, "classes")
-    candidates, *values = model.predictions(gaps)
-    require_fitting(candidates.n_labels == n_labels, "scores")
-    require_fitting(
-        np.isfinite(np.array([candidates.labels, *values], dtype=float)).all(), "scores"
-    )
+    if config.scorer.reads != "columns":  # a user's pipeline may refuse gaps
+        candidates, *values = model.predictions(gaps)
+        require_fitting(candidates.n_labels == n_labels, "scores")
+        is_finite = np.isfinite(np.array([candidates.labels, *values], dtype=float)).all()
+        require_fitting(is_finite, "scores")
     return model
 
 

@@ -1,5 +1,7 @@
 """Whatever callers pass as y, as sparse labels; and the schema that X and y imply."""
 
+import logging
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +18,12 @@ from mlknn_mlflow.schema.cells import SEQUENCES
 from mlknn_mlflow.schema.frames import as_frame
 from mlknn_mlflow.schema.matching import header_of, positional_names
 from mlknn_mlflow.schema.nested import all_but, flat_frame
+from mlknn_mlflow.schema.pictures import names_pictures
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.schema.separators import parts_are_tags, split
 from mlknn_mlflow.schema.tags import Tags, as_labels, read_tags
+
+_logger = logging.getLogger(__name__)
 
 
 class Target(NamedTuple):
@@ -41,6 +46,13 @@ def infer_schema(X: pd.DataFrame | Matrix, target: Target) -> Schema:
         ]
     else:
         columns = [Column(name) for name in names]
+    for column, (_, values) in zip(
+        columns, X.items() if isinstance(X, pd.DataFrame) else (), strict=False
+    ):
+        if column.kind != "image" and names_pictures(values):
+            _logger.warning(
+                "%r names pictures, but none is found from %s.", column.name, Path.cwd()
+            )
     return Schema(tuple(columns), target.label_names, bool(header), target.multiclass)
 
 

@@ -78,6 +78,10 @@ class Threshold(NamedTuple):
             probabilities += 1e-15  # all classes may score zero
             probabilities /= np.bincount(candidates.rows, probabilities)[candidates.rows]
             return Predictions(candidates, is_best, values - 0.5, probabilities)
+        if multiclass:
+            probabilities /= np.maximum(np.bincount(candidates.rows, probabilities), 1)[
+                candidates.rows
+            ]
         decisions = values - (self.at[candidates.labels] if self.at.ndim else self.at)
         if (
             self.corrections is not None

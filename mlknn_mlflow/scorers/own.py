@@ -55,12 +55,13 @@ class OwnEstimator(SklearnScorer):
         steps = model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
         last = model[-1] if isinstance(model, Pipeline) else model
         rows = _as_taken(rows, first_step(model))
+        is_whole = _takes_all_labels(last) and Y.shape[1] > 1
         if steps is not None:
             try:
                 rows = _as_taken(steps.fit_transform(rows), last)
             except (ValueError, TypeError):  # a selection of features, say, needs its one label
-                steps, last = None, model
-        if _takes_all_labels(last) and Y.shape[1] > 1:
+                steps, last, is_whole = None, model, False
+        if is_whole:
             return {"steps": steps, "together": last.fit(rows, Y)}
         return {
             "steps": steps,
@@ -68,16 +69,30 @@ class OwnEstimator(SklearnScorer):
         }
 
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
-        rows = _as_taken(rows, first_step(self.estimator))
-        if models["steps"] is not None:
-            rows = _as_taken(models["steps"].transform(rows), self.estimator[-1])
-        if "apart" in models:
-            return np.column_stack([each.probability(rows) for each in models["apart"]])
-        chances = label_probabilities(models["together"], rows)
-        return expit(2 * models["together"].decision_function(rows)) if chances is None else chances
+        try:
+            rows = _as_taken(rows, first_step(self.estimator))
+            if models["steps"] is not None:
+                rows = _as_taken(models["steps"].transform(rows), self.estimator[-1])
+            if "apart" in models:
+                return np.column_stack([each.probability(rows) for each in models["apart"]])
+            return _scores_of_all(models["together"], rows)
+        except ValueError as error:
+            raise InputError(f"The model's estimator refuses these rows: {error}") from error
+
+
+def _scores_of_all(model: Any, rows: Matrix) -> np.ndarray:
+    if (chances := label_probabilities(model, rows)) is not None:
+        return chances
+    if hasattr(model, "decision_function"):
+        return expit(2 * model.decision_function(rows))
+    return expit(2 * np.column_stack([each.decision_function(rows) for each in model.estimators_]))
 
 
 def first_step(estimator: Any) -> Any:
+    """Also looks into a wrapper, such as OneVsRestClassifier, around a pipeline."""
+    inner = getattr(estimator, "estimator", None)
+    if isinstance(inner, Pipeline):
+        return first_step(inner)
     return first_step(estimator[0]) if isinstance(estimator, Pipeline) else estimator
 
 
@@ -87,9 +102,8 @@ def reads_texts(estimator: Any) -> bool:
 
 def _takes_all_labels(estimator: Any) -> bool:
     tags = get_tags(estimator)
-    gives_scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
     is_for_labels = tags.classifier_tags is not None and tags.classifier_tags.multi_label
-    return (is_for_labels or not tags.target_tags.single_output) and gives_scores
+    return is_for_labels or not tags.target_tags.single_output
 
 
 def _as_taken(rows: Any, step: Any) -> Any:
@@ -119,6 +133,10 @@ def _settled(estimator: Any) -> Any:
                 _QUIET.get(type(part).__module__.partition(".")[0], {}),
             )
             wanted = wanted | ({"random_state": 0} if "random_state" in own else {})
+            if any(own.get(name) is not None for name in ("silent", "logging_level", "verbosity")):
+                wanted.pop("verbose", None)
+            if own.get("algorithm") == "auto" and "leaf_size" in own:  # k-d trees are not stored
+                part.set_params(algorithm="brute")
             if unset := {name: value for name, value in wanted.items() if own.get(name) is None}:
                 part.set_params(**unset)
     return estimator

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from inspect import signature
 from pathlib import Path
 from pickle import PicklingError
 from pkgutil import resolve_name
@@ -12,7 +13,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
 from mlknn_mlflow.scorers.parameters import domains
@@ -35,14 +36,21 @@ class Entrant(NamedTuple):
                 f"A {type(estimator).__name__} is no scikit-learn classifier. Give one, a pipeline "
                 "that ends in one, or a pair of either and a dict of its parameters' values."
             )
-        known = estimator.get_params()
+        if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
+            raise InputError("In place of a search, give a pair: its estimator and its grid.")
+        known = {*estimator.get_params(), *signature(type(estimator)).parameters}
         for name, values in axes.items():
             if name not in known:
                 raise InputError(f"{type(estimator).__name__} has no parameter {name!r} to search.")
             if isinstance(values, str) or not isinstance(values, Iterable) or not len(list(values)):
                 raise InputError(f"Give the values of {name} as a list, not {values!r}.")
         spelled = {name: {_spelled(each): each for each in values} for name, values in axes.items()}
-        return cls(clone(estimator), spelled)
+        try:
+            return cls(clone(estimator), spelled)
+        except RuntimeError as error:  # as for CatBoost's cat_features
+            raise InputError(
+                f"{error}. Leave that out; the estimator gets encoded features."
+            ) from None
 
     @property
     def name(self) -> str:
@@ -116,7 +124,11 @@ class Learners(str):
 def _word(text: str) -> str:
     if _MARK in text:
         return text
-    check_choice("learner", text.lower(), (*LEARNERS, "all"))
+    if text.lower() not in (*LEARNERS, "all"):
+        raise InputError(
+            f"There is no learner {text!r}. Choose one of: {', '.join(LEARNERS)}, all. "
+            "Give one of your own as the estimator itself, or as MODULE:NAME."
+        )
     return text.lower()
 
 

@@ -51,8 +51,8 @@ class Goal(NamedTuple):
     def unreachable(self) -> InputError:
         return InputError(
             f"A precision of {self.min_precision:g} cannot be reached on these rows, with room for "
-            "sampling error.\nLower --min-precision, or give more rows. Without it, the report "
-            "shows what each threshold gives."
+            "sampling error.\nGive more rows, or tune with a lower --min-precision. Without one, "
+            "the report shows what each threshold gives."
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.utils.autologging_utils import disable_autologging
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
@@ -13,6 +14,7 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.doubts import doubtful_cells, without_unlikeliest
 from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.cells import spell
+from mlknn_mlflow.scorers.axes import Point
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
@@ -68,15 +70,10 @@ def audit(
         data = (recipe.read if recipe else read_dataset)(data, options | {"test_size": 0})
     settings = recipe.settings() if recipe else Settings(trials=_TRIALS, folds=_FOLDS)
     search = Search(data, settings)
-    if recipe:
-        best = search.only_point()
-    else:
-        with progress_bar(on_progress) as show:
-            for _ in search.run():
-                show(search)
-        best = search.board.winner()[1:3]
-    fitted, first = search.fit_on_all(*best, search.data.labels)
-    second = search.fit_on_all(*best, without_unlikeliest(first))[1]
+    with disable_autologging():
+        learner, point = search.only_point() if recipe else _best_point(search, on_progress)
+        fitted, first = search.fit_on_all(learner, point, search.data.labels)
+        second = search.fit_on_all(learner, point, without_unlikeliest(first))[1]
     cells = doubtful_cells([first, second], least=0.5)
     rows, data = cells["row"].to_numpy(), search.data
     positions = np.arange(data.n_rows) if data.positions is None else data.positions
@@ -91,6 +88,14 @@ def audit(
             "neighbors": [ids[own].tolist() for own in _disagreeing(fitted, cells)],
         }
     )
+
+
+def _best_point(search: Search, on_progress: OnProgress | None) -> tuple[str, Point]:
+    with progress_bar(on_progress) as show:
+        for _ in search.run():
+            show(search)
+    winner = search.board.winner()
+    return winner.learner, winner.params
 
 
 def _disagreeing(model: MultiLabelClassifier, cells: pd.DataFrame) -> list[np.ndarray]:

@@ -63,6 +63,14 @@ def test_novelty_is_uniform_on_ordinary_rows_and_high_on_others():
     assert model.novelty(X[:1]) == model.novelty(X)[:1]
 
 
+@pytest.mark.parametrize("distance", ["euclidean", "cosine"])
+def test_novelty_hides_the_training_rows_and_sees_another_scale(distance):
+    X = np.random.default_rng(0).normal(size=(800, 40))
+    model = MLkNNClassifier(distance=distance).fit(X[:400], X[:400, :2] > 0)
+    assert 0.42 < roc_auc_score(np.repeat([0, 1], 400), model.novelty(X)) < 0.58
+    assert model.novelty(X * 1000).min() > 0.95
+
+
 @pytest.fixture(scope="module", params=["learned", "half"])
 def tagger(request):
     table = questions(2_000)

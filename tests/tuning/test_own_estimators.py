@@ -7,18 +7,26 @@ import mlflow
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
+from mlflow.exceptions import MlflowException
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.multioutput import ClassifierChain
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from mlknn_mlflow import InputError, load_dataset, load_model, retrain, save_model, tune
+from mlknn_mlflow import InputError, audit, load_dataset, load_model, retrain, save_model, tune
 from mlknn_mlflow.model import LearnerClassifier
 from tests.support import children, mixed_table, mlknn, numeric_table
 
@@ -37,6 +45,13 @@ COLUMNS = make_column_transformer(
         (GaussianNB(), "山"),
         (ClassifierChain(LogisticRegression()), "山"),
         (make_pipeline(StandardScaler(), SelectKBest(k=2), LinearSVC()), "山"),
+        (make_pipeline(SelectKBest(k=9), RandomForestClassifier(10)), "山"),
+        (MultiOutputClassifier(LinearSVC()), "山"),
+        (
+            VotingClassifier([("a", KNeighborsClassifier()), ("b", GaussianNB())], voting="soft"),
+            "山",
+        ),
+        (OneVsRestClassifier(make_pipeline(TfidfVectorizer(), LinearSVC())), "sea"),
         (make_pipeline(COLUMNS, LogisticRegression()), "C++"),
         (make_pipeline(TfidfVectorizer(), LinearSVC()), "sea"),
     ],
@@ -92,6 +107,7 @@ def test_the_command_imports_it_and_narrows_ours(store):
     [
         (make_pipeline(FunctionTransformer(lambda X: X), LinearSVC()), "could not be registered"),
         (make_pipeline(FunctionTransformer(abs), LinearSVC()), "could not be registered"),
+        (GridSearchCV(LinearSVC(), {"C": [1]}), "give a pair"),
         (LinearRegression(), "no scikit-learn classifier"),
         ((LinearSVC(), {"depth": [1]}), "no parameter 'depth'"),
         ((LinearSVC(), {"C": 1}), "as a list"),
@@ -107,7 +123,31 @@ def test_a_wrong_learner_is_refused_before_any_run(store, learner, message):
 def test_sklearns_autolog_adds_no_runs(store):
     mlflow.sklearn.autolog()
     try:
-        tune(numeric_table(), 3, labels="tags", learners=["binary_relevance", LinearSVC()])
+        result = tune(numeric_table(), 3, labels="tags", learners=["binary_relevance", LinearSVC()])
+        audit(numeric_table(), model=result.model_uri)
     finally:
         mlflow.sklearn.autolog(disable=True)
     assert len(store.search_runs(["0"])) == 4
+
+
+def test_a_pipeline_that_takes_no_gaps_is_served_and_says_so(store):
+    table = numeric_table()
+    strict = make_pipeline(make_column_transformer((StandardScaler(), ["a"])), LogisticRegression())
+    served = mlflow.pyfunc.load_model(tune(table, 1, labels="tags", learners=strict).model_uri)
+    assert "sea" in served.predict(table[:1].assign(a=3))["labels"][0]
+    with pytest.raises(MlflowException, match="refuses these rows"):
+        served.predict(table[:1].assign(a=np.nan))
+
+
+@pytest.mark.parametrize("library", ["catboost", "xgboost"])
+def test_other_boosters_compete_and_are_served(store, library):
+    module, table = pytest.importorskip(library, reason=f"needs {library}"), numeric_table()
+    booster = (
+        module.XGBClassifier() if library == "xgboost" else module.CatBoostClassifier(silent=True)
+    )
+    learner = booster.set_params(n_estimators=10), {"max_depth": [2, 3]}
+    result = tune(table, 2, labels="tags", folds=2, learners=learner)
+    assert result.test["micro_f1"] > 0.6
+    np.testing.assert_array_equal(
+        load_model(result.model_uri).predict_proba(table), result.model.predict_proba(table)
+    )

@@ -30,6 +30,8 @@ class Weights(NamedTuple):
     def named(cls, name: str) -> "Weights":
         _require_libraries()
         folder = Path(name).expanduser()
+        if name.startswith((".", "/", "~")) and not folder.is_dir():
+            raise InputError(f"There is no folder {name}. Give an encoder's folder, or its name.")
         folder = folder.absolute() if folder.is_dir() else _download(name)
         if not any(file.suffix == ".safetensors" for file in _files_in(folder)):
             raise InputError(
