@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.metadata import version
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,7 +18,11 @@ _UV_FILES = ("uv.lock", "pyproject.toml", ".python-version")
 
 
 def pinned(package: str) -> str:
-    return f"{package}=={version(package)}"
+    """A build such as xgboost-cpu is installed under another name than its module's."""
+    try:
+        return f"{package}=={version(package)}"
+    except PackageNotFoundError:
+        return f"{package}=={import_module(package).__version__}"
 
 
 def environment_options(

@@ -8,6 +8,7 @@ from mlknn_mlflow.metrics import Scores
 NEVER = 1e9
 """A threshold that no score reaches."""
 _STANDARD_ERRORS = 2.0
+_RESERVE = 0.15  # of the allowed errors: a fit on all rows is bolder than those that scored them
 _LOWEST = 0.1  # less likely candidates are never applied, and would only bend the fit
 _CENTRE = 1.0  # log-odds near which the cut will lie
 _PRIOR = (
@@ -76,6 +77,7 @@ def fit_corrections(
 
 def lowest_cut(chances: np.ndarray, is_true: np.ndarray, target: float) -> float | None:
     """The lowest at which the precision lies clearly above the target, by a score test."""
+    target += _RESERVE * (1 - target)
     order = np.argsort(-chances, kind="stable")
     falling, counts = np.append(chances[order], _LOWEST / 2), np.arange(1, len(order) + 1)
     margins = _STANDARD_ERRORS * np.sqrt(target * (1 - target) / counts)

@@ -14,6 +14,7 @@ from mlknn_mlflow.scorers.registry import LEARNERS
 
 _NEVER_SEARCHED = ("search", "dates", "min_precision")
 _ABOVE_ANY_LOSS = 1e6
+_CHANCE_SHORTFALL = 0.01  # or else the luck of the folds would choose among sound trials
 
 
 class CrossValidated(NamedTuple):
@@ -38,12 +39,15 @@ class Goal(NamedTuple):
 
     def value(self, mean: dict[str, float]) -> float:
         """The objective; or, for a trial that misses the precision, a value worse than any."""
-        shortfall = (self.min_precision or 0) - mean["micro_precision"]
+        shortfall = self.shortfall(mean)
         if not shortfall > 0:
             return mean[self.objective]
         return (
             -shortfall if METRICS[self.objective].higher_is_better else _ABOVE_ANY_LOSS + shortfall
         )
+
+    def shortfall(self, mean: dict[str, float]) -> float:
+        return (self.min_precision or 0) - _CHANCE_SHORTFALL - mean["micro_precision"]
 
     def gain(self, mean: dict[str, float]) -> float:
         return float(METRICS[self.objective].gain(self.value(mean)))
@@ -129,7 +133,7 @@ class Leaderboard:
                 f"{self.objective} is undefined in every fold of these rows. "
                 "Choose another objective."
             )
-        if self.leader.scores.mean["micro_precision"] < (self.goal.min_precision or 0):
+        if self.goal.shortfall(self.leader.scores.mean) > 0:
             raise self.goal.unreachable()
         return self.leader
 

@@ -31,7 +31,7 @@ def test_the_precision_holds_on_new_rows(seed, target):
     )
     X, Y = noisy(20_000, 99)
     found = multilabel_metrics(Y, model.predict(X))
-    assert target - 0.005 < found["micro_precision"] < target + 0.05
+    assert target - 0.005 < found["micro_precision"] < target + 0.07
     assert found["micro_recall"] > 0.25
     np.testing.assert_array_equal(model.predict(X), model.decision_function(X) > 0)
 
