@@ -54,6 +54,9 @@ Encoder = Annotated[
 ]
 Header = Annotated[str | None, option("Does the first row name the columns?", "Data", "yes|no")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Output = Annotated[
+    Path | None, option("A .csv, .tsv, .jsonl or .parquet file. Default: standard output.")
+]
 Test = Annotated[str | None, option("A file of test rows.", "Data", "FILE")]
 TestSize = Annotated[float | None, option("The share held out instead: 0.2; 0 for none.", "Data")]
 Time = Annotated[str | None, option("Test on this column's latest rows; validate forward.", "Data")]

@@ -14,7 +14,8 @@ from mlknn_mlflow.features.pretrained.weights import with_encoders
 from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.metrics.scoring import as_matrix_for
 from mlknn_mlflow.model.fingerprints import fingerprint_rows
-from mlknn_mlflow.model.fitting import Examples, FitStages, Fitted, ModelConfig
+from mlknn_mlflow.model.fitted import Fitted
+from mlknn_mlflow.model.fitting import Examples, FitStages, ModelConfig
 from mlknn_mlflow.model.novelty import Novelty
 from mlknn_mlflow.model.sample_weights import repeated_rows
 from mlknn_mlflow.model.targets import infer_schema, read_target

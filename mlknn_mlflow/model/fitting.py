@@ -1,6 +1,5 @@
 """A fit, and the predictions that follow it, as stages that `fit` and a search share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,17 +8,15 @@ from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.encoding import Encoded, Encoder
-from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
 from mlknn_mlflow.metrics import METRICS, Evaluation, Predictions, Scores
+from mlknn_mlflow.model.fitted import Fitted, decide, unscaled_view
 from mlknn_mlflow.model.threshold import Threshold
-from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.neighbors.groups import Groups
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
-from mlknn_mlflow.schema.rows import Matrix, Rows, as_columns, convert_rows
+from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows
 from mlknn_mlflow.scorers.base import Scorer, State, Training, View
-from mlknn_mlflow.scorers.neighbors import Neighbors
 from mlknn_mlflow.scorers.parameters import Choice, Number, check_parameters, parameter
 from mlknn_mlflow.stages import Stage
 
@@ -48,74 +45,6 @@ class Examples(NamedTuple):
     labels: sparse.csr_array
     schema: Schema
     groups: Groups = None
-
-
-class Fitted(NamedTuple):
-    encoder: Encoder
-    space: Space
-    identity: Identity
-    scorer: Scorer
-    states: dict[str, State]
-    """By the role of each scorer."""
-    threshold: Threshold
-    training: Training | None
-    """Kept only if a scorer needs it."""
-    schema: Schema
-    origins: np.ndarray | None = None
-    """Each training row's position in X, where weights have repeated or dropped rows."""
-
-    def transform(self, rows: Rows) -> Matrix:
-        return self.space.transform(self.encoder.transform(rows))
-
-    @property
-    def neighbors(self) -> NeighborIndex:
-        """This and `distance` are only for a model with neighbours."""
-        return Neighbors.index_in(self.states[Neighbors.role])
-
-    @property
-    def distance(self) -> str:
-        return next(
-            each for each in self.scorer.with_inputs() if isinstance(each, Neighbors)
-        ).distance
-
-    def predictions(self, rows: Rows) -> Predictions:
-        encoded = self.encoder.transform(rows)
-        return _decide(
-            self.threshold, self.results(rows, encoded)[self.scorer.role], self.schema, encoded
-        )
-
-    def results(self, rows: Rows, encoded: Encoded | None = None) -> dict[str, Any]:
-        """Each scorer's scores for new rows, by its role."""
-        encoded = encoded or self.encoder.transform(rows)
-        views = {
-            view: self.space.transform(encoded)
-            if view == "points"
-            else _view(view, self.encoder, rows, self.schema)
-            for view in {each.reads for each in self.scorer.with_inputs()}
-        }
-        return self._in_turn(
-            lambda each, *inputs: each.score(self.states[each.role], views[each.reads], *inputs)
-        )
-
-    def out_of_sample(self) -> Any:
-        return self._in_turn(
-            lambda each, *inputs: each.out_of_sample(self.states[each.role], self.training, *inputs)
-        )[self.scorer.role]
-
-    def _in_turn(self, score: Callable[..., Any]) -> dict[str, Any]:
-        results: dict[str, Any] = {}
-        for scorer in self.scorer.with_inputs():
-            results[scorer.role] = score(scorer, *(results[each.role] for each in scorer.inputs))
-        return results
-
-    def requirements(self) -> list[str]:
-        scorers = self.scorer.with_inputs()
-        lines = [line for each in scorers for line in each.requirements(self.states[each.role])]
-        return lines + [line for each in weights_in(self.schema) for line in each.requirements()]
-
-    def diagnostics(self) -> dict[str, float]:
-        parts = (each.diagnostics(self.states[each.role]) for each in self.scorer.with_inputs())
-        return {name: value for part in parts for name, value in part.items()}
 
 
 class FitStages:
@@ -160,7 +89,7 @@ class FitStages:
             self._scores(self._config.scorer, rows),
             Stage(Encoder.transform, self._encoder, rows),
         )
-        return Stage(_decide, self._threshold, scores, self._schema, encoded, costly=False)
+        return Stage(decide, self._threshold, scores, self._schema, encoded, costly=False)
 
     def own_evaluation(self) -> Stage[Evaluation]:
         """Of the training sample, each row scored without itself."""
@@ -184,7 +113,7 @@ class FitStages:
             encoded = Stage(Encoder.transform, self._encoder, rows)
             view = Stage(Space.transform, self._placed.item(0), encoded)
         else:
-            view = Stage(_view, scorer.reads, self._encoder, rows, self._schema)
+            view = Stage(unscaled_view, scorer.reads, self._encoder, rows, self._schema)
         inputs = [self._scores(each, rows) for each in scorer.inputs]
         return self._in_chunks(_score, scorer, view, inputs)
 
@@ -225,15 +154,10 @@ def _sample(rows: Matrix, most: int | None) -> np.ndarray | None:
     return np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:most])
 
 
-def _view(view: View, encoder: Encoder, rows: Rows, schema: Schema) -> Any:
-    """The forms of the rows that depend on no scaling."""
-    return encoder.plain_cells(rows) if view == "cells" else as_columns(rows, schema)
-
-
 def _unscaled(
     view: View, encoder: Encoder, rows: Rows, examples: Examples, most: int | None
 ) -> Training:
-    cells = _view(view, encoder, rows, examples.schema)
+    cells = unscaled_view(view, encoder, rows, examples.schema)
     return Training(
         cells, examples.labels, examples.groups, _sample(cells, most), None, encoder.n_categories
     )
@@ -273,10 +197,6 @@ def _threshold(
         found = Threshold.fit(scores, training.sample_labels, objective)
     uses = np.bincount(training.labels.indices, minlength=training.n_labels)
     return found._replace(prior=uses / training.labels.shape[0])
-
-
-def _decide(threshold: Threshold, scores: Scores, schema: Schema, encoded: Encoded) -> Predictions:
-    return threshold.decide(scores, schema.multiclass, encoded.is_blank)
 
 
 def _evaluate_own(

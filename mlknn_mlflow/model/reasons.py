@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mlknn_mlflow.features.terms import tokenised
 from mlknn_mlflow.metrics import Predictions
-from mlknn_mlflow.model.fitting import Fitted
+from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.rows import Rows

@@ -9,7 +9,8 @@ from scipy import sparse
 from mlknn_mlflow.features.encoding import Encoder
 from mlknn_mlflow.features.space import Space
 from mlknn_mlflow.model.classifier import MultiLabelClassifier, config_of, set_fitted
-from mlknn_mlflow.model.fitting import Fitted, ModelConfig
+from mlknn_mlflow.model.fitted import Fitted
+from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.model.learners import classifier_for
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.groups import group_codes

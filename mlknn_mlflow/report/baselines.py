@@ -6,7 +6,7 @@ import numpy as np
 
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
 from mlknn_mlflow.model.classifier import config_for
-from mlknn_mlflow.scorers.mlknn import CLASSIC
+from mlknn_mlflow.scorers.mlknn_space import CLASSIC
 from mlknn_mlflow.stages import compute
 from mlknn_mlflow.threads import run_parallel
 from mlknn_mlflow.tuning.search import Search

@@ -10,7 +10,6 @@ from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.axes import Point, Profile, SearchSpace
 from mlknn_mlflow.scorers.base import Scorer, State
 from mlknn_mlflow.scorers.blend import Blend
-from mlknn_mlflow.scorers.mlknn_space import CLASSIC as CLASSIC
 from mlknn_mlflow.scorers.mlknn_space import published_space, takes_votes, wide_space
 from mlknn_mlflow.scorers.neighbors import Neighbors
 from mlknn_mlflow.scorers.parameters import Choice, Count, Number, parameter

@@ -9,7 +9,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.model.classifier import default_parameters
 from mlknn_mlflow.scorers.axes import Point
-from mlknn_mlflow.scorers.mlknn import CLASSIC
+from mlknn_mlflow.scorers.mlknn_space import CLASSIC
 from mlknn_mlflow.scorers.registry import LEARNERS
 
 _NEVER_SEARCHED = ("search", "dates", "min_precision")

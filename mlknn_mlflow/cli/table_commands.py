@@ -1,0 +1,187 @@
+"""The commands that label, score or look at a table."""
+
+import signal
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlknn_mlflow.cli import models
+from mlknn_mlflow.cli.json_output import print_json
+from mlknn_mlflow.cli.options import (
+    Data,
+    Encoder,
+    Encoding,
+    Group,
+    Header,
+    Ignore,
+    Json,
+    Kinds,
+    Labels,
+    ModelUri,
+    Output,
+    Separator,
+    keywords,
+    option,
+    read_bar,
+)
+
+
+def predict(
+    model_uri: ModelUri,
+    file: Annotated[str, typer.Argument(help="Rows with the columns that the model was tuned on.")],
+    output: Output = None,
+    top_k: Annotated[int | None, option("Give each row its best labels, this many.")] = None,
+    threshold: Annotated[float | None, option("Give the labels likelier than this.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the nearest rows, and what drove each label.")
+    ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add the labels to review, and each row's novelty.")
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column of probabilities for each label.")
+    ] = False,
+    encoding: Encoding = None,
+    header: Header = None,
+) -> None:
+    """Label each row of a file."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
+    with models.loading(model_uri) as load:
+        from mlknn_mlflow.data import choose_output, read_rows
+        from mlknn_mlflow.flavor.answers import Answers, answer
+        from mlknn_mlflow.model.drift import Drift
+        from mlknn_mlflow.threads import one_ahead
+
+        destination = choose_output(output, Path(file))
+        model = load()
+    as_columns = Answers.as_arrow if destination.format.holds_lists else Answers.as_text
+    drift = Drift(model, are_true=False)
+
+    def answered(X: Any) -> dict[str, Any]:
+        answers = answer(model, X, top_k, threshold, explain, details, probabilities)
+        is_own_choice = top_k is None and threshold is None
+        drift.add(X, answers.best_first.candidates.labels if is_own_choice else None)
+        return as_columns(answers)
+
+    rows = one_ahead(read_rows(file, model.schema_, encoding=encoding, header=header))
+    destination.write(one_ahead((ids, answered(X)) for X, ids in rows))
+    if warning := drift.warning():
+        print(warning, file=sys.stderr)
+
+
+def audit(
+    context: typer.Context,
+    data: Data,
+    labels: Labels = None,
+    output: Output = None,
+    model: Annotated[
+        str | None,
+        option("Use this model's recipe, in place of a short search.", None, "MODEL_URI"),
+    ] = None,
+    ignore: Ignore = None,
+    group: Group = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    encoder: Encoder = None,
+) -> None:
+    """List the labels that are likeliest to be missing or wrong, most doubtful first."""
+    from mlknn_mlflow.data import choose_output
+    from mlknn_mlflow.tracking.store import reading_models
+    from mlknn_mlflow.workflows.audit import audit
+
+    destination, options = choose_output(output, Path(data), "audit"), keywords(context)
+    del options["output"]
+    with reading_models(model or ""), redirect_stdout(sys.stderr):
+        found = audit(**options)
+    wrong, found["score"] = int(found["given"].sum()), found["score"].round(4)
+    if not destination.format.holds_lists:
+        found["neighbors"] = found["neighbors"].map("|".join)
+    destination.write([(found[[]], dict(found.items()))])
+    print(
+        f"Less likely than not: {wrong:,} labels that are given, and {len(found) - wrong:,} that "
+        "are missing." + " Start at the top; mistakes thin out further down." * (len(found) > 0),
+        file=sys.stderr,
+    )
+
+
+def evaluate(
+    model_uri: ModelUri,
+    file: Annotated[str, typer.Argument(help="Labelled rows; a set's name gives its test rows.")],
+    labels: Labels = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    fail_under: Annotated[
+        str | None,
+        option("Exit with 1 if the objective is worse than this; or METRIC=VALUE.", None, "VALUE"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on labelled rows, with every metric and for each label."""
+    with models.loading(model_uri) as load:
+        from mlknn_mlflow.cli import terminal
+        from mlknn_mlflow.data import load_labelled
+        from mlknn_mlflow.metrics import METRICS, metrics_of
+        from mlknn_mlflow.model.classifier import evaluate, objective_of
+        from mlknn_mlflow.model.drift import Drift
+
+        model = load()
+    bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
+    X, truth, label_names, _ = load_labelled(
+        file, model.schema_, labels, separator=separator, encoding=encoding, header=header
+    )
+    evaluation = evaluate(model, X, truth, label_names)
+    metrics, per_label = metrics_of(evaluation), evaluation.per_label(label_names)
+    if as_json:
+        print_json(metrics | {"per_label": per_label.set_index("label").to_dict("index")})
+    else:
+        terminal.show_metrics(f"Metrics on {evaluation.n_rows:,} rows", metrics)
+        terminal.show_labels(per_label)
+    if seen := int(model.was_trained_on(X).sum()):
+        print(
+            f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
+        )
+    drift = Drift(model, are_true=True)
+    drift.add(X, truth.indices)
+    if warning := drift.warning():
+        print(warning, file=sys.stderr)
+    if bar and not METRICS[bar[0]].gain(metrics[bar[0]]) >= METRICS[bar[0]].gain(bar[1]):
+        print(f"Failed: {bar[0]} is {metrics[bar[0]]:.4f}, worse than {bar[1]:g}.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def describe(
+    data: Data,
+    labels: Labels = None,
+    ignore: Ignore = None,
+    group: Group = None,
+    kinds: Kinds = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    as_json: Json = False,
+) -> None:
+    """Show how a table is understood, and what its labels look like."""
+    from mlknn_mlflow import data as tables
+    from mlknn_mlflow.cli import terminal
+
+    dataset = tables.load_whole(
+        data,
+        labels,
+        ignore=ignore or (),
+        group=group,
+        kinds=kinds,
+        separator=separator,
+        encoding=encoding,
+        header=header,
+    )
+    figures = tables.describe(dataset)
+    if as_json:
+        print_json(figures)
+    else:
+        terminal.show_description(figures, dataset.notes)
