@@ -10,6 +10,7 @@ cross-validation on all cores. thyroid/{train,test}.csv must be under MLKNN_DATA
 """
 
 import argparse
+import sys
 from itertools import product
 
 import numpy as np
@@ -131,7 +132,8 @@ def catboost(data):
 
     X, X_test = as_arrays(data, fill=False)
     settings = {"iterations": 300, "learning_rate": 0.1, "border_count": 32, "verbose": False}
-    model = CatBoostClassifier(loss_function="MultiLogloss", allow_writing_files=False, **settings)
+    settings |= {"allow_writing_files": False, "allow_const_label": True}
+    model = CatBoostClassifier(loss_function="MultiLogloss", **settings)
     train, held = stratified_folds(data.Y, 5, 0)[0]
     scores = model.fit(X[train], data.Y[train]).predict_proba(X[held])
     predicted = (
@@ -183,7 +185,10 @@ def main():
             return print_markdown(compare_objectives(sets[:7], options.seeds))
         for data in sets:  # start-up: imports, the store's tables and compilation
             tune(data, 3, model_name="warm-up")
-        table = pd.DataFrame({data.name: compare(data, options.seeds) for data in sets})
+        table = pd.DataFrame()
+        for data in sets:
+            table[data.name] = pd.Series(compare(data, options.seeds))
+            print(data.name, table[data.name].round(4).to_dict(), file=sys.stderr)
         return print_markdown(table.assign(mean=table.filter(SETS[:7]).mean(axis=1)))
 
 
