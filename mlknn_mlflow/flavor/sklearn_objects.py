@@ -1,6 +1,7 @@
 """scikit-learn estimators as bytes, through skops: only known types, checked on the way in."""
 
 from collections.abc import Iterator
+from inspect import signature
 from itertools import chain
 from typing import Any
 
@@ -64,6 +65,8 @@ def from_bytes(data: bytes) -> BaseEstimator:
 
     estimator = skops.io.loads(data, trusted=_TRUSTED)
     for part in _parts(estimator):
+        if isinstance(part, BaseEstimator):
+            _add_newer_parameters(part)
         if sparse.issparse(part) and hasattr(part, "check_format"):
             part.check_format()
         elif hasattr(part, "_predictors"):  # histogram-based boosting
@@ -76,6 +79,13 @@ def from_bytes(data: bytes) -> BaseEstimator:
         ):
             _check_svm(part)
     return estimator
+
+
+def _add_newer_parameters(estimator: BaseEstimator) -> None:
+    """What its library gained since it was stored gets its default, which keeps the behaviour."""
+    for name, parameter in signature(type(estimator)).parameters.items():
+        if parameter.default is not parameter.empty and not hasattr(estimator, name):
+            setattr(estimator, name, parameter.default)
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -9,8 +9,12 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from mlknn_mlflow import load_model, save_model, tune
+from mlknn_mlflow.flavor import sklearn_objects
 from mlknn_mlflow.flavor.storage import FORMAT_VERSION
 from tests.support import children
 
@@ -69,3 +73,10 @@ def test_a_stored_search_resumes(store, folder):
     assert trials["micro_f1"][:2].tolist() == [
         t["metrics"]["cv/micro_f1"] for t in stored["trials"]
     ]
+
+
+def test_a_parameter_that_scikit_learn_gained_since_gets_its_default():
+    older = LogisticRegression(tol=0.5)
+    del older.max_iter
+    opened = sklearn_objects.from_bytes(sklearn_objects.to_bytes(make_pipeline(older))[0])
+    assert clone(opened)[0].get_params() == LogisticRegression(tol=0.5).get_params()

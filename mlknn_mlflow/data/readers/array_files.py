@@ -24,7 +24,7 @@ def mat_arrays(content: bytes) -> Arrays:
             "Save it again with save('data.mat', 'X', 'Y', '-v7')."
         )
     try:
-        variables = loadmat(BytesIO(content))
+        variables = loadmat(BytesIO(content), spmatrix=False)
     except Exception as error:  # SciPy raises whatever the damage happens to cause
         raise InputError(
             f"Cannot read it as a MATLAB file ({error}).\n"

@@ -13,13 +13,21 @@ from sklearn.utils import Tags
 
 from mlknn_mlflow.schema.rows import Matrix
 
+
+def _logistic(settings: Any) -> LogisticRegression:
+    model = LogisticRegression(max_iter=200)
+    if "alpha" in model.get_params():  # which replaces C from scikit-learn 1.10 on
+        return model.set_params(alpha=1 / settings.C)
+    return model.set_params(C=settings.C)
+
+
 KERNELS: dict[str, Callable[..., BaseEstimator]] = {
     "rbf": SVC,
     # The dual solver draws from one generator for all threads, so its results would vary.
     "linear": lambda C: LinearSVC(C=C, dual=False),
 }
 BASES: dict[str, Callable[[Any], BaseEstimator]] = {
-    "logistic": lambda settings: LogisticRegression(C=settings.C, max_iter=200),
+    "logistic": _logistic,
     "svm": lambda settings: KERNELS[settings.kernel](C=settings.C),
     "knn": lambda settings: KNeighborsClassifier(settings.k, algorithm="brute"),
 }
