@@ -7,8 +7,8 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - cachetools>=5
-      - charset-normalizer>=3.4
+      - cachetools>=5.3
+      - charset-normalizer>=3.5
       - filelock>=3.12
       - jinja2>=3.1
       - joblib>=1.4
@@ -22,7 +22,7 @@ dependencies:
       - pandas>=3.1
       - pooch>=1.8
       - psutil>=5.9
-      - pyarrow>=18
+      - pyarrow>=21
       - python-calamine>=0.3
       - pyyaml>=6
       - requests>=2.32
@@ -30,7 +30,7 @@ dependencies:
       - river>=0.22
       - scikit-learn>=1.9
       - scipy>=1.15
-      - skops>=0.13
+      - skops>=0.15
       - sqlalchemy>=2
       - threadpoolctl>=3.5
       - tqdm>=4.66
