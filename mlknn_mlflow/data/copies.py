@@ -12,7 +12,7 @@ from mlknn_mlflow.data.dataset import Features
 from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.neighbors.near_copies import DEPTH, count_near_copies
 from mlknn_mlflow.schema import Schema
-from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows, take_rows
+from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows, sample_positions, take_rows
 
 Links = tuple[np.ndarray, np.ndarray]
 """Pairs of rows that belong together."""
@@ -86,7 +86,7 @@ def near_links(X: Features, labels: sparse.csr_array, schema: Schema, rows: np.n
     """Among these rows, which differ from each other. A sample shows whether there are any."""
     if len(rows) < 2 * DEPTH or all(column.kind == "date" for column in schema.features):
         return _NO_LINKS
-    sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
+    sample = rows[sample_positions(len(rows), _SAMPLE_ROWS)]
     index, usable = _index(X, schema, sample)
     depth = min(DEPTH, len(usable) // 4)
     if not depth:

@@ -15,7 +15,7 @@ from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.groups import Groups
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
-from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows
+from mlknn_mlflow.schema.rows import Matrix, Rows, convert_rows, sample_positions
 from mlknn_mlflow.scorers.base import Scorer, State, Training, View
 from mlknn_mlflow.scorers.parameters import Choice, Number, check_parameters, parameter
 from mlknn_mlflow.stages import Stage
@@ -36,6 +36,10 @@ class ModelConfig:
         check_parameters(self)
         if self.min_precision in (0, 1):
             raise InputError("min_precision lies between 0 and 1, such as 0.9.")
+
+    @property
+    def tunes_threshold(self) -> bool:
+        return bool(self.cut_for or self.min_precision)
 
 
 class Examples(NamedTuple):
@@ -64,13 +68,13 @@ class FitStages:
         for scorer in config.scorer.with_inputs():
             self._add(scorer)
         goal = config.cut_for, config.min_precision
-        scores = self._own_scores[config.scorer.role] if any(goal) else None
+        scores = self._own_scores[config.scorer.role] if config.tunes_threshold else None
         self._threshold = Stage(_threshold, scores, self._training, *goal, costly=False)
 
     def fitted(self, identity: Stage[Identity] | None = None) -> Stage[Fitted]:
         identity = identity or Stage(Identity.of, self._rows, self._schema)
         threshold = self._threshold
-        if self._config.cut_for or self._config.min_precision:
+        if self._config.tunes_threshold:
             threshold = Stage(_with_rates, threshold, self.own_evaluation(), costly=False)
         parts = (
             self._schema,
@@ -151,7 +155,7 @@ def _place(
 def _sample(rows: Matrix, most: int | None) -> np.ndarray | None:
     if not most or rows.shape[0] <= most:
         return None
-    return np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:most])
+    return sample_positions(rows.shape[0], most)
 
 
 def _unscaled(

@@ -11,7 +11,7 @@ from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.neighbors import Graph
 from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.identity import content_hashes
-from mlknn_mlflow.schema.rows import Matrix, Rows
+from mlknn_mlflow.schema.rows import Matrix, Rows, sample_positions
 from mlknn_mlflow.scorers.base import Training
 
 _NEAREST = 10
@@ -47,8 +47,7 @@ class Novelty:
 
     @cached_property
     def _sample(self) -> np.ndarray:
-        n_rows = self._training.rows.shape[0]
-        return np.sort(np.random.default_rng(0).permutation(n_rows)[:_REFERENCE_ROWS])
+        return sample_positions(self._training.rows.shape[0], _REFERENCE_ROWS)
 
     @cached_property
     def _usual_length(self) -> float:

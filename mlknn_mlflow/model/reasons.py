@@ -11,7 +11,7 @@ from scipy import sparse
 from mlknn_mlflow.features.terms import tokenised
 from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.model.fitted import Fitted
-from mlknn_mlflow.neighbors import NeighborIndex
+from mlknn_mlflow.neighbors import Graph, NeighborIndex
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.rows import Rows
 from mlknn_mlflow.scorers.blend import Blend
@@ -32,6 +32,8 @@ def reasons_for(
     # Where the votes were rounded, or a post-processor is flat, the blend before it still moves.
     before = results.get(Blend.role, results.get("votes", final))
     found, points = [], fitted.transform(row)
+    assert fitted.training is not None
+    nearest = fitted.neighbors.query(points, min(_DEPTH, fitted.training.rows.shape[0]))
     for label in labels:
         scores = _scores_of(final, label) + 1e-3 * _scores_of(before, label)
         falls = scores[0] - scores[1:]
@@ -43,7 +45,7 @@ def reasons_for(
                 "label": schema.label_names[label],
                 "rows": [
                     {"id": id_of(at), "distance": far}
-                    for at, far in _carriers(fitted, points, label)
+                    for at, far in _carriers(fitted, points, nearest, label)
                 ],
                 "shares": _shares(fitted, results, label),
                 "features": [names[at] | {"weight": float(falls[at])} for at in weightiest],
@@ -75,12 +77,10 @@ def _shares(fitted: Fitted, results: dict[str, Any], label: int) -> list[dict[st
     return [{"scorer": name, "share": float(share)} for name, share in shares.items()]
 
 
-def _carriers(fitted: Fitted, points: Any, label: int) -> list[tuple[int, float]]:
+def _carriers(fitted: Fitted, points: Any, nearest: Graph, label: int) -> list[tuple[int, float]]:
     assert fitted.training is not None
     rows, labels = fitted.training.rows, fitted.training.labels
-    distances, indices = (
-        part[0] for part in fitted.neighbors.query(points, min(_DEPTH, rows.shape[0]))
-    )
+    distances, indices = nearest.distances[0], nearest.indices[0]
     has_it = labels[indices][:, [label]].toarray()[:, 0] > 0
     distances, indices = distances[has_it], indices[has_it]
     if not has_it.any() and len(own := labels[:, [label]].nonzero()[0]):

@@ -74,6 +74,11 @@ def take_rows(X: Any, indices: np.ndarray) -> Any:
     return X[indices]
 
 
+def sample_positions(n_rows: int, most: int) -> np.ndarray:
+    """So many random rows, in order, and the same ones every time."""
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
+
+
 def as_columns(rows: Rows, schema: Schema) -> Any:
     """The converted columns under their names, with empty text for the gaps among words."""
     if not rows.others and (sparse.issparse(rows.numbers) or not schema.named):

@@ -49,6 +49,11 @@ class Profile(NamedTuple):
     """Whether these are of several kinds, or have gaps."""
 
     @property
+    def has_words(self) -> bool:
+        """Text, or only sparse features such as word counts."""
+        return self.has_text or (self.has_sparse and not self.has_measures)
+
+    @property
     def has_few_labels(self) -> bool:
         return are_few_labels(self.n_rows, self.n_labels)
 

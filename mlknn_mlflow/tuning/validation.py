@@ -79,7 +79,7 @@ class Validation:
         """Fit on all training rows, predict the test rows, and perhaps evaluate the former."""
         fit = FitStages(config, Stage(_all_training_rows, self.given, costly=False), n_chunks)
         tested = fit.predictions(Stage(_test_rows, self.given, costly=False))
-        own = fit.own_evaluation() if config.cut_for or config.min_precision else None
+        own = fit.own_evaluation() if config.tunes_threshold else None
         fitted = fit.fitted(Stage(_identity, self.given, costly=False))
         return Stage(_together, fitted, tested, own, costly=False)
 

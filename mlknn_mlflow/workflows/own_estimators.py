@@ -10,6 +10,7 @@ from mlknn_mlflow.data import take_rows
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor import sklearn_objects
 from mlknn_mlflow.model import classifier_for
+from mlknn_mlflow.schema.rows import sample_positions
 from mlknn_mlflow.tuning.search import Search
 
 _SAMPLE_ROWS, _SAMPLE_LABELS = 300, 2
@@ -17,7 +18,7 @@ _SAMPLE_ROWS, _SAMPLE_LABELS = 300, 2
 
 def require_storable(search: Search) -> None:
     data, entrants = search.data, search.settings.learners.entrants
-    rows = np.sort(np.random.default_rng(0).permutation(data.n_rows)[:_SAMPLE_ROWS])
+    rows = sample_positions(data.n_rows, _SAMPLE_ROWS)
     commonest = np.argsort(-data.labels[rows].sum(axis=0), kind="stable")[:_SAMPLE_LABELS]
     schema = replace(data.schema, label_names=tuple(data.label_names[at] for at in commonest))
     for name, entrant in entrants.items():

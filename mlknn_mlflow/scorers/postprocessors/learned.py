@@ -119,8 +119,7 @@ class Learned(Scorer):
     @classmethod
     def why_unsupported(cls, profile: Profile) -> str | None:
         fewest = _FEWEST_TEXTS if profile.has_text else _FEWEST_SPARSE_ROWS
-        is_sparse = profile.has_text or (profile.has_sparse and not profile.has_measures)
-        if profile.is_wide and is_sparse and profile.n_rows >= fewest:
+        if profile.is_wide and profile.has_words and profile.n_rows >= fewest:
             return None
         return "The wide space has it, for many rows of text or other sparse features."
 

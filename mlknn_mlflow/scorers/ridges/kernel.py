@@ -52,8 +52,8 @@ class KernelRidge(Ridge):
 
     @classmethod
     def why_unsupported(cls, profile: Profile) -> str | None:
-        are_words = profile.has_text or (profile.has_sparse and not profile.has_measures)
-        most = MOST_EXACT_ROWS if are_words else _MOST_SEARCHED_ROWS  # landmarks share few words
+        # Landmarks would share few words with a row.
+        most = MOST_EXACT_ROWS if profile.has_words else _MOST_SEARCHED_ROWS
         if profile.n_rows > most:
             return f"It is searched on at most {most:,} such rows."
         return super().why_unsupported(profile)
