@@ -61,8 +61,8 @@ class _Computation:
     def __init__(self, last: Stage[Any], cache: Cache | None, known: Mapping[str, Any]) -> None:
         self._cache, self._known = cache, known
         self._values: dict[str, Any] = {}
-        # Without a cache the data may be large, so a value is dropped after its last use.
-        self._uses = Counter(() if cache else (each.key for each in _edges(last, set())))
+        # The data may be large, so a value is dropped after its last use.
+        self._uses = Counter(each.key for each in _edges(last, set()))
 
     def value_of(self, stage: Any) -> Any:
         if not isinstance(stage, Stage) or isinstance(stage, Given):

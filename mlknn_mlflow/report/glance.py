@@ -50,7 +50,7 @@ def gain_figure(search: Search, others: Baselines) -> Figure:
     rival = CLASSIC_NAME if CLASSIC_NAME in others else COMMON_NAME
     own, theirs = best.scores.mean[objective], others[rival][objective]
     gain = search.board.gain(best) - METRICS[objective].gain(theirs)
-    error = best.scores.spread[objective] / np.sqrt(search.settings.folds)
+    error = best.scores.spread[objective] / np.sqrt(len(search.validation.folds))
     close = sum(
         not trial.sample and search.board.gain(trial) >= search.board.gain(best) - error
         for trial in search.board.ranked()[1:]

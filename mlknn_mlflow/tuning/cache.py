@@ -34,12 +34,18 @@ def bytes_held(value: Any) -> int:
 
 
 class StageCache:
-    """Keeps the most recently used values that fit in `max_bytes`. Safe across threads."""
+    """Keeps the most recently used values that fit in `max_bytes`. Safe across threads.
+
+    No single value may take more than `largest_share` of that room.
+    """
 
     def __init__(
-        self, max_bytes: int = CACHE_BYTES, size_of: Callable[[Any], int] = bytes_held
+        self,
+        max_bytes: int = CACHE_BYTES,
+        size_of: Callable[[Any], int] = bytes_held,
+        largest_share: float = 1.0,
     ) -> None:
-        self._size_of = size_of
+        self._size_of, self._largest = size_of, max_bytes * largest_share
         self._sized: LRUCache[str, tuple[Any, int]] = LRUCache(max_bytes, itemgetter(1))
         self._lock = threading.Lock()
 
@@ -53,7 +59,7 @@ class StageCache:
 
     def put(self, key: str, value: Any, size: int) -> None:
         with self._lock:
-            if size <= self._sized.maxsize:
+            if size <= self._largest:
                 self._sized[key] = value, size
             else:
                 self._sized.pop(key, None)

@@ -26,7 +26,7 @@ class Executor(Protocol):
     threads: int
 
     def submit(self, stages: Sequence[Stage[Any]], is_large: bool) -> Any:
-        """Start a job. Large stages each get a whole machine, and nothing of them is kept."""
+        """Start a job. Large stages each get a whole machine, and little of them is kept."""
 
     def poll(self, job: Any) -> Computed | None:
         """Wait for it, but only for a moment."""
@@ -41,6 +41,8 @@ class LocalExecutor:
 
     def __init__(self) -> None:
         self.threads, self._cache = thread_count(), StageCache()
+        # Finalists often have the same trees or ridge, which take long but need little room.
+        self._of_large_jobs = StageCache(largest_share=0.02)
 
     def submit(self, stages: Sequence[Stage[Any]], is_large: bool) -> Future[Computed]:
         job: Future[Computed] = Future()
@@ -60,7 +62,7 @@ class LocalExecutor:
         try:
             if is_large:
                 self._cache.clear()
-                values = list(map(compute, stages))
+                values = [compute(stage, self._of_large_jobs) for stage in stages]
             else:
                 values = run_parallel(partial(compute, cache=self._cache), stages)
         except BaseException as error:

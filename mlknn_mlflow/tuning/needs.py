@@ -12,6 +12,7 @@ from mlknn_mlflow.scorers.axes import are_few_labels
 from mlknn_mlflow.scorers.base import Cost, Scorer
 from mlknn_mlflow.tuning.schedule import FINALISTS
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.tuning.validation import Validation
 from mlknn_mlflow.wording import counted
 
 _FEWEST_SLOW_ROWS = 50_000
@@ -53,18 +54,21 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    data: Dataset, encoded: Encoded, scorers: Sequence[Scorer], settings: Settings
+    validation: Validation, encoded: Encoded, scorers: Sequence[Scorer], settings: Settings
 ) -> Forecast | None:
     """Estimate the time of the finalists, the refit and the test, if there are many rows."""
+    data = validation.data
     if data.n_rows < _FEWEST_SLOW_ROWS:
         return None
     rows = Space.fit(encoded, None, "standard" if settings.space == "wide" else "none", "none")[1]
     cost = next(filter(None, (scorer.cost(rows) for scorer in scorers)), None)
     if cost is None:
         return None
-    train = 1 - 1 / settings.folds
-    fold = train * (cost.own_share * train + 1 - train)
-    queries = data.n_rows * (FINALISTS * settings.folds * fold + cost.own_share) + data.n_test_rows
+    finalist = sum(
+        len(train) / data.n_rows * (cost.own_share * len(train) + len(held))
+        for train, held in validation.folds
+    )
+    queries = FINALISTS * finalist + cost.own_share * data.n_rows + data.n_test_rows
     return Forecast(data.n_rows, cost.seconds_per_row * queries, cost)
 
 

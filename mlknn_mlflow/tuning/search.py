@@ -58,14 +58,14 @@ class Search:
         self._spaces = spaces_of(
             learners, profile, settings, self.dates, self.validation.fewest_rows - 1
         )
-        notes = filter(None, (space.note for space in self._spaces.values()))
+        notes = filter(None, [*(each.note for each in self._spaces.values()), self.validation.note])
         self.data = replace(data, notes=(*data.notes, *notes))
         scorers = [
             config_for(*self.parameters(name, space.baseline or space.closest({}))).scorer
             for name, space in self._spaces.items()
         ]
         require_room(data, scorers, settings.folds)
-        self._forecast = forecast(data, encoded, scorers, settings)
+        self._forecast = forecast(self.validation, encoded, scorers, settings)
 
         self._samplers = {
             name: Sampler(name, space, settings.goal, settings.seed)

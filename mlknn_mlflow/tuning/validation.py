@@ -18,11 +18,13 @@ from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import Rows, convert_rows
 from mlknn_mlflow.stages import Given, Stage
+from mlknn_mlflow.wording import counted
 
 # Only an exact graph at the largest k is also the graph at every smaller one.
 _LARGE_ROWS = ALWAYS_EXACT_ROWS
 _LARGE_CELLS = 2_000_000  # rows × labels
 _FEWEST_SCREENING_ROWS = 1_000
+_FEWEST_FOLDS = 2  # for a spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +49,21 @@ class Validation:
         size = max(_FEWEST_SCREENING_ROWS, min(_LARGE_ROWS, _LARGE_CELLS // data.n_labels))
         random = np.random.default_rng(seed)
         train, held = (np.sort(random.permutation(own)[:size]) for own in folds[0])
-        return cls(data, rows[0], rows[1], folds, (train, held))
+        return cls(data, rows[0], rows[1], _enough(folds), (train, held))
 
     @property
     def screening_rows(self) -> int | None:
         return len(self.sample[0]) if self.sample else None
+
+    @property
+    def note(self) -> str | None:
+        if not self.sample:
+            return None
+        return (
+            f"Trials screen their points on {self.screening_rows:,} rows. The best are then "
+            f"validated on {sum(len(held) for _, held in self.folds):,} rows, in "
+            f"{counted(len(self.folds), 'fold')}."
+        )
 
     @property
     def fewest_rows(self) -> int:
@@ -82,6 +94,15 @@ class Validation:
         own = fit.own_evaluation() if config.tunes_threshold else None
         fitted = fit.fitted(Stage(_identity, self.given, costly=False))
         return Stage(_together, fitted, tested, own, costly=False)
+
+
+def _enough(folds: Sequence[Split]) -> Sequence[Split]:
+    """The last folds that validate as many rows as the largest search without screening does.
+
+    Each further fold would cost a fit on nearly all rows, and hardly sharpen the score.
+    """
+    validated = np.cumsum([len(held) for _, held in reversed(folds)])
+    return folds[-max(int(np.searchsorted(validated, _LARGE_ROWS)) + 1, _FEWEST_FOLDS) :]
 
 
 def _split(validation: Validation, fold: int | None) -> Any:

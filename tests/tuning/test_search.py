@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from mlknn_mlflow import InputError, load_dataset
+from mlknn_mlflow.data import stratified_folds
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.tuning import needs
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.tuning.validation import Validation
 from tests.support import mixed_table, numeric_table
 
 DATA = load_dataset(numeric_table(), labels="tags")
@@ -108,6 +110,17 @@ def test_on_large_data_points_are_screened_and_only_a_full_trial_wins():
     hurried = Search(data, Settings(space="paper", folds=2))
     assert len(list(hurried.run(deadline=0))) == 2
     assert hurried.board.winner().sample is None
+
+
+@pytest.mark.parametrize(("n_rows", "n_folds"), [(21_000, 5), (36_000, 3), (120_000, 2)])
+def test_finalists_are_validated_on_just_enough_folds(n_rows, n_folds):
+    random = np.random.default_rng(0)
+    X, Y = random.random((n_rows, 2)), random.integers(2, size=(n_rows, 2))
+    data = load_dataset(X, Y, test_size=0)
+    validation = Validation.of(data, 5, seed=0)
+    expected = stratified_folds(data.labels, 5, 0)[-n_folds:]
+    assert [held.tolist() for _, held in validation.folds] == [h.tolist() for _, h in expected]
+    assert f"on {n_rows // 5 * n_folds:,} rows, in {n_folds} folds" in validation.note
 
 
 def test_a_search_too_large_for_memory_is_refused_at_once(monkeypatch):
