@@ -15,6 +15,7 @@ dependencies:
       - liac-arff>=2.5
       - lightgbm>=4.6
       - llvmlite>=0.44
+      - markupsafe>=2.1
       - mlflow>=3.19,<4
       - numba>=0.61.2
       - numpy>=2.2.5

@@ -128,6 +128,8 @@ def tune(
     if data is None and not resume:
         data = context.params["data"] = "yeast"
     command = ["mlknn", "tune", *filter(None, [data])]
+    if learners and ":" in learners:  # a stored search never imports a user's module
+        command += ["--learners", learners]
     _run(tune, context, resumable(command, scheduler))
     if timeout:
         sys.stdout.flush()

@@ -17,6 +17,7 @@ from mlknn_mlflow.data.selection import Spec, read_kinds, terms_of
 from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.data.table import naming
 from mlknn_mlflow.data.training import Overrides, read_groups, read_times, read_training
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.pretrained.weights import weights_in, with_encoders
 from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.schema import Schema
@@ -132,6 +133,13 @@ def _with_encoders(dataset: Dataset, like: Schema | None) -> Dataset:
         if each.encoder
     ]
     return replace(dataset, schema=schema, notes=(*dataset.notes, *notes))
+
+
+def require_unread(data: Any, options: Mapping[str, Any]) -> None:
+    """Options for reading would have no effect on a Dataset."""
+    if isinstance(data, Dataset):
+        for name in given(options):
+            raise InputError(f"The data is read already. Give {name} to load_dataset.")
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.features.dates import date_encoder, learn_dates
+from mlknn_mlflow.features.dates import check_dates, date_encoder, learn_dates
 from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
 from mlknn_mlflow.features.pretrained.vectors import embed
 from mlknn_mlflow.features.pretrained.weights import Weights
@@ -116,6 +116,7 @@ class Encoder:
         cls, table: Rows, schema: Schema, dates: str = "all", for_text: bool = False
     ) -> tuple[Self, Encoded]:
         """`for_text` adds character n-grams, and makes a category beside text count as a word."""
+        check_dates(dates, schema)
         has_text = any(column.kind == "text" for column in schema.features)
         columns, blocks = [], []
         for place, column in enumerate(schema.other_features):

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
 from mlknn_mlflow.errors import InputError
@@ -15,6 +14,7 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.schema import Column, Schema, infer_column
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import in_schema_order
+from mlknn_mlflow.scorers.pipeline_steps import first_step, reads_texts, working_steps
 
 
 class StoredPipeline(Pipeline):
@@ -69,28 +69,16 @@ class StoredPipeline(Pipeline):
         if not rows.shape[0]:  # scikit-learn's steps demand a row
             return np.empty((0, self[-1].n_features_in_))
         try:
-            for step in self._transformers():
+            for step in working_steps(self)[:-1]:
                 rows = step.transform(rows)
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"The pipeline refuses these rows: {error}") from error
         return rows
 
-    def _transformers(self) -> list[Any]:
-        return [step for _, step in self.steps[:-1] if step not in (None, "passthrough")]
-
-    def _first(self) -> Any:
-        first = (*self._transformers(), self[-1])[0]
-        while isinstance(first, Pipeline):
-            first = first[0]
-        return first
-
-    def _reads_texts(self) -> bool:
-        return isinstance(self._first(), CountVectorizer | HashingVectorizer)
-
     def _input_schema(self, example: Any) -> Schema:
-        first = self._first()
+        first = first_step(self)
         named = hasattr(first, "feature_names_in_")
-        if self._reads_texts():
+        if reads_texts(self):
             columns = [Column("text", "text")]
         elif named:
             given = example if isinstance(example, pd.DataFrame) else {}
@@ -109,9 +97,9 @@ class StoredPipeline(Pipeline):
         table = in_schema_order(table, self.schema_, "the pipeline")
         if sparse.issparse(table):
             return table
-        if self._reads_texts():
+        if reads_texts(self):
             return table.iloc[:, 0].astype("string").fillna("")
         table = table.where(table.notna(), np.nan).infer_objects()  # JSON's null comes as None
-        if hasattr(self._first(), "feature_names_in_"):
-            return table.set_axis(self._first().feature_names_in_, axis="columns")
+        if hasattr(first_step(self), "feature_names_in_"):
+            return table.set_axis(first_step(self).feature_names_in_, axis="columns")
         return table.to_numpy()

@@ -71,11 +71,13 @@ class Evaluation:
 
     def sample(self, most_candidates: int) -> "Evaluation":
         """Random rows, where all would be too many."""
+        is_kept = self.sampled_groups(most_candidates, self.n_rows)
+        return self if is_kept.all() else self.of_rows(is_kept)
+
+    def sampled_groups(self, most_candidates: int, n_groups: int, fewest: int = 2) -> np.ndarray:
+        """Mark random groups of rows, which together have about so many candidates."""
         share = most_candidates / max(len(self.predictions.chosen), 1)
-        if share >= 1:
-            return self
-        order = np.random.default_rng(0).permutation(self.n_rows)
-        return self.of_rows(order < max(share * self.n_rows, 2))
+        return np.random.default_rng(0).permutation(n_groups) < max(share * n_groups, fewest)
 
     def per_label(self, names: list[str]) -> pd.DataFrame:
         tally = self.by_label

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from mlknn_mlflow.metrics.evaluation import Evaluation
@@ -25,18 +26,18 @@ def margins(measure: Callable[[np.ndarray], object], groups: np.ndarray) -> np.n
 
 
 def intervals(
-    evaluation: Evaluation, values: Mapping[str, float]
+    evaluation: Evaluation, values: Mapping[str, float], groups: np.ndarray | None = None
 ) -> dict[str, tuple[float, float]]:
     """Around each metric's value. A large table is sampled, and the width scaled to its size."""
-    sample = evaluation.sample(_MOST_CANDIDATES)
-    if sample.n_rows < 2:
+    codes = np.arange(evaluation.n_rows) if groups is None else pd.factorize(groups)[0]
+    is_sampled = evaluation.sampled_groups(_MOST_CANDIDATES, codes.max(initial=0) + 1, _BLOCKS)
+    if is_sampled.sum() < 2:
         return {}
-    names = list(metrics_of(sample))
-    widths = margins(
-        lambda rows: [*metrics_of(sample.of_rows(rows)).values()], np.arange(sample.n_rows)
-    )
+    is_kept = is_sampled[codes]
+    sample, codes = evaluation.of_rows(is_kept), pd.factorize(codes[is_kept])[0]
+    widths = margins(lambda rows: [*metrics_of(sample.of_rows(rows)).values()], codes)
     found = {}
-    for name, width in zip(names, widths * np.sqrt(sample.n_rows / evaluation.n_rows), strict=True):
+    for name, width in zip(metrics_of(sample), widths * np.sqrt(is_sampled.mean()), strict=True):
         highest = evaluation.truth.shape[1] - 1 if name == "coverage" else 1
         if not np.isnan(values[name] + width):
             found[name] = max(values[name] - width, 0), min(values[name] + width, highest)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.table import METRICS, evaluation_of, metric_named
 from mlknn_mlflow.metrics.weighted import weighted_metric
-from mlknn_mlflow.schema.tags import read_tags
+from mlknn_mlflow.schema.tags import read_tags, tag_cells
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,9 @@ def scorer(name: str) -> MetricScorer:
 def as_matrix_for(estimator: Any, y: Any) -> Any:
     """Turn tags into the columns of a model that was fitted on tags. Unknown ones are left out."""
     names = list(getattr(estimator, "classes_", ()))
-    if not (names and isinstance(names[0], str)) or getattr(y, "ndim", 1) != 1:
+    if not (names and isinstance(names[0], str)) or (cells := tag_cells(y)) is None:
         return y
-    return read_tags(pd.Series(list(y), dtype=object), names).matrix[:, : len(names)].toarray()
+    return read_tags(cells, names).matrix[:, : len(names)].toarray()
 
 
 def ranking_scores(estimator: Any, X: Any) -> np.ndarray | None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
@@ -21,7 +20,7 @@ from mlknn_mlflow.schema.nested import all_but, flat_frame
 from mlknn_mlflow.schema.pictures import names_pictures
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.schema.separators import parts_are_tags, split
-from mlknn_mlflow.schema.tags import Tags, as_labels, read_tags
+from mlknn_mlflow.schema.tags import Tags, as_labels, read_tags, tag_cells
 
 _logger = logging.getLogger(__name__)
 
@@ -77,28 +76,13 @@ def read_target(y: Any, reader: str) -> Target:
 
 def _tag_target(y: Any) -> Target | None:
     """None where scikit-learn has a meaning for y: a matrix of numbers, or a vector of classes."""
-    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
-        y = y.iloc[:, 0]
-    if isinstance(y, pa.Array | pa.ChunkedArray):
-        y = y.to_pylist()
-    if not isinstance(y, list | tuple | np.ndarray | pd.Series) or getattr(y, "ndim", 1) != 1:
-        return None
-    if getattr(y, "dtype", np.dtype(object)).kind in "biufcM":
-        return None
-    cells = pd.Series(list(y), name="y", dtype=object)
-    lists = [cell for cell in cells if isinstance(cell, (*SEQUENCES, dict))]
-    if not isinstance(y, pd.Series) and _is_matrix(lists):
+    if (cells := tag_cells(y)) is None:
         return None
     tags = read_tags(cells)
-    if not lists and not _names_several(cells, tags):
+    has_lists = any(isinstance(cell, (*SEQUENCES, dict)) for cell in cells)
+    if not has_lists and not _names_several(cells, tags):
         return None
     return Target(tags.matrix, tuple(tags.names), np.array(tags.names))
-
-
-def _is_matrix(rows: list[Any]) -> bool:
-    if any(isinstance(row, set | dict) for row in rows) or len(set(map(len, rows))) != 1:
-        return False
-    return np.asarray(rows).dtype.kind in "biuf"
 
 
 def _names_several(cells: pd.Series, tags: Tags) -> bool:

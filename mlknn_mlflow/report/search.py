@@ -19,8 +19,8 @@ def search_report(
     search: Search, evaluation: Evaluation | None, names: list[str], test: Mapping[str, float]
 ) -> Report:
     """The last three are of the test rows, which may have labels that the search did not know."""
-    others, bounds = baselines(search), intervals(evaluation, test) if evaluation else {}
-    data = search.data
+    data, others = search.data, baselines(search)
+    bounds = intervals(evaluation, test, data.test_groups) if evaluation else {}
     known = dict(zip(data.label_names, data.labels.sum(axis=0).tolist(), strict=True))
     training_rows = [int(known.get(name, 0)) for name in names]
     report = Report(f"Search on {data.name}", summary(search, len(names)), [])

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from mlknn_mlflow.schema import separators, tag_lists
-from mlknn_mlflow.schema.cells import as_text, refuse_cells
+from mlknn_mlflow.schema.cells import SEQUENCES, as_text, refuse_cells
 from mlknn_mlflow.schema.matching import name_key, natural_order
 
 _INDICATORS = {
@@ -54,6 +55,27 @@ def label_set_codes(labels: sparse.sparray) -> np.ndarray:
     """Number the rows alike that have the same labels, from 0."""
     marks = np.random.default_rng(0).integers(2**64, size=labels.shape[1], dtype=np.uint64)
     return pd.factorize(labels.astype(np.uint64) @ marks)[0]
+
+
+def tag_cells(y: Any) -> pd.Series | None:
+    """A caller's y as one column of text or lists. None if it is a vector or matrix of numbers."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        y = y.to_pylist()
+    if not isinstance(y, list | tuple | np.ndarray | pd.Series) or getattr(y, "ndim", 1) != 1:
+        return None
+    if getattr(y, "dtype", np.dtype(object)).kind in "biufcM":
+        return None
+    cells = pd.Series(list(y), name="y", dtype=object)
+    lists = [cell for cell in cells if isinstance(cell, (*SEQUENCES, dict))]
+    return None if not isinstance(y, pd.Series) and _is_matrix(lists) else cells
+
+
+def _is_matrix(rows: list[Any]) -> bool:
+    if any(isinstance(row, set | dict) for row in rows) or len(set(map(len, rows))) != 1:
+        return False
+    return np.asarray(rows).dtype.kind in "biuf"
 
 
 def read_tags(values: pd.Series, known: Sequence[str] = (), separator: str | None = None) -> Tags:

@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -18,6 +17,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.scoring import label_probabilities
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.base import Scorer
+from mlknn_mlflow.scorers.pipeline_steps import first_step, reads_texts
 from mlknn_mlflow.scorers.survey.base import SklearnScorer
 from mlknn_mlflow.scorers.survey.binary import BinaryModel
 from mlknn_mlflow.threads import run_parallel
@@ -86,18 +86,6 @@ def _scores_of_all(model: Any, rows: Matrix) -> np.ndarray:
     if hasattr(model, "decision_function"):
         return expit(2 * model.decision_function(rows))
     return expit(2 * np.column_stack([each.decision_function(rows) for each in model.estimators_]))
-
-
-def first_step(estimator: Any) -> Any:
-    """Also looks into a wrapper, such as OneVsRestClassifier, around a pipeline."""
-    inner = getattr(estimator, "estimator", None)
-    if isinstance(inner, Pipeline):
-        return first_step(inner)
-    return first_step(estimator[0]) if isinstance(estimator, Pipeline) else estimator
-
-
-def reads_texts(estimator: Any) -> bool:
-    return isinstance(first_step(estimator), CountVectorizer | HashingVectorizer)
 
 
 def _takes_all_labels(estimator: Any) -> bool:

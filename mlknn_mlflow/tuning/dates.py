@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, days_since_1970, uses
+from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, check_dates, days_since_1970, uses
 from mlknn_mlflow.model import MLkNNClassifier
 from mlknn_mlflow.scorers.mlknn_space import STRONG
 from mlknn_mlflow.wording import listed
@@ -32,6 +32,7 @@ class Dates(NamedTuple):
 
 
 def choose_dates(data: Dataset, given: str | None) -> Dates:
+    check_dates(given or "all", data.schema)
     names = [column.name for column in data.schema.features if column.kind == "date"]
     if not names or given == "all":
         return Dates("all", data.times)
@@ -51,11 +52,12 @@ def choose_dates(data: Dataset, given: str | None) -> Dates:
 
 
 def _filled(days: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(days, nan=np.nanmin(days, initial=0))
+    """A blank counts as the earliest date, so that it does not stretch the span."""
+    return np.nan_to_num(days, nan=np.nan_to_num(np.fmin.reduce(days)))
 
 
 def _recency(days: np.ndarray) -> float:
-    """A date that ends in 9999 is no clock."""
+    """The median day. A column of few values, such as a `valid_to` of 9999-12-31, comes last."""
     return float(np.median(days)) if len(np.unique(days)) > 10 else -np.inf
 
 

@@ -43,9 +43,7 @@ class Search:
         if settings.search == "approximate":
             import_faiss()  # its absence should not show only at the last trials
         data = _without_unseen_tags(data)
-        self.dates, times, note = choose_dates(
-            data, (settings.point or {}).get("dates", settings.dates)
-        )
+        self.dates, times, note = choose_dates(data, settings.dates)
         self.data = data = replace(data, times=times, notes=(*data.notes, *filter(None, [note])))
         self.validation = Validation.of(data, settings.folds, settings.seed)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from mlflow.utils.autologging_utils import disable_autologging
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.data.loading import given, read_dataset
+from mlknn_mlflow.data.loading import given, read_dataset, require_unread
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.doubts import doubtful_cells, without_unlikeliest
 from mlknn_mlflow.neighbors.groups import leave_group_out
@@ -65,6 +65,7 @@ def audit(
         "encoder": encoder,
     }
     options = given(options | {"separator": separator, "encoding": encoding, "header": header})
+    require_unread(data, options)
     recipe = Recipe.of(model) if model else None
     if not isinstance(data, Dataset):
         data = (recipe.read if recipe else read_dataset)(data, options | {"test_size": 0})

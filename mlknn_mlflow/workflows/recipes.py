@@ -29,7 +29,11 @@ class Recipe(NamedTuple):
         return cls(model, model.recipe_ or {})
 
     def read(self, data: Any, options: Mapping[str, Any]) -> Dataset:
-        """The schema has the outcome of `ignore` and `kinds`; each export has its own encoding."""
+        """Read a table as the model's own was read, except where `options` say otherwise.
+
+        `ignore` and `kinds` are not repeated, since the schema holds their outcome. Nor is the
+        encoding, which may differ from one export to the next.
+        """
         like, options = self.model.schema_, given(options)
         passed_over = {"test", "encoding", *(("ignore", "kinds") if like.named else ())}
         reading = self.stored.get("reading", {})
@@ -45,6 +49,7 @@ class Recipe(NamedTuple):
             objective=objective_of(self.model, "micro_f1"),
             learners=self.model.learner,
             point=point,
+            dates=point.get("dates", "all"),
             min_precision=point.get("min_precision"),
             **{name: self.stored[name] for name in ("folds", "seed") if name in self.stored},
         )

@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.loading import require_unread
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.tracking import registry
@@ -71,9 +72,10 @@ def retrain(
     name = model_name or registry.name_in(str(model_uri)) or recipe.stored.get("model_name")
     if not name:
         raise InputError(f"{model_uri} has no name. Give one with --model-name.")
+    options = {"labels": labels, "test": test, "test_size": test_size, "group": group}
+    options |= {"time": time, "separator": separator, "encoding": encoding, "header": header}
+    require_unread(data, options)
     if not isinstance(data, Dataset):
-        options = {"labels": labels, "test": test, "test_size": test_size, "group": group}
-        options |= {"time": time, "separator": separator, "encoding": encoding, "header": header}
         data = recipe.read(data, options)
     plan = Plan.new(
         recipe.settings(), data, name, recipe.stored.get("allow_explain", False), promote, register

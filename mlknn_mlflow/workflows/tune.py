@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, TypeAlias
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.data.loading import given, read_dataset
+from mlknn_mlflow.data.loading import given, read_dataset, require_unread
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.tracking.parent import Destination
@@ -151,8 +151,7 @@ def tune(
     reading = {"labels": labels, "test": test, "test_size": test_size, "ignore": ignore}
     reading |= {"group": group, "time": time, "kinds": kinds, "separator": separator}
     reading = given(reading | {"encoding": encoding, "header": header, "encoder": encoder})
-    if reading and isinstance(data, Dataset):
-        raise InputError(f"The data is read already. Give {next(iter(reading))} to load_dataset.")
+    require_unread(data, reading)
     Settings.from_flat(asked)  # a typing mistake should not wait for the store
     store = connect()
     resume = resume and search_of(store, resume)

@@ -75,6 +75,15 @@ def test_an_interval_is_as_wide_as_theory_says(rows):
     assert high - low == pytest.approx(3.92 * np.sqrt(share * (1 - share) / rows), rel=0.2)
 
 
+@pytest.mark.parametrize("groups", [300, 5_000])
+def test_copies_within_a_group_do_not_narrow_an_interval(groups):
+    evaluation = evaluation_of(*(part.repeat(9, axis=0) for part in made_up(groups)))
+    values = metrics_of(evaluation)
+    low, high = intervals(evaluation, values, np.arange(groups).repeat(9))["subset_accuracy"]
+    share = values["subset_accuracy"]
+    assert high - low == pytest.approx(3.92 * np.sqrt(share * (1 - share) / groups), rel=0.25)
+
+
 def test_every_scorer_gives_its_metric_with_losses_negated():
     model = MLkNNClassifier().fit(SCORES, TRUTH)
     values = multilabel_metrics(TRUTH, model.predict(SCORES), model.decision_function(SCORES))

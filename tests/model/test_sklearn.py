@@ -83,3 +83,12 @@ def test_a_label_that_is_not_0_or_1_is_named():
     labels = pd.DataFrame({"sea": [0, 1, 1], "sky": [1, 2, 0]})
     with pytest.raises(InputError, match="'sky' is 2 in row 2"):
         MLkNNClassifier().fit(X[:3], labels)
+
+
+def test_a_model_fitted_on_tags_is_scored_on_y_in_any_form():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    tags = [np.array(["a", "b"])[row].tolist() for row in X > 0]
+    model, cells = MLkNNClassifier().fit(X, tags), pd.Series(map("|".join, tags), name="tags")
+    right = (model.predict(X) == (X > 0)).all(axis=1).mean()
+    for y in (tags, cells, cells.to_frame(), X > 0, (X > 0).astype(int).tolist()):
+        assert model.score(X, y) == right > 0.8

@@ -60,6 +60,14 @@ def test_a_stopped_search_keeps_its_trials_and_says_how_to_go_on(store, stop):
     assert f"mlknn tune --resume {run_id}" in store.get_run(run_id).data.tags["mlflow.note.content"]
 
 
+def test_the_command_to_go_on_names_a_learner_of_ones_own(store):
+    learners = "mlknn,sklearn.naive_bayes:GaussianNB"
+    process = start("--trials", 1400, "--learners", learners)
+    run_id = parent_after(store, 1, process)
+    process.terminate()
+    assert f"t.csv --learners {learners} --resume {run_id}" in process.communicate(timeout=60)[1]
+
+
 def test_a_killed_search_resumes_to_what_it_would_have_been(store):
     process = start("--trials", 60)
     run_id = parent_after(store, 13, process)

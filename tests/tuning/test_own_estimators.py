@@ -54,6 +54,8 @@ COLUMNS = make_column_transformer(
         (OneVsRestClassifier(make_pipeline(TfidfVectorizer(), LinearSVC())), "sea"),
         (make_pipeline(COLUMNS, LogisticRegression()), "C++"),
         (make_pipeline(TfidfVectorizer(), LinearSVC()), "sea"),
+        (make_pipeline("passthrough", TfidfVectorizer(), LinearSVC()), "sea"),
+        (make_pipeline("passthrough", RidgeClassifier()), "山"),
     ],
     ids=lambda value: type(value).__name__,
 )

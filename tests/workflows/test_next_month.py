@@ -1,10 +1,12 @@
 """Retraining on today's table, and repeating a search."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from mlknn_mlflow import InputError, load_dataset, load_model, retrain, tune
+from mlknn_mlflow import InputError, audit, load_dataset, load_model, retrain, tune
 from tests.support import children
 from tests.workflows.tables import (
     CHAMPION,
@@ -61,6 +63,21 @@ def test_a_wrong_file_does_not_displace_the_champion(store, table, reason):
     quick_tune(TABLE, **STRONG)
     assert reason in retrain(CHAMPION, table).registration.reason
     assert aliases(store) == {"champion": 1, "challenger": 2}
+
+
+@pytest.mark.parametrize("dates", ["all", "none", "day:weekday"])
+def test_retraining_keeps_the_parts_of_the_dates(store, dates):
+    table = TABLE.assign(day=pd.date_range("2024-01-01", periods=600))
+    quick_tune(table[:400], dates=dates)
+    assert retrain(CHAMPION, table).model.dates == dates
+
+
+def test_reading_options_beside_a_dataset_are_refused(store):
+    quick_tune(TABLE)
+    data = load_dataset(TABLE, "tags")
+    for workflow in (tune, audit, partial(retrain, CHAMPION)):
+        with pytest.raises(InputError, match="Give group to load_dataset"):
+            workflow(data, group="a")
 
 
 def test_retraining_takes_arrays(store):

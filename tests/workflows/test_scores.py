@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mlknn_mlflow import MLkNNClassifier
+from mlknn_mlflow import InputError, MLkNNClassifier, load_dataset
+from mlknn_mlflow.tuning.dates import choose_dates
 from tests.workflows.tables import (
     STRONG,
     indicators,
@@ -110,6 +111,24 @@ def test_a_weekday_that_helps_is_used(store):
     result = quick_tune(table[:700], 2)
     assert (result.model.predict(table[700:])[:, 1] == Y[700:, 1]).mean() > 0.95
     assert "day:weekday" in notes_of(result)
+
+
+def test_blank_dates_do_not_pass_a_trend_off_as_a_season():
+    table = measurements(1_000)
+    day = pd.Series(START + pd.to_timedelta(np.arange(1_000) // 10, "D"))
+    Y = indicators(table).assign(sea=np.arange(1_000) > 450).to_numpy(bool)
+    table = with_tags(table, Y).assign(day=day.mask(day.index % 50 == 0))
+    assert choose_dates(load_dataset(table, "tags"), None).used == "day:trend"
+
+
+@pytest.mark.parametrize("dates", ["weekday", "day:week", "a:trend", "day:trend,", "All"])
+def test_dates_must_name_parts_of_date_columns(store, dates):
+    table = measurements(100).assign(day=START + pd.to_timedelta(np.arange(100), "D"))
+    with pytest.raises(InputError, match="date columns are: day"):
+        MLkNNClassifier(dates=dates).fit(table.drop(columns="tags"), table["tags"])
+    with pytest.raises(InputError, match="date columns are: day"):
+        quick_tune(table, dates=dates)
+    assert not store.search_runs(["0"])
 
 
 def test_time_validates_forward(store):

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import InputError, import_extra
 from mlknn_mlflow.features.pretrained.weights import Weights
 from mlknn_mlflow.schema.pictures import Picture
 from mlknn_mlflow.threads import one_ahead, run_parallel
 
 _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _TEXTS_AT_ONCE, _PICTURES_AT_ONCE = 1_024, 8
-_one_at_a_time = (
-    threading.Lock()
-)  # tokenizers are not safe across threads, and torch fills the cores
+# Tokenizers are not safe across threads, and torch fills the cores.
+_one_at_a_time = threading.Lock()
 
 
 class SentenceNetwork:
     def __init__(self, weights: Weights) -> None:
-        from sentence_transformers import SentenceTransformer
-
-        self._model = SentenceTransformer(str(weights.folder), **_LOCAL).float()
+        library = import_extra(
+            "sentence_transformers", "A sentence encoder", "sentence-transformers"
+        )
+        self._model = library.SentenceTransformer(str(weights.folder), **_LOCAL).float()
         self.size = self._model.encode([""]).shape[1]
 
     def batches(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
