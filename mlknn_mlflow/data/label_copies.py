@@ -66,12 +66,14 @@ class LabelCopies:
         return self._sampled.sum(axis=1)
 
     @cached_property
-    def _label_sets(self) -> np.ndarray:
-        return label_set_codes(self._sampled)
+    def _label_sets(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each set of labels, and each row's set."""
+        sets = label_set_codes(self._sampled)
+        return np.unique(sets, return_index=True)[1], sets
 
     def _marked_rows(self, values: pd.Series, sample: pd.Series) -> np.ndarray | None:
         """The rows that a yes/no column marks."""
-        for cells in (sample, values):
+        for cells in (values,) if sample is values else (sample, values):
             truth = (cells if cells.dtype == np.float64 else truth_values(cells)).to_numpy()
             if ((np.abs(truth) != 1) & (np.abs(truth) > 0)).any():
                 return None
@@ -80,8 +82,7 @@ class LabelCopies:
     def _agrees(
         self, tag: str, rows: np.ndarray | None, labels: sparse.csc_array, slack: float
     ) -> bool:
-        label = self._positions.get(name_key(tag))
-        if label is None or rows is None or not rows.any():
+        if rows is None or (label := self._positions.get(name_key(tag))) is None or not rows.any():
             return False
         return bool(_disagreements(labels, label, rows) <= slack * rows.sum())
 
@@ -119,7 +120,7 @@ class LabelCopies:
         return named > 0 and named >= len(self._used) / 2
 
     def _marks_a_label(self, marked: np.ndarray | None) -> bool:
-        """Or its opposite, in too many rows for chance."""
+        """Whether the marked rows, or all others, are those of a label, and too many for chance."""
         if marked is None or min(marked.sum(), (~marked).sum()) < 3:
             return False
         return any(
@@ -135,17 +136,17 @@ class LabelCopies:
         )
 
     def _codes_labels(self, sample: pd.Series) -> bool:
-        """The number of a row's labels, or one code for each set of them."""
-        cells = sample.to_numpy() if sample.dtype == np.float64 else _comparable(sample).array
-        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        if not 1 < len(distinct) <= len(sample) / 3:
+        """Whether it holds the number of a row's labels, or one code for each set of them."""
+        if sample.dtype == np.float64:
+            cells = np.fmin(sample.to_numpy(), np.inf)  # so that one gap equals another
+        else:
+            cells = _comparable(sample).array.factorize()[0]
+        first_rows, sets = self._label_sets
+        if (cells != cells[first_rows][sets]).any():
             return False
-        if is_numeric(sample) and np.array_equal(cells, self._labels_per_row):
-            return True
-        if len(distinct) != self._label_sets.max() + 1:
-            return False
-        pairs = np.unique(self._label_sets * len(distinct) + codes)
-        return len(pairs) == len(distinct)
+        n_distinct = len(np.unique(cells))
+        is_count = is_numeric(sample) and np.array_equal(truth_values(sample), self._labels_per_row)
+        return 1 < n_distinct <= len(sample) / 3 and (is_count or n_distinct == len(first_rows))
 
 
 @once_per_level

@@ -66,7 +66,7 @@ def _whole_numbers(values: pd.Series) -> np.ndarray | None:
         return values.dropna().to_numpy(np.int64)
     if values.dtype.kind != "f":
         return None
-    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    numbers = values.to_numpy(np.float64)
     return None if has_fractions(numbers) else numbers[np.abs(numbers) < 2**63].astype(np.int64)
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -49,8 +49,8 @@ class Table:
     notes: tuple[str, ...] = ()
     folder: Path = field(default_factory=Path)
     """Where the paths of pictures start."""
-    parsed: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Numbers that stand in for columns of `frame`, which is slow to rebuild if it is wide."""
+    parsed: Mapping[str, Any] = field(default_factory=dict)
+    """Typed arrays that stand in for columns of `frame`, which is slow to rebuild if it is wide."""
 
     def __post_init__(self) -> None:
         if len(self.frame) == 0:
@@ -127,7 +127,7 @@ class Table:
 
     def with_rows(self, kept: np.ndarray) -> Self:
         matrix = None if self.matrix is None else self.matrix[kept]
-        parsed = {name: numbers[kept] for name, numbers in self.parsed.items()}
+        parsed = {name: cells[kept] for name, cells in self.parsed.items()}
         return replace(self, frame=self.frame[kept], matrix=matrix, parsed=parsed)
 
 

@@ -11,6 +11,7 @@ from mlknn_mlflow.data import long_form, notes
 from mlknn_mlflow.data.dataset import Dataset
 from mlknn_mlflow.data.features import feature_columns, other_columns, read_features
 from mlknn_mlflow.data.labels import Labels, learn_labels
+from mlknn_mlflow.data.levels import with_levels
 from mlknn_mlflow.data.notation import file_decimal, with_numbers
 from mlknn_mlflow.data.roles import GROUP, IGNORED, TIME, Roles, assign_roles, with_remedy
 from mlknn_mlflow.data.selection import (
@@ -76,6 +77,7 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
     typed = with_numbers(
         table, [name for name in others if kinds.get(name, "number") == "number"], decimal
     )
+    typed = with_levels(typed, others, kinds)
     undecided = [name for name in others if name not in kinds and _may_be_pictures(typed, name)]
     kinds |= {
         name: "image" for name in undecided if holds_pictures(typed.written(name), table.folder)

@@ -45,9 +45,10 @@ def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
 
     def one_hot(values: pd.Series) -> sparse.csr_matrix:
         codes = levels.get_indexer(values.fillna(""))
-        rows = np.flatnonzero(codes >= 0)  # an unseen category is equally far from all others
+        is_known = codes >= 0  # an unseen category is equally far from all others
+        starts = np.append(0, np.cumsum(is_known))
         return sparse.csr_matrix(
-            (np.full(len(rows), learned["weight"]), (rows, codes[rows])),
+            (np.full(starts[-1], learned["weight"]), codes[is_known], starts),
             shape=(len(values), len(levels)),
         )
 

@@ -36,6 +36,12 @@ def spell(cell: Any) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+@lru_cache(maxsize=256)
+def category_type(levels: tuple[str, ...]) -> pd.CategoricalDtype:
+    """A wide file has the same levels in a thousand columns, and the type is slow to make."""
+    return pd.CategoricalDtype(pd.Index(levels, dtype="str"))
+
+
 def few_levels(values: pd.Series) -> tuple[str, ...] | None:
     """The levels of a categorical column, if they are a few words."""
     if not isinstance(values.dtype, pd.CategoricalDtype):

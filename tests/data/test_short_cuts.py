@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mlknn_mlflow import load_dataset
+from mlknn_mlflow.data import training
 from mlknn_mlflow.data.label_copies import LabelCopies
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.categories import as_categories
@@ -51,3 +54,34 @@ def test_one_leading_zero_makes_a_column_of_codes(cell, kind):
 def test_infinity_among_plain_numbers_is_refused():
     with pytest.raises(InputError, match=r"'price', row 40: 'inf' is infinite"):
         load_dataset(labelled(40, price=["1.5"] * 39 + ["inf"]), "label*")
+
+
+WORDS = ["a", "a ", "A", "yes", "No", "t", "NA", "?", "", "none", "7", "07", "1,5", "3.0", "x.jpg"]
+WORDS += [
+    "2024-01-31",
+    "1/2/2024",
+    "[1, 2]",
+    "['b']",
+    "two words",
+    "four words are prose",
+    "label0",
+]
+
+
+def outcome(table):
+    try:
+        data = load_dataset(table, "label*")
+    except InputError as error:
+        return str(error)
+    return data.schema, data.notes, pd.DataFrame(data.X).to_csv(), data.identity.content.tolist()
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*WORDS, None]), min_size=1, max_size=4), st.integers(0, 9))
+def test_a_column_of_few_words_is_read_as_it_is_cell_by_cell(words, seed):
+    cells = np.random.default_rng(seed).choice(np.array(words, dtype=object), 30)
+    table = labelled(30, answer=pd.Series(cells, dtype="str"))
+    quick = outcome(table)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "with_levels", lambda table, *_: table)
+        assert outcome(table) == quick

@@ -7,7 +7,6 @@ and refuses trailing comments, dates and bags. Rows reach it without weights and
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from mlknn_mlflow.data.readers.mulan import labels_beside
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.limits import require_memory
-from mlknn_mlflow.schema.cells import QUOTED
+from mlknn_mlflow.schema.cells import QUOTED, category_type
 from mlknn_mlflow.wording import counted
 
 _BEFORE_COMMENT = re.compile(rf"(?:{QUOTED}|[^%])*+")
@@ -55,17 +54,11 @@ class _Attribute:
             return cells.astype("float64")
         if self.values:
             codes, categories = pd.factorize(cells, sort=True)
-            return pd.Categorical.from_codes(codes, dtype=_category_type(tuple(categories)))
+            return pd.Categorical.from_codes(codes, dtype=category_type(tuple(categories)))
         text = pd.Series(cells, index=index, dtype="str")
         if self.type == "relational":
             return "[" + text.str.replace("\n", ",") + "]"
         return read_dates(self.name, self.date_format, text) if self.type == "date" else text
-
-
-@lru_cache(maxsize=64)
-def _category_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
-    """Wide files declare the same values a thousand times, and the type is slow to make."""
-    return pd.CategoricalDtype(pd.Index(categories, dtype="str"))
 
 
 def read_arff(path: Path, text: str) -> Table:
