@@ -20,11 +20,9 @@ def write_table(path: Path, rows: int, decimals: int, n_features: int = 45) -> N
     pyarrow.csv.write_csv(pa.table(features | labels), path)
 
 
-def write_counts(path: Path, rows: int, n_features: int) -> None:
-    rng = np.random.default_rng(0)
-    features = pd.DataFrame(rng.poisson(2, (rows, n_features))).add_prefix("x")
-    labels = pd.DataFrame(rng.binomial(1, 0.3, (rows, LABELS))).add_prefix("label")
-    features.join(labels).to_csv(path, index=False)
+def write_cells(path: Path, cells: np.ndarray) -> None:
+    labels = pd.DataFrame(np.random.default_rng(1).binomial(1, 0.3, (len(cells), LABELS)))
+    pd.DataFrame(cells).add_prefix("x").join(labels.add_prefix("label")).to_csv(path, index=False)
 
 
 def write_nominal(path: Path, rows: int, n_features: int) -> int:
@@ -54,8 +52,10 @@ def rows():
     path, arff = Path("table.csv"), Path("table.arff")
     write_table(path, 200, decimals=4, n_features=20_000)
     yield compare("200 × 20,000 CSV, 4 decimals", path, goal=1 / 3)
-    write_counts(path, 200, 20_000)
+    write_cells(path, np.random.default_rng(0).poisson(2, (200, 20_000)))
     yield compare("200 × 20,000 CSV, counts", path, goal=1 / 3)
+    write_cells(path, np.random.default_rng(0).choice(["AA", "AB", "BB"], (300, 3_000)))
+    yield compare("300 × 3,000 CSV, three words", path, goal=None)
     skipped = write_nominal(arff, 460, 1_200)
     yield compare("460 × 1,200 ARFF, nominal", arff, goal=1 / 3, skiprows=skipped, header=None)
     for decimals in (4, 15):
