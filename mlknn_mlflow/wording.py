@@ -1,5 +1,6 @@
-"""Lists and counts in messages."""
+"""Lists, counts and scores in messages."""
 
+import math
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -11,6 +12,10 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def number(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.4f}"
 
 
 def nearest(name: str, names: Sequence[str]) -> str:

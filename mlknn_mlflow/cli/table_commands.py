@@ -103,8 +103,8 @@ def audit(
         found["neighbors"] = found["neighbors"].map("|".join)
     destination.write([(found[[]], dict(found.items()))])
     print(
-        f"Less likely than not: {wrong:,} labels that are given, and {len(found) - wrong:,} that "
-        "are missing." + " Start at the top; mistakes thin out further down." * (len(found) > 0),
+        f"Judging by the other rows, {wrong:,} labels seem wrong, and {len(found) - wrong:,} seem "
+        "to be missing." + " The most doubtful come first." * (len(found) > 0),
         file=sys.stderr,
     )
 
@@ -127,7 +127,8 @@ def evaluate(
         from mlknn_mlflow.cli import terminal
         from mlknn_mlflow.data import load_labelled
         from mlknn_mlflow.metrics import METRICS, metrics_of
-        from mlknn_mlflow.model.classifier import evaluate, objective_of
+        from mlknn_mlflow.metrics.named import evaluate
+        from mlknn_mlflow.model.classifier import objective_of
         from mlknn_mlflow.model.drift import Drift
 
         model = load()

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import math
 import os
 import re
 import shlex
@@ -16,6 +15,8 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
+
+from mlknn_mlflow.wording import counted, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,10 +73,6 @@ def _table(*headers: str) -> Table:
     return Table(*shown, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
 
 
-def _number(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.4f}"
-
-
 @contextmanager
 def progress() -> Iterator[Callable[["Search"], None]]:
     from mlknn_mlflow.tracking.store import active_run_id
@@ -93,7 +90,7 @@ def progress() -> Iterator[Callable[["Search"], None]]:
             bar.start()
         if search.trials:
             objective = search.settings.objective
-            best = _number(search.leader.scores.mean[objective])
+            best = number(search.leader.scores.mean[objective])
             done = len(search.trials)
             bar.update(bar.task_ids[0], completed=done, description=f"best {objective} {best}")
 
@@ -129,19 +126,15 @@ def show_result(result: "TuneResult") -> None:
     )
     _say(reason)
     if result.deleted_rows:
-        holders = [f"version {old} ({count:,})" for old, count in result.deleted_rows.items()]
-        _say(f"Rows that the table no longer has are still in {', '.join(holders)}.")
+        holders = [
+            f"{counted(n, 'row')} in version {old}" for old, n in result.deleted_rows.items()
+        ]
+        _say(f"Older versions still hold rows that the table no longer has: {', '.join(holders)}.")
     _show_next_steps(result)
 
 
 def show_contest(contest: "Contest", first: str, second: str) -> None:
-    finding = {
-        "better": "is better than",
-        "worse": "is worse than",
-        "tie": "is not clearly better or worse than",
-        "none": "cannot be compared with",
-    }[contest.outcome]
-    _say(f"{first} {finding} {second}:", style="bold")
+    _say(f"{first} {contest.finding} {second}:", style="bold")
     _say(f"{contest.reason.rstrip('.')}.")
 
 
@@ -156,8 +149,8 @@ def _trial_table(result: "TuneResult") -> Table:
     for trial in shown:
         table.add_row(
             str(trial.number),
-            _number(trial.scores.mean[result.objective]),
-            _number(trial.scores.spread[result.objective]),
+            number(trial.scores.mean[result.objective]),
+            number(trial.scores.spread[result.objective]),
             trial.description + _screened(trial),
             style="bold" if trial is shown[0] else None,
         )
@@ -174,7 +167,7 @@ def _learner_table(result: "TuneResult") -> Table:
         trials = [trial for trial in result.ranked if trial.learner == learner]
         table.add_row(
             learner + _screened(trials[0]),
-            *(_number(values[result.objective]) for values in trials[0].scores),
+            *(number(values[result.objective]) for values in trials[0].scores),
             str(len(trials)),
             f"{sum(trial.seconds for trial in trials) / len(trials):.2f}",
         )
@@ -183,7 +176,7 @@ def _learner_table(result: "TuneResult") -> Table:
 
 def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
     _say(title, style="bold")
-    cells = [(name, _number(value)) for name, value in metrics.items()]
+    cells = [(name, number(value)) for name, value in metrics.items()]
     table = _table("", "", "", "")
     half = (len(cells) + 1) // 2
     for left, right in zip_longest(cells[:half], cells[half:], fillvalue=("", "")):
@@ -196,9 +189,10 @@ def show_labels(labels: "pd.DataFrame") -> None:
     figures = ["precision", "recall", "f1", "auc"]
     table = _table("label", "rows", *figures)
     for row in labels.nlargest(_LABELS_SHOWN, "support").to_dict("records"):
-        values = (_number(row[name]) for name in figures)
+        values = (number(row[name]) for name in figures)
         table.add_row(_printable(row["label"]), f"{row['support']:,}", *values)
-    _say("", f"The {table.row_count} commonest of {len(labels):,} labels", style="bold")
+    commonest = f"The {_LABELS_SHOWN} commonest of {len(labels):,} labels"
+    _say("", commonest if len(labels) > _LABELS_SHOWN else "Each label", style="bold")
     _console().print(table)
 
 

@@ -12,6 +12,7 @@ from mlknn_mlflow.data.dataset import Dataset, keep_rows
 from mlknn_mlflow.data.splits import group_times
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.identity import Identity, key_hashes, mixed
+from mlknn_mlflow.schema.repeats import all_differ
 from mlknn_mlflow.schema.rows import convert_rows, take_rows
 from mlknn_mlflow.wording import counted
 
@@ -27,7 +28,6 @@ def with_identity(data: Dataset) -> Dataset:
     identity = identity._replace(
         keys=key_hashes(data.others[key_column]) if key_column else None,
         groups=None if data.groups is None else key_hashes(pd.Series(data.groups)),
-        repeats=copies.repeats_by_nature(rows, data.schema, identity.content),
     )
     data = replace(data, identity=identity)
     if identity.groups is None:
@@ -36,7 +36,7 @@ def with_identity(data: Dataset) -> Dataset:
 
 
 def _with_groups_joined(data: Dataset, identity: Identity, own: np.ndarray) -> Dataset:
-    """Unless copies are so common that they would chain much of the table together."""
+    """Join the user's groups that share a row, unless that would chain much of the table."""
     repeated = copies.equal_links(identity.content, ~np.asarray(identity.repeats))
     if not len(repeated[0]):
         return data
@@ -68,7 +68,7 @@ def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
     if not _FEWEST_GROUPS <= count < n_rows:
         return data
     what = "copies or near-copies" if len(near[0]) else "copy" if count + 1 == n_rows else "copies"
-    note = f"Kept with the rows that they repeat, in every split: {n_rows - count:,} {what}."
+    note = f"Found {n_rows - count:,} {what} of other rows. No split parts a row from its copies."
     return replace(data, groups=groups, notes=(*data.notes, note))
 
 
@@ -121,7 +121,7 @@ def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _duplicated(content: np.ndarray, keep: Literal["first", False]) -> np.ndarray:
-    if copies.all_differ(content):
+    if all_differ(content):
         return np.zeros(len(content), dtype=bool)
     return pd.Index(content).duplicated(keep)
 

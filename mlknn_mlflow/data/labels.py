@@ -41,7 +41,7 @@ class Labels:
 
 
 def learn_labels(
-    table: Table, columns: list[str], separator: str | None = None, decimal: str | None = None
+    table: Table, columns: list[str], separator: str | None, decimal: str | None
 ) -> Labels:
     """One column holds tags or classes. Several hold 0 or 1, or else a tag in each cell."""
     if len(columns) > 1 and not hold_tags(table, columns):
@@ -56,9 +56,7 @@ def learn_labels(
     return labels
 
 
-def labels_like(
-    table: Table, columns: list[str], schema: Schema, separator: str | None = None
-) -> Labels:
+def labels_like(table: Table, columns: list[str], schema: Schema, separator: str | None) -> Labels:
     """The schema's labels first, then those that only this table has."""
     known = list(schema.label_names)
     is_single = len(columns) == 1 and columns != known

@@ -10,6 +10,7 @@ from mlknn_mlflow.data.labels import hold_tags
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import as_text, spread_sample
+from mlknn_mlflow.schema.dates import looks_like_date
 from mlknn_mlflow.schema.numbers import looks_numeric, truth_values
 from mlknn_mlflow.schema.tags import read_tags
 from mlknn_mlflow.wording import listed
@@ -60,6 +61,8 @@ def _numbered_families(names: list[str]) -> dict[str, list[str]]:
 def _tag_score(name: str, sample: pd.Series) -> float:
     well_named, text = _LABEL_LIKE.search(name) is not None, as_text(sample).dropna()
     if (not well_named and looks_numeric(text[:50]).all()) or text.str.len().mean() > 200:
+        return 0
+    if looks_like_date(text[:50]).mean() > 0.5:
         return 0
     try:
         tags = read_tags(sample)

@@ -30,6 +30,7 @@ from mlknn_mlflow.schema import Column, Schema, convert, infer_column
 from mlknn_mlflow.schema.categories import as_categories
 from mlknn_mlflow.schema.cells import few_levels, refuse_cells, spread_sample
 from mlknn_mlflow.schema.id_names import is_named_like_key
+from mlknn_mlflow.schema.matching import Header
 from mlknn_mlflow.schema.pictures import holds_pictures, names_pictures, picture_names
 from mlknn_mlflow.schema.rows import take_rows
 from mlknn_mlflow.wording import listed
@@ -67,6 +68,8 @@ def read_training(source: Source, overrides: Overrides) -> Dataset:
     others = [name for name in table.names if name not in taken]
     decimal = file_decimal(table, others)
     labels = learn_labels(table, label_columns, overrides.separator, decimal)
+    if overrides.like:
+        labels = replace(labels, names=_spelled_as_in(overrides.like, labels.names))
 
     said, positions = list(table.notes), np.arange(len(table))
     items = long_form.find_items(table, labels, [*others, *filter(None, [group])])
@@ -202,6 +205,13 @@ def _labels_as_in(schema: Schema, table: Table, spec: Spec | None) -> list[str]:
     found = {own for name in schema.label_columns if (own := table.find(name))}
     found |= set(matching_patterns(table, spec or ())) - set(schema.feature_names)
     return [name for name in table.names if name in found]
+
+
+def _spelled_as_in(schema: Schema, names: list[str]) -> list[str]:
+    """Callers match the labels as text, so `billing` must not become `Billing` in a new version."""
+    earlier = Header(schema.label_names)
+    spelled = [earlier.find(name) or name for name in names]
+    return spelled if len(set(spelled)) == len(names) else names
 
 
 def _schema(table: Table, labels: Labels, roles: Roles, is_long: bool) -> Schema:

@@ -8,9 +8,7 @@ from mlflow.types.schema import AnyType, Array
 from mlknn_mlflow.schema import Column, Schema
 
 
-def signature_for(
-    schema: Schema, with_columns: bool, allow_explain: bool = False
-) -> ModelSignature:
+def signature_for(schema: Schema, with_columns: bool, allow_explain: bool) -> ModelSignature:
     """Inputs are left out by default: MLflow checks wide ones ten times slower than we do."""
     outputs = [ColSpec(Array(DataType.string), "labels"), ColSpec(Array(DataType.double), "scores")]
     params = [ParamSpec("top_k", "long", None), ParamSpec("threshold", "double", None)]

@@ -30,7 +30,7 @@ _ENCODERS = "encoders"
 
 
 def write_model(
-    model: MultiLabelClassifier | StoredPipeline, folder: Path, allow_explain: bool = False
+    model: MultiLabelClassifier | StoredPipeline, folder: Path, allow_explain: bool
 ) -> list[str]:
     """Return the further requirements that reading the model has."""
     arrays: dict[str, Any] = {}

@@ -23,6 +23,16 @@ class Contest(NamedTuple):
     """Holds the true difference with a chance of 95%."""
     reason: str = ""
 
+    @property
+    def finding(self) -> str:
+        """The outcome in words, to stand between the two models' names."""
+        return {
+            "better": "is better than",
+            "worse": "is worse than",
+            "tie": "is not clearly better or worse than",
+            "none": "cannot be compared with",
+        }[self.outcome]
+
 
 def paired_contest(
     first: Evaluation, second: Evaluation, metric: str, groups: np.ndarray

@@ -1,17 +1,15 @@
 """The scikit-learn face of every model."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.pretrained.weights import with_encoders
-from mlknn_mlflow.metrics import Evaluation, Predictions
+from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.metrics.scoring import as_matrix_for
 from mlknn_mlflow.model.fingerprints import fingerprint_rows
 from mlknn_mlflow.model.fitted import Fitted
@@ -23,7 +21,6 @@ from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.frames import in_order_of
 from mlknn_mlflow.schema.identity import Identity, content_hashes
-from mlknn_mlflow.schema.matching import Header
 from mlknn_mlflow.schema.rows import Rows, as_rows, convert_rows, take_rows
 from mlknn_mlflow.scorers.base import Scorer
 from mlknn_mlflow.scorers.parameters import Choice, domains
@@ -270,15 +267,3 @@ def set_fitted(
     model.row_ids_ = model.recipe_ = None
     model._novelty = Novelty(fitted)
     return model
-
-
-def evaluate(model: Any, X: Any, truth: sparse.csr_array, names: Sequence[str]) -> Evaluation:
-    """`names` are those of the columns of `truth`. One that the model lacks is never predicted."""
-    return Evaluation(truth, by_name(model.predictions(X), model.schema_.label_names, names))
-
-
-def by_name(predictions: Predictions, own: Sequence[str], names: Sequence[str]) -> Predictions:
-    """Renumber the labels from their `own` names to these."""
-    header = Header(names)
-    places = [next(iter(header.positions(name)), -1) for name in own]
-    return predictions.relabelled(np.array(places, dtype=np.int32), len(names))

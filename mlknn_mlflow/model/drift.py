@@ -50,7 +50,7 @@ class Drift:
         share, usual = np.mean(np.array(self._novelty) > _UNFAMILIAR), 1 - _UNFAMILIAR
         if share < 3 * usual or not self._is_clear(share, usual, len(self._novelty)):
             return None
-        return f"{share:.0%} of the rows are unfamiliar, against {usual:.0%}"
+        return f"{share:.0%} of the rows are unfamiliar, where {usual:.0%} is usual"
 
     def _other_rates(self) -> str | None:
         if self._rates is None or self._n_rows < _FEWEST_ROWS:

@@ -21,6 +21,11 @@ from mlknn_mlflow.scorers.parameters import Choice, Number, check_parameters, pa
 from mlknn_mlflow.stages import Stage
 
 
+def check_precision(target: float | None) -> None:
+    if target is not None and not 0 < target < 1:
+        raise InputError(f"min_precision lies between 0 and 1, such as 0.9, not {target}.")
+
+
 @dataclass(frozen=True)
 class ModelConfig:
     """A model's parameters: its scorer, and what every scorer has around it."""
@@ -34,8 +39,7 @@ class ModelConfig:
 
     def __post_init__(self) -> None:
         check_parameters(self)
-        if self.min_precision in (0, 1):
-            raise InputError("min_precision lies between 0 and 1, such as 0.9.")
+        check_precision(self.min_precision)
 
     @property
     def tunes_threshold(self) -> bool:

@@ -9,12 +9,13 @@ from scipy import sparse
 
 from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.neighbors import Graph
-from mlknn_mlflow.neighbors.groups import leave_group_out
+from mlknn_mlflow.neighbors.groups import Groups, group_codes, leave_group_out
 from mlknn_mlflow.schema.identity import content_hashes
 from mlknn_mlflow.schema.rows import Matrix, Rows, sample_positions
 from mlknn_mlflow.scorers.base import Training
 
 _NEAREST = 10
+_FEWEST_GROUPS = 3 * _NEAREST
 _REFERENCE_ROWS = 2_000
 _LEAST_SPREAD_OF_LENGTHS = 0.3  # in logarithms; all texts have the same length
 
@@ -44,6 +45,16 @@ class Novelty:
     def _training(self) -> Training:
         assert self._fitted.training is not None
         return self._fitted.training
+
+    @cached_property
+    def _groups(self) -> Groups:
+        """A row's copies must not vouch for it, or every new row would seem strange."""
+        groups, identity = self._training.groups, self._fitted.identity
+        if groups is not None or identity.repeats is None:
+            return groups
+        n_rows = len(identity.content)
+        own = np.where(identity.repeats, np.arange(n_rows, dtype=np.uint64), identity.content)
+        return group_codes(own, n_rows) if len(np.unique(own)) > _FEWEST_GROUPS else None
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -78,14 +89,14 @@ class Novelty:
     def _own_signs(self, places: np.ndarray) -> np.ndarray:
         fitted, rows, depth = self._fitted, self._training.rows, self._training.voters(_NEAREST)
         graph = leave_group_out(
-            fitted.neighbors, rows, fitted.distance, self._training.groups, depth, places
+            fitted.neighbors, rows, fitted.distance, self._groups, depth, places
         )
         return self._signs(
             rows[places], graph, [each[places] for each in fitted.encoder.own_surprise]
         )
 
     def _signs(self, points: Matrix, graph: Graph, surprise: list[np.ndarray]) -> np.ndarray:
-        """The last is for the cosine, which does not see that a row has another scale."""
+        """One column for each sign. The last is an unusual length, which the cosine ignores."""
         stretch = np.abs(_log_lengths(points) - self._usual_length) * (
             self._fitted.distance == "cosine"
         )

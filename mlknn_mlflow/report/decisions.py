@@ -35,9 +35,10 @@ def doubts_section(own: Evaluation) -> Section:
     own = own.sample(_MOST_CANDIDATES)
     wrong = doubtful_cells([own], _DOUBTFUL)["given"].to_numpy() == 1
     explanation = (
-        f"Of the {counted(own.truth.nnz, 'label')} on {counted(own.n_rows, 'training row')}, the "
-        f"other rows give {wrong.sum():,} less than one chance in ten, and another "
-        f"{(~wrong).sum():,} seem to be missing by the same odds. Not all of these are mistakes: a "
-        "rare or hard label is unlikely anywhere. The command mlknn audit lists them."
+        f"Of the {counted(own.truth.nnz, 'label')} on {counted(own.n_rows, 'training row')}, "
+        f"{wrong.sum():,} have a probability under 0.1, judging by the other rows. Another "
+        f"{(~wrong).sum():,} are not given, but have a probability over 0.9. Not all of these are "
+        "mistakes: a rare or hard label is unlikely anywhere. The command mlknn audit lists them, "
+        "and milder doubts too."
     )
     return Section("How many labels seem wrong?", explanation)

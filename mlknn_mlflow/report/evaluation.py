@@ -10,7 +10,8 @@ from mlknn_mlflow.metrics.curves import calibration, precision_by_recall
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
 from mlknn_mlflow.report.decisions import threshold_section
 from mlknn_mlflow.report.page import HtmlTable, Report, Section
-from mlknn_mlflow.report.text import number, shortened
+from mlknn_mlflow.report.text import shortened
+from mlknn_mlflow.wording import number
 
 Intervals = Mapping[str, tuple[float, float]]
 FEW_ROWS = 10

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.report.baselines import CLASSIC_NAME, COMMON_NAME
 from mlknn_mlflow.report.evaluation import FEW_ROWS, Intervals
 from mlknn_mlflow.report.page import Figure
-from mlknn_mlflow.report.text import number
+from mlknn_mlflow.tuning.baselines import COMMON_NAME
 from mlknn_mlflow.tuning.search import Search
-from mlknn_mlflow.wording import counted, listed
+from mlknn_mlflow.wording import counted, listed, number
 
 Baselines = Mapping[str, Mapping[str, float]]
 _WIDE_INTERVAL = 0.2  # as a share of the score
@@ -47,7 +46,7 @@ def gain_figure(search: Search, others: Baselines) -> Figure:
         return Figure(
             "Cross-validated precision", number(best.scores.mean["micro_precision"]), detail
         )
-    rival = CLASSIC_NAME if CLASSIC_NAME in others else COMMON_NAME
+    rival = max(others, key=lambda name: METRICS[objective].gain(others[name][objective]))
     own, theirs = best.scores.mean[objective], others[rival][objective]
     gain = search.board.gain(best) - METRICS[objective].gain(theirs)
     error = best.scores.spread[objective] / np.sqrt(len(search.validation.folds))

@@ -8,7 +8,8 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from mlknn_mlflow.report.text import number, printable
+from mlknn_mlflow.report.text import printable
+from mlknn_mlflow.wording import number
 
 PAGE = "report.html"
 

@@ -7,12 +7,13 @@ import pandas as pd
 
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
 from mlknn_mlflow.report.page import HtmlTable, Section
-from mlknn_mlflow.report.text import number
+from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.scorers.mlknn_space import CLASSIC
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS
 from mlknn_mlflow.tuning.sampler import importances
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.trials import Trial
+from mlknn_mlflow.wording import number
 
 _MOST_VALUES = 6
 _FEWEST_TRIALS = 20
@@ -71,7 +72,7 @@ def _choices(trials: Sequence[Trial]) -> pd.DataFrame:
         if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_VALUES:
             ranges = values.groupby(pd.qcut(values, 4, duplicates="drop"), observed=True)
             values = ranges.transform(lambda part: f"{part.min():g}–{part.max():g}")
-        choices[name] = values.astype(str)
+        choices[name] = values.map(spell, na_action="ignore")
     return pd.DataFrame(choices)
 
 

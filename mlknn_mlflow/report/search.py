@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.intervals import intervals
-from mlknn_mlflow.report.baselines import CLASSIC_NAME, baselines
 from mlknn_mlflow.report.decisions import doubts_section
 from mlknn_mlflow.report.evaluation import add_evaluation, metric_heading
 from mlknn_mlflow.report.glance import Baselines, gain_figure, score_figure, summary, warnings
 from mlknn_mlflow.report.page import Best, HtmlTable, Report, Section
 from mlknn_mlflow.report.parameters import parameter_sections
+from mlknn_mlflow.tuning.baselines import CLASSIC_NAME, baselines
 from mlknn_mlflow.tuning.search import Search
 
 MAIN_METRICS = ("micro_f1", "macro_f1", "hamming_loss", "average_precision")

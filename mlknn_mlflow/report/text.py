@@ -1,8 +1,6 @@
-"""Users' text and numbers, made fit to show."""
+"""Users' text, made fit to show."""
 
 import re
-
-import pandas as pd
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
 
@@ -14,7 +12,3 @@ def printable(text: str) -> str:
 def shortened(text: str, most: int) -> str:
     """Long names tend to differ at either end, so the middle goes."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-def number(value: float) -> str:
-    return "–" if pd.isna(value) else f"{value:.4f}"

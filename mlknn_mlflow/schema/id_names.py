@@ -18,7 +18,6 @@ def is_named_like_id(name: str) -> bool:
 
 
 def is_named_like_key(name: str) -> bool:
-    """Unlike a saved index, which the next export numbers anew."""
-    return bool(ID_NAME.fullmatch(name) or KEY_NAME.fullmatch(name)) and not SAVED_INDEX.fullmatch(
-        name
-    )
+    """A key stays with its row. A saved index is none, since the next export numbers it anew."""
+    is_id = bool(ID_NAME.fullmatch(name) or KEY_NAME.fullmatch(name))
+    return is_id and not SAVED_INDEX.fullmatch(name)

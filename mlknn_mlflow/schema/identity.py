@@ -14,6 +14,7 @@ from mlknn_mlflow.compiling import kernel, step
 from mlknn_mlflow.schema.categories import as_categories
 from mlknn_mlflow.schema.columns import Schema
 from mlknn_mlflow.schema.matching import natural_order
+from mlknn_mlflow.schema.repeats import repeats_by_nature
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -26,18 +27,19 @@ class Identity(NamedTuple):
 
     content: np.ndarray
     salts: np.ndarray | None
-    """What sets the columns apart; None in formats 1 and 2, which hashed encoded rows."""
+    """A number for each column, hashed with its cells. Formats 1 and 2 have none."""
     keys: np.ndarray | None = None
     groups: np.ndarray | None = None
     repeats: np.ndarray | None = None
-    """Whether the content recurs by nature, and so tells nothing about the row."""
+    """Whether other rows have the same content by chance, so that it identifies no row."""
 
     @classmethod
     def of(cls, rows: Rows, schema: Schema) -> Self:
         names, salts = schema.feature_names, np.arange(len(schema.features))
         if schema.named:  # the order of an export's columns must not matter
             salts = np.argsort(sorted(salts, key=lambda at: natural_order(names[at])))
-        return cls(content_hashes(rows, schema, salts), salts)
+        content = content_hashes(rows, schema, salts)
+        return cls(content, salts, repeats=repeats_by_nature(rows, schema, content))
 
     def knows(self, content: np.ndarray) -> np.ndarray:
         """Which of these rows are among ours, going by their content."""

@@ -14,7 +14,7 @@ _HASHTAGS = re.compile(r"(?:#[^\s#|;,]+\s*)+")
 _BITS = re.compile(r"[01](?: +[01])+")
 
 
-def find_separator(cells: Sequence[str], known: Collection[str] = ()) -> str | None:
+def find_separator(cells: Sequence[str], known: Collection[str]) -> str | None:
     """`cells` are the column's different ones. It has one separator: "A, B|C" holds two tags."""
     for pattern, mark in ((_ANGLED, ANGLES), (_BITS, " ")):
         if all(map(pattern.fullmatch, cells)):

@@ -56,6 +56,14 @@ class Training:
         """Give k, or less if some row has fewer rows outside its own group."""
         return min(int(k), self._outside_largest_group)
 
+    def parts(self, n_parts: int) -> np.ndarray:
+        """Each row's part. Every part gets whole groups, and rows of each set of labels."""
+        order = np.lexsort(self.Y.T)
+        groups = None if self.groups is None else self.groups[order]
+        part_of = np.empty(len(order), np.intp)
+        part_of[order] = parts_of(groups, len(order), n_parts)
+        return part_of
+
     def sampled(self, by_row: Any) -> Any:
         return by_row if self.sample is None else by_row[self.sample]
 
@@ -120,12 +128,9 @@ class Scorer:
         """Score the training sample like new rows: by default, each half by a fit on the other."""
         if inputs:  # they are out of sample already
             return self.score(state, None, *inputs)
-        order = np.lexsort(training.Y.T)  # so that both halves get rows of each set of labels
-        groups = None if training.groups is None else training.groups[order]
-        half = parts_of(groups, len(order), 2)
-        scores = np.empty(training.labels.shape)
+        half, scores = training.parts(2), np.empty(training.labels.shape)
         for own in (0, 1):
-            train, held = order[half != own], order[half == own]
+            train, held = np.flatnonzero(half != own), np.flatnonzero(half == own)
             other = self.fit(Training(take_rows(training.rows, train), training.labels[train]))
             scores[held] = self.score(other, take_rows(training.rows, held)).matrix
         return Scores.of(training.sampled(scores))

@@ -8,7 +8,6 @@ import numpy as np
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Scores
-from mlknn_mlflow.neighbors.groups import parts_of
 from mlknn_mlflow.schema.rows import Matrix
 from mlknn_mlflow.scorers.axes import Profile
 from mlknn_mlflow.scorers.base import Scorer, State, Training, require_fitting
@@ -36,9 +35,10 @@ _MOST_COLUMNS_TIMES_LABELS = 10_000
 
 
 class Trees(Scorer):
-    """Each part of the rows stops and tests a fit on the other parts, and these fits are averaged.
+    """The mean of four fits, each of which leaves out a quarter of the rows.
 
-    They are stored as LightGBM's text, which every release of it reads.
+    That quarter stops the fit early, and gets its out-of-sample scores from it. The trees are
+    stored as LightGBM's text, which every release of it reads.
     """
 
     role = "trees"
@@ -47,11 +47,7 @@ class Trees(Scorer):
     def fit(self, training: Training, *inputs: Any) -> State:
         if not training.rows.shape[1]:
             raise InputError("partner='trees' needs a column of numbers, categories or dates.")
-        Y = training.Y
-        order = np.lexsort(Y.T)  # so that each part gets rows of each set of labels
-        part_of = np.empty(len(Y), np.intp)
-        groups = None if training.groups is None else training.groups[order]
-        part_of[order] = parts_of(groups, len(Y), _PARTS)
+        Y, part_of = training.Y, training.parts(_PARTS)
         shares = np.array_split(np.arange(Y.shape[1]), -(-thread_count() // _PARTS))
         scores, texts = np.empty(Y.shape), [[""] * (part_of.max() + 1) for _ in Y.T]
 

@@ -12,7 +12,7 @@ from mlflow.entities import RunInfo
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.report.search import MAIN_METRICS
-from mlknn_mlflow.report.text import number, printable, shortened
+from mlknn_mlflow.report.text import printable, shortened
 from mlknn_mlflow.tracking.links import artifact_page, run_page, view_page
 from mlknn_mlflow.tracking.plan import IN_MEMORY
 from mlknn_mlflow.tracking.reports import WINNERS_PAGE
@@ -20,7 +20,7 @@ from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_command
 from mlknn_mlflow.tracking.store import without_passwords
 from mlknn_mlflow.tracking.views import SEARCHES_VIEW
-from mlknn_mlflow.wording import counted
+from mlknn_mlflow.wording import counted, number
 
 _MOST_NAMES = 8
 _LONGEST_TEXT = 300

@@ -93,7 +93,7 @@ def _try_sqlite(statements: tuple[str, ...], purpose: str) -> None:
 
 
 def _make_sqlite_folder() -> None:
-    """As MLflow would. If that fails, so does the trial of the file, with a better message."""
+    """MLflow would make it too. A failure shows when the file is opened, with a better message."""
     for uri in (mlflow.get_tracking_uri(), mlflow.get_registry_uri()):
         if uri.startswith("sqlite:///"):
             with suppress(OSError):

@@ -60,7 +60,10 @@ def run_of_winner(
 def log_winner(
     run: RunInfo, run_id: str, search: Search, model: MultiLabelClassifier, **options: Any
 ) -> ModelInfo:
-    """MLflow would hand it the run's parameters, and the run's metrics of the model's step."""
+    """Log the model with only its own parameters and scores.
+
+    By itself, MLflow would copy the run's parameters to it, and the run's metrics of its step.
+    """
     params = trial_params(search.leader)
     logged = mlflow.initialize_logged_model(
         "model", run_id, params=params, experiment_id=run.experiment_id

@@ -43,7 +43,10 @@ def choose_dates(data: Dataset, given: str | None) -> Dates:
     times = days[clock] if data.times is None else data.times
     used = given or _helpful_parts(data, days, times)
     if used == "none":
-        note = f"Not used, since they do not help on later rows: the dates in {listed(names)}."
+        note = (
+            f"Not used, since they do not help on later rows: the dates in {listed(names)}. "
+            "Name them in --ignore, or the model will still ask for them."
+        )
         return Dates(used, data.times, note)
     note = f"Of the dates, these parts help on later rows, and are used: {used}."
     if data.times is not None or not uses(used, clock, "trend"):

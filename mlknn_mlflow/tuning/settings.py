@@ -10,7 +10,7 @@ import numpy as np
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.metrics import metric_named
-from mlknn_mlflow.model.fitting import ModelConfig
+from mlknn_mlflow.model.fitting import ModelConfig, check_precision
 from mlknn_mlflow.neighbors import SEARCHES
 from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
@@ -42,10 +42,7 @@ class Settings:
         for name, least in (("trials", 1), ("folds", 2), ("seed", 0)):
             if getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
-        if self.min_precision is not None and not 0 < self.min_precision < 1:
-            raise InputError(
-                f"min_precision lies between 0 and 1, such as 0.9, not {self.min_precision}."
-            )
+        check_precision(self.min_precision)
         # One spelling for each choice, so that settings can be stored and compared as text.
         object.__setattr__(self, "learners", Learners.of(self.learners))
         object.__setattr__(

@@ -12,13 +12,14 @@ from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.comparison import Contest, paired_contest
+from mlknn_mlflow.metrics.named import by_name, evaluate
 from mlknn_mlflow.model import MultiLabelClassifier
-from mlknn_mlflow.model.classifier import by_name, evaluate
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import key_hashes
 from mlknn_mlflow.schema.matching import Header, name_key
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.tracking.evaluation.reading import evaluate_pyfunc
+from mlknn_mlflow.wording import counted
 from mlknn_mlflow.workflows.models import is_ours
 
 _MANY_NEAR_COPIES = 0.2
@@ -104,11 +105,12 @@ def hold_contest(first: Any, second: Any, table: ContestRows, metric: str) -> Co
     if METRICS[metric].reads == "scores" and not (ours.has_scores and theirs.has_scores):
         metric = "micro_f1"
     contest = paired_contest(ours, theirs, metric, groups[rows])
-    if is_ours(first) and is_ours(second):
-        return contest
-    return contest._replace(
-        reason=f"{contest.reason}; a model of another flavor may have been trained on them"
-    )
+    reasons = [contest.reason]
+    if not (is_ours(first) and is_ours(second)):
+        reasons.append("a model of another flavor may have been trained on these rows")
+    if left_out := len(table.label_names) - len(names):
+        reasons.append(f"this leaves out {counted(left_out, 'label')} that one of the two lacks")
+    return contest._replace(reason="; ".join(reasons))
 
 
 def gone_rows(model: MultiLabelClassifier, table: ContestRows) -> np.ndarray:
@@ -149,7 +151,10 @@ def _seen_by(model: MultiLabelClassifier, table: ContestRows) -> np.ndarray:
 
 
 def _near_training_rows(model: Any, table: ContestRows, rows: np.ndarray) -> np.ndarray:
-    """Without ids, rows that were all edited a little, as by a prefix, show only in this way."""
+    """Find near-copies of the model's training rows, if there are many.
+
+    An export may change every row a little, as by a prefix. Without ids, they would all seem new.
+    """
     repeats = model.training_rows_.repeats
     is_natural = repeats is not None and repeats.mean() > 0.1
     if len(rows) and hasattr(model, "near_training_rows") and not is_natural:

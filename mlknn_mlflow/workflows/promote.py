@@ -22,12 +22,6 @@ from mlknn_mlflow.workflows.models import load_any
 Rule = Literal["if better", "unless worse", "never", "always"]
 _MOST_LOST_LABELS = 0.3  # of their uses in the champion's training rows
 _MOST_LOST_ROWS = 0.5
-_FINDINGS = {
-    "better": "It is better than the champion",
-    "worse": "It is worse than the champion",
-    "tie": "It is not clearly better or worse than the champion",
-    "none": "It cannot be compared with the champion",
-}
 
 
 def promote(model_uri: str) -> Registration:
@@ -62,8 +56,8 @@ class Challenge(NamedTuple):
     def finding(self) -> str:
         if self.champion is None:
             return "There was no champion yet."
-        outcome, reason = self.contest.outcome, self.contest.reason.rstrip(".")
-        return f"{_FINDINGS[outcome]}, version {self.champion}: {reason}. {self.objection}".strip()
+        finding = f"It {self.contest.finding} the champion, version {self.champion}"
+        return f"{finding}: {self.contest.reason.rstrip('.')}. {self.objection}".strip()
 
     def is_won(self, rule: Rule) -> bool:
         if rule in ("never", "always"):
@@ -143,7 +137,7 @@ def _lost_precision(champion: MultiLabelClassifier, model: MultiLabelClassifier)
 
 
 def _lost_rows(champion: MultiLabelClassifier, table: ContestRows) -> str:
-    """Where nothing can be compared, only the champion's own table is trusted."""
+    """Without a contest, the table must at least be the one that the champion was trained on."""
     with suppress(InputError):
         if gone_rows(champion, table).mean() <= _MOST_LOST_ROWS:
             return ""

@@ -13,13 +13,12 @@ from mlflow.utils.autologging_utils import disable_autologging
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.metrics import Evaluation, metrics_of
 from mlknn_mlflow.metrics.comparison import Contest
+from mlknn_mlflow.metrics.named import by_name
 from mlknn_mlflow.model import MultiLabelClassifier
-from mlknn_mlflow.model.classifier import by_name
 from mlknn_mlflow.report.glance import promotion_figure
 from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.report.pictures import mistakes_section
 from mlknn_mlflow.report.search import search_report
-from mlknn_mlflow.report.text import number
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.datasets import dataset_inputs
 from mlknn_mlflow.tracking.descriptions import (
@@ -42,6 +41,7 @@ from mlknn_mlflow.tracking.winners import log_scores, log_winner, run_of_winner
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.trials import Trial
+from mlknn_mlflow.wording import number
 from mlknn_mlflow.workflows.own_estimators import require_storable
 from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
 from mlknn_mlflow.workflows.promote import Rule, assign_alias, challenge

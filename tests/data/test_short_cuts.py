@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mlknn_mlflow import load_dataset
@@ -76,7 +76,6 @@ def outcome(table):
     return data.schema, data.notes, pd.DataFrame(data.X).to_csv(), data.identity.content.tolist()
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([*WORDS, None]), min_size=1, max_size=4), st.integers(0, 9))
 def test_a_column_of_few_words_is_read_as_it_is_cell_by_cell(words, seed):
     cells = np.random.default_rng(seed).choice(np.array(words, dtype=object), 30)

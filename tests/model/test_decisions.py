@@ -53,6 +53,12 @@ def test_classes_cannot_abstain():
         MLkNNClassifier(min_precision=0.9).fit([[0], [1], [2]], ["a", "b", "a"])
 
 
+def test_copies_among_the_training_rows_do_not_make_new_rows_seem_strange():
+    X = np.random.default_rng(0).normal(size=(1_000, 8))
+    model = MLkNNClassifier().fit(X[:500].repeat(3, axis=0), X[:500, :2].repeat(3, axis=0) > 0)
+    assert 0.02 < np.mean(model.novelty(X[500:]) > 0.95) < 0.09
+
+
 def test_novelty_is_uniform_on_ordinary_rows_and_high_on_others():
     model = MLkNNClassifier().fit(*noisy(3_000, 0))
     X = noisy(3_000, 1)[0]

@@ -42,7 +42,8 @@ def test_retraining_learns_new_tags_and_passes_over_new_columns(store):
     today = TABLE.assign(humidity=np.random.default_rng(0).normal(size=600))
     is_foggy = today["e"] > 0.5
     today.loc[is_foggy, "tags"] = (today["tags"] + "|fog").str.lstrip("|")
-    retrain(CHAMPION, today[today.columns[::-1]])
+    result = retrain(CHAMPION, today[today.columns[::-1]])
+    assert "leaves out 1 label that one of the two lacks" in result.registration.reason
     given = load_model(CHAMPION).predict(TABLE.drop(columns="tags"))
     assert given.shape == (600, 5)
     assert (given[:, 0] == is_foggy).mean() > 0.85
@@ -78,6 +79,12 @@ def test_reading_options_beside_a_dataset_are_refused(store):
     for workflow in (tune, audit, partial(retrain, CHAMPION)):
         with pytest.raises(InputError, match="Give group to load_dataset"):
             workflow(data, group="a")
+
+
+def test_retraining_keeps_the_spelling_of_the_labels(store):
+    quick_tune(TABLE[:400])
+    model = retrain(CHAMPION, TABLE.assign(tags=TABLE["tags"].str.title())).model
+    assert model.schema_.label_names == ("rain", "sea", "sun", "wind")
 
 
 def test_retraining_takes_arrays(store):

@@ -48,7 +48,7 @@ def features_named(row: Row, schema: Schema) -> int:
 
 
 def _cannot_be_data(row: Row, schema: Schema) -> bool:
-    """Goes by the kinds of the schema, and never by the other rows."""
+    """Whether this must be a header, judging by the schema alone and not by the other rows."""
     if not schema.named and not schema.delimiter and _numbers_the_columns(row):
         return True  # as pandas saves the array that such a model was fitted on
     if any(map(_VALUE.fullmatch, row)):

@@ -56,7 +56,7 @@ def _end(match: re.Match[bytes] | None) -> int:
 
 
 def _is_one_cell(text: bytes, cell: re.Match[bytes], layout: Layout) -> bool:
-    """Or else a stray quote has swallowed the rows up to the next one."""
+    """Tell a quoted cell of several lines from rows that lie between two stray quotes."""
     delimiter = layout.delimiter.encode()
     if text[cell.end()] not in delimiter + b"\n":
         return False

@@ -1,6 +1,7 @@
 """One logistic regression for each label, on the votes for all labels."""
 
 import numpy as np
+from scipy.special import expit
 
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.scorers.base import State, Training
@@ -8,7 +9,7 @@ from mlknn_mlflow.scorers.postprocessors.base import (
     Postprocessor,
     affine,
 )
-from mlknn_mlflow.scorers.postprocessors.newton import fit_logistic, sigmoid
+from mlknn_mlflow.scorers.postprocessors.newton import fit_logistic
 
 
 class Logistic(Postprocessor):
@@ -17,4 +18,4 @@ class Logistic(Postprocessor):
         return {"weights": weights, "intercept": intercept}
 
     def apply(self, state: State, votes: Scores, k: int) -> np.ndarray:
-        return sigmoid(affine(state, votes.matrix))
+        return expit(affine(state, votes.matrix))

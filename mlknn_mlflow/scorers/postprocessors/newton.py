@@ -5,6 +5,7 @@ matrix products, and never builds a Hessian. That keeps a thousand labels practi
 """
 
 import numpy as np
+from scipy.special import expit
 
 from mlknn_mlflow.scorers.solver import conjugate_gradients
 
@@ -12,10 +13,6 @@ _TOLERANCE = 1e-5
 _MAX_NEWTON_STEPS = 60
 _MAX_CONJUGATE_STEPS = 40
 _MAX_HALVINGS = 30
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
 def fit_logistic(inputs: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +39,7 @@ def _descend(design: np.ndarray, Y: np.ndarray, solution: np.ndarray, active: np
     coarse = design.astype(np.float32)
     squares = coarse * coarse
     targets = Y[:, active].astype(np.float64)
-    fitted = sigmoid(design @ solution[:, active])
+    fitted = expit(design @ solution[:, active])
     gradient = design.T @ (fitted - targets)
     for _ in range(_MAX_NEWTON_STEPS):
         if not len(active):
@@ -52,7 +49,7 @@ def _descend(design: np.ndarray, Y: np.ndarray, solution: np.ndarray, active: np
         slope = (gradient * step).sum(axis=0)
         for _ in range(_MAX_HALVINGS):
             moved = solution[:, active] + step
-            fitted = sigmoid(design @ moved)
+            fitted = expit(design @ moved)
             gradient = design.T @ (fitted - targets) + penalty * moved
             # The loss is convex, so a steep climb at the step's end means that it went too far.
             overshot = (gradient * step).sum(axis=0) > -0.5 * slope + 1e-12

@@ -11,8 +11,8 @@ from mlflow.models.evaluation import EvaluationDataset
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Evaluation, Predictions
+from mlknn_mlflow.metrics.named import evaluate
 from mlknn_mlflow.metrics.scoring import label_probabilities, ranking_scores
-from mlknn_mlflow.model.classifier import evaluate
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.tracking.evaluation.columns import LabelColumns, name_columns, read_columns
 
