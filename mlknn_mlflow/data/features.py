@@ -12,6 +12,7 @@ from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.schema import Column, Schema, convert, match_features
+from mlknn_mlflow.schema.cells import as_categorical
 from mlknn_mlflow.schema.pictures import to_pictures
 from mlknn_mlflow.threads import run_parallel
 
@@ -27,8 +28,12 @@ def read_features(table: Table, schema: Schema, label_columns: Collection[str] =
 
     def read(pair: tuple[Column, str]) -> pd.Series:
         column, values = pair[0], table.written(pair[1])
-        is_picture = column.kind == "image"
-        return to_pictures(column, values, table.folder) if is_picture else convert(column, values)
+        if column.kind == "image":
+            return to_pictures(column, values, table.folder)
+        cells = convert(column, values)
+        if column.kind == "category":
+            return pd.Series(as_categorical(cells.array), cells.index, name=cells.name, copy=False)
+        return cells
 
     def read_numbers(pair: tuple[Column, str]) -> np.ndarray:
         parsed = table.parsed.get(pair[1]) if pair[0].kind == "number" else None
@@ -37,11 +42,7 @@ def read_features(table: Table, schema: Schema, label_columns: Collection[str] =
     pairs = zip(schema.features, names, strict=True)
     if all_numbers:
         return _stacked(table.for_columns(read_numbers, pairs))
-    columns = table.for_columns(read, pairs)
-    categories = {
-        column.name: "category" for column in schema.features if column.kind == "category"
-    }
-    return pd.concat(columns, axis=1).reset_index(drop=True).astype(categories)
+    return pd.concat(table.for_columns(read, pairs), axis=1).reset_index(drop=True)
 
 
 def feature_columns(table: Table, schema: Schema, label_columns: Collection[str] = ()) -> list[str]:

@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
 
 from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import infer_column
-from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, category_type
+from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_arrow, as_categorical, as_text
 from mlknn_mlflow.schema.numbers import truth_values
 from mlknn_mlflow.schema.pictures import names_pictures
 
@@ -39,17 +37,13 @@ def with_levels(table: Table, names: Sequence[str], kinds: Mapping[str, str]) ->
 
 
 def _typed(text: ExtensionArray) -> tuple[str, Any] | None:
-    cells = pa.array(text)
-    if len(cells[:1000].unique()) > _MOST_LEVELS:
+    cells = as_arrow(text)
+    if any(len(part.unique()) > _MOST_LEVELS for part in (cells[:1000], cells)):
         return None
-    levels = tuple(sorted(cells.unique().drop_null().to_pylist()))
-    if len(levels) > _MOST_LEVELS:
-        return None
-    kinds = set(map(_kind_of, levels)) - {"gap"}
+    kinds = set(map(_kind_of, cells.unique().drop_null().to_pylist())) - {"gap"}
     if not kinds or not kinds <= {"category", "boolean"}:
         return None
-    codes = pc.index_in(cells, pa.array(levels, cells.type)).fill_null(-1).to_numpy()
-    words = pd.Categorical.from_codes(codes, dtype=category_type(levels), validate=False)
+    words = as_categorical(text)
     if "category" in kinds:
         return "category", words
     truth = truth_values(pd.Series(words)).to_numpy()

@@ -14,6 +14,7 @@ from mlknn_mlflow.features.pretrained.weights import Weights
 from mlknn_mlflow.features.terms import tokenised
 from mlknn_mlflow.features.text import TextEncoder, learn_text
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema.cells import as_arrow, level_codes
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
@@ -40,11 +41,16 @@ class Encoded(NamedTuple):
         return self[:4]
 
 
+def _level_codes(values: pd.Series, levels: list[str]) -> np.ndarray:
+    """−1 for an unseen category. A gap is the level "", if training had any."""
+    return level_codes(as_arrow(values.array).fill_null(""), levels)
+
+
 def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
-    levels = pd.Index(learned["levels"])
+    levels = learned["levels"]
 
     def one_hot(values: pd.Series) -> sparse.csr_matrix:
-        codes = levels.get_indexer(values.fillna(""))
+        codes = _level_codes(values, levels)
         is_known = codes >= 0  # an unseen category is equally far from all others
         starts = np.append(0, np.cumsum(is_known))
         return sparse.csr_matrix(
@@ -77,7 +83,8 @@ def _learn(column: Column, values: pd.Series, dates: str, is_beside_text: bool) 
         return learn_dates(column, values, dates)
     if column.kind == "category":
         weight = _CATEGORY_BESIDE_TEXT if is_beside_text else 1.0
-        return {"levels": sorted(values.fillna("").unique()), "weight": weight}
+        levels = as_arrow(values.array).fill_null("").unique().to_pylist()
+        return {"levels": sorted(levels), "weight": weight}
     return {"size": column.size}
 
 
@@ -193,7 +200,7 @@ class Encoder:
             self.state["columns"], self.of_column, table.others, strict=True
         ):
             if column["kind"] == "category":
-                codes = pd.Index(column["levels"]).get_indexer(values.fillna(""))
+                codes = _level_codes(values, column["levels"])
                 categories.append(np.where(codes < 0, np.nan, codes))
             elif column["kind"] == "date":
                 dates.append(encode(values))

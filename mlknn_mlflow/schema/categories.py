@@ -7,8 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from mlknn_mlflow.schema.cells import QUOTED, as_text, once_per_level, refuse_cells, spell
+from mlknn_mlflow.schema.cells import QUOTED, as_arrow, as_text, once_per_level, refuse_cells, spell
 from mlknn_mlflow.schema.columns import Column
 from mlknn_mlflow.schema.numbers import PLAIN_NUMBER
 from mlknn_mlflow.schema.tag_lists import list_items
@@ -20,7 +21,8 @@ _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 def as_words(values: pd.Series) -> pd.Series:
     """Text, in which the list that a CSV file holds as ['a', 'b'] reads like the typed one."""
     text = as_text(values)
-    if not text.str.startswith("[").to_numpy().any():  # a pattern takes long to compile
+    # A pattern takes long to compile.
+    if not pc.any(pc.starts_with(as_arrow(text.array), "[")).as_py():
         return text
     is_list = text.str.fullmatch(_WRITTEN_LIST).to_numpy()
     if not is_list.any():
@@ -33,7 +35,7 @@ def as_words(values: pd.Series) -> pd.Series:
 @once_per_level
 def as_categories(values: pd.Series) -> pd.Series:
     words = as_words(values)
-    if not words.str.endswith(".0").to_numpy().any():
+    if not pc.any(pc.ends_with(as_arrow(words.array), ".0")).as_py():
         return words
     # One gap is enough for pandas to save the code 3 as 3.0.
     return words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

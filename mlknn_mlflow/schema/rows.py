@@ -10,6 +10,7 @@ from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Schema, convert, match_features
+from mlknn_mlflow.schema.cells import take_cells
 from mlknn_mlflow.schema.frames import as_frame
 from mlknn_mlflow.schema.matching import header_of
 from mlknn_mlflow.schema.nested import flat_frame, leading_to
@@ -34,7 +35,12 @@ class Rows:
         return self._derived[key]
 
     def take(self, indices: np.ndarray) -> "Rows":
-        others = [values.iloc[indices].reset_index(drop=True) for values in self.others]
+        others = [
+            pd.Series(
+                take_cells(values.array, indices), dtype=values.dtype, name=values.name, copy=False
+            )
+            for values in self.others
+        ]
         derived = {key: by_row[indices] for key, by_row in list(self._derived.items())}
         return Rows(self.numbers[indices], others, derived)
 

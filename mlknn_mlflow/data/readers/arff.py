@@ -21,7 +21,7 @@ from mlknn_mlflow.data.readers.mulan import labels_beside
 from mlknn_mlflow.data.table import Table, numbered
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.limits import require_memory
-from mlknn_mlflow.schema.cells import QUOTED, category_type
+from mlknn_mlflow.schema.cells import QUOTED, as_categorical
 from mlknn_mlflow.wording import counted
 
 _BEFORE_COMMENT = re.compile(rf"(?:{QUOTED}|[^%])*+")
@@ -53,8 +53,7 @@ class _Attribute:
         if self.is_number or set(self.values) == {"0", "1"}:
             return cells.astype("float64")
         if self.values:
-            codes, categories = pd.factorize(cells, sort=True)
-            return pd.Categorical.from_codes(codes, dtype=category_type(tuple(categories)))
+            return as_categorical(cells.tolist())
         text = pd.Series(cells, index=index, dtype="str")
         if self.type == "relational":
             return "[" + text.str.replace("\n", ",") + "]"

@@ -17,11 +17,11 @@ from mlknn_mlflow.data.readers.reading import Reading
 from mlknn_mlflow.data.readers.spreadsheet import named_table, without_margins, without_total
 from mlknn_mlflow.data.table import NO_ROWS, NoRowsError, Table, numbered
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.cells import from_arrow
 from mlknn_mlflow.threads import one_ahead, thread_count
 
 # Arrow makes an array for each column of each block.
 _BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 1 << 21, 1 << 10
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 Part = tuple[pa.Table, np.ndarray]
 """Cells, and the line on which each row starts."""
@@ -56,7 +56,7 @@ def _table(frame: pd.DataFrame, layout: Layout) -> Table:
 
 def _frame(cells: pa.Table, lines: np.ndarray) -> pd.DataFrame:
     """Arrow's own conversion takes three times as long for each column."""
-    columns = (pd.arrays.ArrowStringArray(column, dtype=_TEXT) for column in cells.columns)
+    columns = map(from_arrow, cells.columns)
     return pd.DataFrame(dict(enumerate(columns)), index=numbered(lines), copy=False)
 
 
