@@ -106,8 +106,9 @@ def to_dates(column: Column, values: pd.Series) -> pd.Series:
     is_iso_now = column.date_format in (None, _DIGITS, *_PER_SECOND)
     dates = _parse(text, ISO if is_iso_now else str(column.date_format))
     for unmistakable in _UNMISTAKABLE:
-        if (unread := (text.notna() & dates.isna()).to_numpy()).any():
-            dates[unread] = _parse(text[unread], unmistakable).to_numpy()
+        if not (unread := (text.notna() & dates.isna()).to_numpy()).any():
+            return dates
+        dates[unread] = _parse(text[unread], unmistakable).to_numpy()
     problem = (
         "is not a date like the rest of the column.\nWrite it as 2024-12-31, or leave it empty."
     )

@@ -45,7 +45,8 @@ class Search:
         data = _without_unseen_tags(data)
         self.dates, times, note = choose_dates(data, settings.dates)
         self.data = data = replace(data, times=times, notes=(*data.notes, *filter(None, [note])))
-        self.validation = Validation.of(data, settings.folds, settings.seed)
+        decides = not settings.point or bool(settings.min_precision)
+        self.validation = Validation.of(data, settings.folds, settings.seed, decides)
 
         encoded = Encoder.fit(self.validation.rows, data.schema)[1]
         profile = profile_of(data, encoded, settings)
@@ -56,8 +57,9 @@ class Search:
         self._spaces = spaces_of(
             learners, profile, settings, self.dates, self.validation.fewest_rows - 1
         )
-        notes = filter(None, [*(each.note for each in self._spaces.values()), self.validation.note])
-        self.data = replace(data, notes=(*data.notes, *notes))
+        notes = [each.note for each in self._spaces.values()]
+        notes.append(None if settings.point else self.validation.note)
+        self.data = replace(data, notes=(*data.notes, *filter(None, notes)))
         scorers = [
             config_for(*self.parameters(name, space.baseline or space.closest({}))).scorer
             for name, space in self._spaces.items()

@@ -38,7 +38,8 @@ class Validation:
     """Part of one fold, on which to screen points if the data is large."""
 
     @classmethod
-    def of(cls, data: Dataset, n_folds: int, seed: int) -> Self:
+    def of(cls, data: Dataset, n_folds: int, seed: int, decides: bool = True) -> Self:
+        """Scores that are only reported, and decide nothing, need fewer folds on large data."""
         if data.times is None:
             folds = stratified_folds(data.labels, n_folds, seed, data.groups)
         else:
@@ -49,7 +50,8 @@ class Validation:
         size = max(_FEWEST_SCREENING_ROWS, min(_LARGE_ROWS, _LARGE_CELLS // data.n_labels))
         random = np.random.default_rng(seed)
         train, held = (np.sort(random.permutation(own)[:size]) for own in folds[0])
-        return cls(data, rows[0], rows[1], _enough(folds), (train, held))
+        scored = _enough(folds) if decides else folds[-_FEWEST_FOLDS:]
+        return cls(data, rows[0], rows[1], scored, (train, held))
 
     @property
     def screening_rows(self) -> int | None:

@@ -121,6 +121,7 @@ def test_finalists_are_validated_on_just_enough_folds(n_rows, n_folds):
     expected = stratified_folds(data.labels, 5, 0)[-n_folds:]
     assert [held.tolist() for _, held in validation.folds] == [h.tolist() for _, h in expected]
     assert f"on {n_rows // 5 * n_folds:,} rows, in {n_folds} folds" in validation.note
+    assert len(Search(data, Settings(trials=1, point={"k": 5})).validation.folds) == 2
 
 
 def test_a_search_too_large_for_memory_is_refused_at_once(monkeypatch):
