@@ -15,7 +15,7 @@ from experiments.accuracy import cross_validate_lightgbm
 from experiments.scratch import scratch_store, timed
 from mlknn_mlflow import load_dataset, tune
 
-TRAINING_ROWS = [500, 1_600, 4_000, 6_000, 20_000, 100_000]
+TRAINING_ROWS = [500, 1_600, 4_000, 6_000, 10_000, 20_000, 100_000]
 TEST_ROWS, N_LABELS = 5_000, 10
 
 

@@ -20,10 +20,11 @@ from mlknn_mlflow.schema.rows import Rows, convert_rows
 from mlknn_mlflow.stages import Given, Stage
 from mlknn_mlflow.wording import counted
 
-# Only an exact graph at the largest k is also the graph at every smaller one.
-_LARGE_ROWS = ALWAYS_EXACT_ROWS
+_LARGE_ROWS = 10_000  # one fold of these still validates 2,000
 _LARGE_CELLS = 2_000_000  # rows × labels
-_FEWEST_SCREENING_ROWS = 1_000
+# Only an exact graph at the largest k is also the graph at every smaller one.
+_FEWEST_SCREENING_ROWS, _MOST_SCREENING_ROWS = 1_000, ALWAYS_EXACT_ROWS
+_ENOUGH_HELD_ROWS = 20_000
 _FEWEST_FOLDS = 2  # for a spread
 
 
@@ -47,7 +48,7 @@ class Validation:
         rows = [prepare(convert_rows(X, data.schema), data.schema) for X in (data.X, data.X_test)]
         if data.n_rows <= _LARGE_ROWS and data.n_rows * data.n_labels <= _LARGE_CELLS:
             return cls(data, rows[0], rows[1], folds)
-        size = max(_FEWEST_SCREENING_ROWS, min(_LARGE_ROWS, _LARGE_CELLS // data.n_labels))
+        size = max(_FEWEST_SCREENING_ROWS, min(_MOST_SCREENING_ROWS, _LARGE_CELLS // data.n_labels))
         random = np.random.default_rng(seed)
         train, held = (np.sort(random.permutation(own)[:size]) for own in folds[0])
         scored = _enough(folds) if decides else folds[-_FEWEST_FOLDS:]
@@ -99,12 +100,12 @@ class Validation:
 
 
 def _enough(folds: Sequence[Split]) -> Sequence[Split]:
-    """The last folds that validate as many rows as the largest search without screening does.
+    """The last folds, as many as hold enough rows.
 
     Each further fold would cost a fit on nearly all rows, and hardly sharpen the score.
     """
     validated = np.cumsum([len(held) for _, held in reversed(folds)])
-    return folds[-max(int(np.searchsorted(validated, _LARGE_ROWS)) + 1, _FEWEST_FOLDS) :]
+    return folds[-max(int(np.searchsorted(validated, _ENOUGH_HELD_ROWS)) + 1, _FEWEST_FOLDS) :]
 
 
 def _split(validation: Validation, fold: int | None) -> Any:

@@ -112,7 +112,7 @@ def test_on_large_data_points_are_screened_and_only_a_full_trial_wins():
     assert hurried.board.winner().sample is None
 
 
-@pytest.mark.parametrize(("n_rows", "n_folds"), [(21_000, 5), (36_000, 3), (120_000, 2)])
+@pytest.mark.parametrize(("n_rows", "n_folds"), [(11_000, 5), (36_000, 3), (120_000, 2)])
 def test_finalists_are_validated_on_just_enough_folds(n_rows, n_folds):
     random = np.random.default_rng(0)
     X, Y = random.random((n_rows, 2)), random.integers(2, size=(n_rows, 2))
