@@ -1,6 +1,6 @@
 """One Dask worker against two, each with one thread, and the work and bytes behind that.
 
-python -m experiments.cluster moderate    20,000 × 128 rows: every trial is cross-validated
+python -m experiments.cluster moderate    10,000 × 128 rows: every trial is cross-validated
 python -m experiments.cluster large       150,000 × 128 rows: screening, then two finalists
 """
 
@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, get_task_stream
 from experiments.scratch import dense_table, scratch_store
 from mlknn_mlflow import load_dataset, tune
 
-ROWS = {"moderate": 20_000, "large": 150_000}
+ROWS = {"moderate": 10_000, "large": 150_000}
 
 
 def loopback_bytes():
