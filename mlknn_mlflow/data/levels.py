@@ -38,9 +38,9 @@ def with_levels(table: Table, names: Sequence[str], kinds: Mapping[str, str]) ->
 
 def _typed(text: ExtensionArray) -> tuple[str, Any] | None:
     cells = as_arrow(text)
-    if any(len(part.unique()) > _MOST_LEVELS for part in (cells[:1000], cells)):
+    if len(cells[:1000].unique()) > _MOST_LEVELS or len(levels := cells.unique()) > _MOST_LEVELS:
         return None
-    kinds = set(map(_kind_of, cells.unique().drop_null().to_pylist())) - {"gap"}
+    kinds = set(map(_kind_of, levels.drop_null().to_pylist())) - {"gap"}
     if not kinds or not kinds <= {"category", "boolean"}:
         return None
     words = as_categorical(text)

@@ -41,16 +41,15 @@ class Encoded(NamedTuple):
         return self[:4]
 
 
-def _level_codes(values: pd.Series, levels: list[str]) -> np.ndarray:
-    """−1 for an unseen category. A gap is the level "", if training had any."""
-    return level_codes(as_arrow(values.array).fill_null(""), levels)
-
-
 def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
-    levels = learned["levels"]
+    # Made once, so that a request's time does not grow with the number of levels.
+    levels = {level: place for place, level in enumerate(learned["levels"])}
 
     def one_hot(values: pd.Series) -> sparse.csr_matrix:
-        codes = _level_codes(values, levels)
+        cells = as_arrow(values.array).fill_null("")
+        distinct = cells.unique().to_pylist()
+        places = np.array([levels.get(cell, -1) for cell in distinct], np.intp)
+        codes = places[level_codes(cells, distinct)]
         is_known = codes >= 0  # an unseen category is equally far from all others
         starts = np.append(0, np.cumsum(is_known))
         return sparse.csr_matrix(
@@ -200,8 +199,9 @@ class Encoder:
             self.state["columns"], self.of_column, table.others, strict=True
         ):
             if column["kind"] == "category":
-                codes = _level_codes(values, column["levels"])
-                categories.append(np.where(codes < 0, np.nan, codes))
+                block, codes = encode(values), np.full(len(values), np.nan)
+                codes[np.diff(block.indptr) > 0] = block.indices
+                categories.append(codes)
             elif column["kind"] == "date":
                 dates.append(encode(values))
         numbers = table.numbers.toarray() if sparse.issparse(table.numbers) else table.numbers
