@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from mlknn_mlflow.data import Dataset, load_dataset
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.workflows.audit import audit
     from mlknn_mlflow.workflows.compare import compare
+    from mlknn_mlflow.workflows.monitor import monitor
     from mlknn_mlflow.workflows.promote import promote
     from mlknn_mlflow.workflows.retrain import retrain
     from mlknn_mlflow.workflows.tune import tune
@@ -34,6 +35,7 @@ __all__ = [
     "load_dataset",
     "load_model",
     "log_model",
+    "monitor",
     "multilabel_metrics",
     "promote",
     "retrain",
@@ -52,7 +54,10 @@ _HOMES = {
     "model": ("CalibratedLabelRanking", "MLkNNClassifier"),
     "tracking.autologging": ("autolog",),
     "tracking.result": ("TuneResult",),
-    **{f"workflows.{name}": (name,) for name in ("audit", "compare", "promote", "retrain", "tune")},
+    **{
+        f"workflows.{name}": (name,)
+        for name in ("audit", "compare", "monitor", "promote", "retrain", "tune")
+    },
 }
 
 

@@ -8,7 +8,7 @@ import typer
 
 from mlknn_mlflow import __version__
 from mlknn_mlflow.cli.model_commands import compare, promote, retrain, tune
-from mlknn_mlflow.cli.table_commands import audit, describe, evaluate, predict
+from mlknn_mlflow.cli.table_commands import audit, describe, evaluate, monitor, predict
 
 app = typer.Typer(
     help="Multi-label classification for MLflow: tune ML-kNN, register the winner, serve it.",
@@ -18,7 +18,7 @@ app = typer.Typer(
     # `mlflow run -P test_size=0.3` arrives as --test_size.
     context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
 )
-for command in (describe, tune, predict, evaluate, audit, retrain, compare, promote):
+for command in (describe, tune, predict, evaluate, audit, monitor, retrain, compare, promote):
     app.command()(command)
 
 

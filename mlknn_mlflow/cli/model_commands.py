@@ -156,17 +156,24 @@ def retrain(
     tag: Tags = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a model's recipe on today's table. It replaces the champion unless it is worse."""
+    """Train a model again on today's table, and make it the champion.
+
+    If the table looks damaged or the new model is worse, the champion stays and the exit status
+    is 1.
+    """
     from mlknn_mlflow.workflows.retrain import retrain
 
-    _run(retrain, context, resumable(None, None))
+    result = _run(retrain, context, resumable(None, None))
+    is_refused = promote == "auto" and result.registration.alias == "challenger"
+    if is_refused or (result.problems and promote != "always"):
+        raise typer.Exit(1)
 
 
 def _run(
     workflow: Callable[..., "TuneResult"],
     context: typer.Context,
     guard: AbstractContextManager[None],
-) -> None:
+) -> "TuneResult":
     from mlknn_mlflow.cli import terminal
     from mlknn_mlflow.tracking import store
 
@@ -174,15 +181,16 @@ def _run(
         result = workflow(**keywords(context), on_progress=show)
     if not context.params["as_json"]:
         terminal.show_result(result)
-        return
+        return result
     fields = {
         name: getattr(result, name) for name in ("run_id", "model_uri", "best_params", "cv", "test")
     }
     fields |= {"alias": result.registration.alias, "reason": result.registration.reason}
-    fields |= {"contest": result.contest._asdict()}
+    fields |= {"contest": result.contest._asdict(), "problems": result.problems}
     print_json(
         fields | ({"deleted_rows": result.deleted_rows} if "model_uri" in context.params else {})
     )
+    return result
 
 
 def compare(
@@ -215,7 +223,7 @@ def promote(
         str, typer.Argument(help="Such as models:/NAME/3 or models:/NAME@previous.")
     ],
 ) -> None:
-    """Make a version the champion. The one that it displaces becomes @previous."""
+    """Make a version the champion, if it loads. The one that it displaces becomes @previous."""
     from mlknn_mlflow.cli import terminal
     from mlknn_mlflow.tracking import store
     from mlknn_mlflow.workflows.promote import promote

@@ -14,6 +14,7 @@ from mlknn_mlflow.cli.options import (
     Data,
     Encoder,
     Encoding,
+    Experiment,
     Group,
     Header,
     Ignore,
@@ -52,24 +53,24 @@ def predict(
     with models.loading(model_uri) as load:
         from mlknn_mlflow.data import choose_output, read_rows
         from mlknn_mlflow.flavor.answers import Answers, answer
-        from mlknn_mlflow.model.drift import Drift
+        from mlknn_mlflow.model.monitoring import Monitor
         from mlknn_mlflow.threads import one_ahead
 
         destination = choose_output(output, Path(file))
         model = load()
     as_columns = Answers.as_arrow if destination.format.holds_lists else Answers.as_text
-    drift = Drift(model, are_true=False)
+    watcher = Monitor(model)
 
     def answered(X: Any) -> dict[str, Any]:
         answers = answer(model, X, top_k, threshold, explain, details, probabilities)
-        is_own_choice = top_k is None and threshold is None
-        drift.add(X, answers.best_first.candidates.labels if is_own_choice else None)
+        watcher.add_rows(X)
+        if top_k is None and threshold is None:  # Only the model's own choice has usual rates.
+            watcher.add_predictions(answers.best_first.candidates.labels, X.shape[0])
         return as_columns(answers)
 
     rows = one_ahead(read_rows(file, model.schema_, encoding=encoding, header=header))
     destination.write(one_ahead((ids, answered(X)) for X, ids in rows))
-    if warning := drift.warning():
-        print(warning, file=sys.stderr)
+    _warn(watcher.findings().warning)
 
 
 def audit(
@@ -129,7 +130,7 @@ def evaluate(
         from mlknn_mlflow.metrics import METRICS, metrics_of
         from mlknn_mlflow.metrics.named import evaluate
         from mlknn_mlflow.model.classifier import objective_of
-        from mlknn_mlflow.model.drift import Drift
+        from mlknn_mlflow.model.monitoring import Monitor
 
         model = load()
     bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
@@ -147,12 +148,44 @@ def evaluate(
         print(
             f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
         )
-    drift = Drift(model, are_true=True)
-    drift.add(X, truth.indices)
-    if warning := drift.warning():
-        print(warning, file=sys.stderr)
+    watcher = Monitor(model)
+    watcher.add_rows(X)
+    _warn(watcher.findings(evaluation).warning)
     if bar and not METRICS[bar[0]].gain(metrics[bar[0]]) >= METRICS[bar[0]].gain(bar[1]):
         print(f"Failed: {bar[0]} is {metrics[bar[0]]:.4f}, worse than {bar[1]:g}.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _warn(warning: str | None) -> None:
+    if warning:
+        from mlknn_mlflow.cli import terminal
+
+        terminal.warn(warning)
+
+
+def monitor(
+    context: typer.Context,
+    model_uri: ModelUri,
+    data: Annotated[str, typer.Argument(help="Rows that the model gets, with or without labels.")],
+    labels: Labels = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    experiment: Experiment = None,
+    as_json: Json = False,
+) -> None:
+    """Check a file for broken columns and for drift. Exit with 1 if a column is broken."""
+    from mlknn_mlflow.cli import terminal
+    from mlknn_mlflow.tracking.store import plain_errors
+    from mlknn_mlflow.workflows.monitor import monitor
+
+    with redirect_stdout(sys.stderr), plain_errors():
+        result = monitor(**keywords(context))
+    if as_json:
+        print_json(vars(result) | {"columns": [column._asdict() for column in result.columns]})
+    else:
+        terminal.show_monitoring(result)
+    if result.has_problem:
         raise typer.Exit(1)
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.tuning.search import Search
     from mlknn_mlflow.tuning.trials import Trial
+    from mlknn_mlflow.workflows.monitor import MonitorResult
 
 _BEST_TRIALS = 5
 _LABELS_SHOWN = 15
@@ -124,7 +125,8 @@ def show_result(result: "TuneResult") -> None:
     _say(
         "", done if version else f"Logged as {result.model_uri}, and not registered.", style="bold"
     )
-    _say(reason)
+    _say(*result.problems, style="bold red")
+    _say(reason.removeprefix(" ".join(result.problems)).strip())
     if result.deleted_rows:
         holders = [
             f"{counted(n, 'row')} in version {old}" for old, n in result.deleted_rows.items()
@@ -140,6 +142,25 @@ def show_contest(contest: "Contest", first: str, second: str) -> None:
 
 def show_promotion(registration: "Registration") -> None:
     _say(f"{registration.name} version {registration.version} is @champion. {registration.reason}")
+
+
+def show_monitoring(result: "MonitorResult") -> None:
+    from mlknn_mlflow.model.monitoring import BROKEN_COLUMN_REMEDY
+
+    if result.metrics:
+        show_metrics(f"Metrics on {counted(result.rows, 'row')}", result.metrics)
+        _say("")
+    if broken := [column for column in result.columns if column.problem]:
+        title = f"Broken in these {result.rows:,} rows: {counted(len(broken), 'column')}"
+        _say(f"{title} of {len(result.columns):,}.", style="bold red")
+        _say(*(f"  {name!r}: {problem}." for name, problem in broken), BROKEN_COLUMN_REMEDY)
+    else:
+        _say(result.summary, style="bold red" if result.has_problem else "bold")
+    _say(*result.unchecked, f"Logged as run {result.run_id}.")
+
+
+def warn(line: str) -> None:
+    print(_printable(line), file=sys.stderr)
 
 
 def _trial_table(result: "TuneResult") -> Table:
@@ -204,11 +225,14 @@ def _show_next_steps(result: "TuneResult") -> None:
     prefix = "" if here else f"MLFLOW_TRACKING_URI={shlex.quote(store)} "
     name, version, alias, _ = result.registration
     if version and alias != "champion":
-        _say("", "Promote it by hand:", f"  {prefix}mlknn promote {shlex.quote(result.model_uri)}")
+        advice = "If the table is right after all, promote it" if result.problems else "Promote it"
+        _say("", f"{advice} by hand:", f"  {prefix}mlknn promote {shlex.quote(result.model_uri)}")
     _say("", "Compare the trials:" if len(result.ranked) > 1 else "See the run:")
     if not is_server(store):
         _say("  mlflow ui" + ("" if here else f" --backend-store-uri {shlex.quote(store)}"))
     _say(f"  {result.page(store.rstrip('/') if is_server(store) else 'http://127.0.0.1:5000')}")
+    if result.problems and alias != "champion":
+        return
     uri = shlex.quote(f"models:/{name}@{alias}" if alias else result.model_uri)
     _say("Serve the model:", f"  {prefix}mlflow models serve -m {uri} --env-manager local -p 5001")
 

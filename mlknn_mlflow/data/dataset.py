@@ -87,6 +87,11 @@ class Dataset:
         return self.test_labels.shape[0]
 
     @property
+    def n_table_rows(self) -> int:
+        """The training rows and those held out of the same table, but none of a test file."""
+        return self.n_rows if self.is_test is None else len(self.is_test)
+
+    @property
     def n_labels(self) -> int:
         return self.labels.shape[1]
 

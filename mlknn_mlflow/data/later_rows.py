@@ -79,7 +79,7 @@ def read_rows(
             if id_columns and table.empty_rows.all():
                 continue
             table, has_rows = table.without_empty_rows() if id_columns else table, True
-            X = read_features(table, schema, _trained_label_columns(table, schema))
+            X = read_features(table, schema, trained_label_columns(table, schema))
             ids = {name: as_text(table.written(own), ("",)) for name, own in id_columns.items()}
             ids |= _picture_paths(table, schema)
             yield X, pd.DataFrame(ids, index=table.frame.index).reset_index(drop=True)
@@ -97,7 +97,7 @@ def _tell(path: object, table: Table, schema: Schema, told: set[str]) -> None:
 
 def _id_columns(table: Table, schema: Schema) -> dict[str, str]:
     """The table's name for each id column that it has."""
-    features = set(feature_columns(table, schema, _trained_label_columns(table, schema)))
+    features = set(feature_columns(table, schema, trained_label_columns(table, schema)))
     if not table.named:  # an id's place is known only if no column before it is missing
         features |= set() if set(schema.feature_names) == features else set(table.names)
     found = {name: table.find(name) for name in schema.id_columns}
@@ -139,7 +139,7 @@ def read_labelled(
         return Labelled(X, labels.matrix, labels.names, others)
 
 
-def _trained_label_columns(table: Table, schema: Schema) -> list[str]:
+def trained_label_columns(table: Table, schema: Schema) -> list[str]:
     """The tags columns or else the 0/1 columns of training, if the table has them."""
     if table.declared_labels and not any(name in table for name in schema.tag_columns):
         return in_file_order(table, table.declared_labels)
@@ -153,7 +153,7 @@ def _trained_label_columns(table: Table, schema: Schema) -> list[str]:
 
 def _find_label_columns(table: Table, schema: Schema, training_spec: Spec | None) -> list[str]:
     """By name rather than by the training spec, since first:N means nothing in another order."""
-    columns = _trained_label_columns(table, schema)
+    columns = trained_label_columns(table, schema)
     if not columns:
         missing = [name for name in schema.label_columns if name not in table]
         raise InputError(

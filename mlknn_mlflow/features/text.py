@@ -103,7 +103,7 @@ class TextEncoder:
 
 def _own_surprise(counts: sparse.csr_matrix, kept: np.ndarray, idf: np.ndarray) -> np.ndarray:
     """As if each text had been left out of the vocabulary."""
-    others = np.bincount(counts.indices, minlength=len(idf))[kept] - 1
+    others = np.maximum(np.bincount(counts.indices, minlength=len(idf))[kept] - 1, 0)
     unknown = idf[kept].max() + _UNKNOWN
     rarity = np.full(len(idf), unknown)
     rarity[kept] = np.where(others > 1, np.log((1 + counts.shape[0]) / (1 + others)) + 1, unknown)

@@ -21,7 +21,8 @@ _MOVED = b'"mlknn_mlflow.estimators.learners.binary"', b'"mlknn_mlflow.scorers.s
 
 
 def migrate(state: State) -> None:
-    for step in (_to_format_2, _to_format_3, _to_format_4)[state["format_version"] - 1 :]:
+    steps = _to_format_2, _to_format_3, _to_format_4, _to_format_5
+    for step in steps[state["format_version"] - 1 :]:
         step(state)
 
 
@@ -69,6 +70,11 @@ def _to_format_4(state: State) -> None:
         network["hidden"] = np.pad(network["hidden"], ((0, 2), (0, 0)))
         state["params"]["blend"] = 0.0
     state["origins"], state["encoder"]["knows_blanks"] = None, True
+
+
+def _to_format_5(state: State) -> None:
+    labels = state["training"]["labels"] if state["training"] else None
+    state["record"] = {"labels": labels, "summary": None}
 
 
 def _by_scorer(whole: State) -> State:

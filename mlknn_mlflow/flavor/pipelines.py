@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.schema import Column, Schema, infer_column
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import in_schema_order
@@ -56,6 +57,11 @@ class StoredPipeline(Pipeline):
     @property
     def training_rows_(self) -> Identity:
         return self[-1].training_rows_
+
+    @property
+    def record_(self) -> TrainingRecord:
+        """The classifier's summary is left out, because it describes the transformed columns."""
+        return TrainingRecord(self[-1].record_.labels)
 
     def identify(self, X: Any) -> np.ndarray:
         return self[-1].identify(self.prepare(X))

@@ -22,7 +22,7 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.state import export_state, from_state
 from mlknn_mlflow.schema import Schema
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 DATA = "data"
 _STATE_FILE = "model.json"
 _ARRAYS_FILE = "arrays.npz"

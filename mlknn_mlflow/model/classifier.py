@@ -15,6 +15,7 @@ from mlknn_mlflow.model.fingerprints import fingerprint_rows
 from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.model.fitting import Examples, FitStages, ModelConfig
 from mlknn_mlflow.model.novelty import Novelty
+from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.sample_weights import repeated_rows
 from mlknn_mlflow.model.targets import infer_schema, read_target
 from mlknn_mlflow.neighbors.groups import group_codes
@@ -44,7 +45,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     params_ : dict
         The parameters at the time of the fit, by which it predicts and is stored.
     recipe_ : dict or None
-        How `tune` made this model, for `retrain`.
+        How `tune` made this model and what it scored, for `retrain` and `monitor`.
     """
 
     learner: Any
@@ -194,6 +195,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     @property
     def training_rows_(self) -> Identity:
         return self.fitted_.identity
+
+    @property
+    def record_(self) -> TrainingRecord:
+        return self.fitted_.record
 
     @property
     def classes_(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from mlknn_mlflow.features.encoding import Encoded, Encoder
 from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.features.space import Space
 from mlknn_mlflow.metrics import Predictions, Scores
+from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.schema import Schema
@@ -22,6 +23,7 @@ class Fitted(NamedTuple):
     encoder: Encoder
     space: Space
     identity: Identity
+    record: TrainingRecord
     scorer: Scorer
     states: dict[str, State]
     """By the role of each scorer."""

@@ -11,6 +11,7 @@ from mlknn_mlflow.features.encoding import Encoded, Encoder
 from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS, Space
 from mlknn_mlflow.metrics import METRICS, Evaluation, Predictions, Scores
 from mlknn_mlflow.model.fitted import Fitted, decide, unscaled_view
+from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.groups import Groups
 from mlknn_mlflow.schema import Schema
@@ -83,6 +84,7 @@ class FitStages:
         parts = (
             self._schema,
             identity,
+            Stage(TrainingRecord.of, self._rows, self._examples.item(1), self._schema),
             self._encoder,
             self._placed.item(0),
             threshold,
@@ -221,6 +223,7 @@ def _assemble(
     scorer: Scorer,
     schema: Schema,
     identity: Identity,
+    record: TrainingRecord,
     encoder: Encoder,
     space: Space,
     threshold: Threshold,
@@ -230,4 +233,4 @@ def _assemble(
     scorers = scorer.with_inputs()
     by_role = {each.role: state for each, state in zip(scorers, states, strict=True)}
     kept = training if any(each.keeps_rows for each in scorers) else None
-    return Fitted(encoder, space, identity, scorer, by_role, threshold, kept, schema)
+    return Fitted(encoder, space, identity, record, scorer, by_role, threshold, kept, schema)

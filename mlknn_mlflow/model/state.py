@@ -12,6 +12,7 @@ from mlknn_mlflow.model.classifier import MultiLabelClassifier, config_of, set_f
 from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.model.learners import classifier_for
+from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.schema import Schema
@@ -31,6 +32,7 @@ def export_state(model: MultiLabelClassifier) -> dict[str, Any]:
         "row_ids": model.row_ids_,
         "recipe": model.recipe_,
         "identity": fitted.identity._asdict(),
+        "record": fitted.record.export(),
         "encoder": fitted.encoder.state,
         "space": fitted.space._asdict(),
         "training": kept,
@@ -72,6 +74,7 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
         encoder,
         space,
         identity,
+        TrainingRecord.restore(state["record"], schema, len(identity.content)),
         config.scorer,
         states,
         threshold,

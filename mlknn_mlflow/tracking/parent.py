@@ -39,6 +39,18 @@ class Destination(NamedTuple):
 
 @contextmanager
 def parent_run(client: MlflowClient, plan: Plan, destination: Destination) -> Iterator[RunInfo]:
+    """Open a search's run, and note on any error how to resume it."""
+    with new_run(client, destination._replace(tags={**destination.tags, **plan.as_tags()})) as run:
+        try:
+            yield run
+        except BaseException as error:
+            if not isinstance(error, InputError):
+                error.add_note(f"{RESUME_NOTE}{run.run_id}")
+            raise
+
+
+@contextmanager
+def new_run(client: MlflowClient, destination: Destination) -> Iterator[RunInfo]:
     """Resume a run, take over that of `mlflow run`, or start one, nested under any active run."""
     experiment, name, default_name, tags, resume = destination
     outer = mlflow.active_run()
@@ -52,7 +64,7 @@ def parent_run(client: MlflowClient, plan: Plan, destination: Destination) -> It
     # MLFLOW_EXPERIMENT_NAME may have to be created, and two searches should not get one name.
     with one_at_a_time(), _as_active(experiment_id if resume else None):
         run = mlflow.start_run(
-            resume, experiment_id, name, nested=outer is not None, tags={**tags, **plan.as_tags()}
+            resume, experiment_id, name, nested=outer is not None, tags=dict(tags)
         ).info
         if not (name or resume):
             client.update_run(run.run_id, name=_numbered(client, run.experiment_id, default_name))
@@ -63,11 +75,8 @@ def parent_run(client: MlflowClient, plan: Plan, destination: Destination) -> It
             raise InputError(f"With `mlflow run`, give --experiment-name {experiment!r} instead.")
         yield run
         status = "FINISHED"
-    except BaseException as error:
-        if isinstance(error, KeyboardInterrupt):
-            status = "KILLED"
-        if not isinstance(error, InputError):
-            error.add_note(f"{RESUME_NOTE}{run.run_id}")
+    except KeyboardInterrupt:
+        status = "KILLED"
         raise
     finally:
         _end(client, run, status)

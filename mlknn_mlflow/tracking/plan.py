@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.paths import user_path
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.tracking.datasets import data_identity
 from mlknn_mlflow.tuning.settings import Settings
@@ -77,7 +78,10 @@ class Plan(NamedTuple):
 
     def recipe(self) -> dict[str, Any]:
         """What a model needs to know in order to be retrained, beside its parameters."""
-        reading = {name: value for name, value in self.loading.items() if name != "test"}
+        reading = dict(self.loading)
+        test = reading.pop("test", None)
+        if isinstance(test, str):  # A nightly job may well start in another folder.
+            reading["test"] = str(user_path(test).absolute())
         return {name: self.settings[name] for name in ("objective", "folds", "seed")} | {
             "model_name": self.model_name,
             "allow_explain": self.allow_explain,

@@ -140,9 +140,9 @@ def version_at(client: MlflowClient, model_uri: str) -> tuple[str, str]:
     return name, str(client.get_model_version(name, version).version)
 
 
-def champion_of(client: MlflowClient, name: str) -> str | None:
+def version_with(client: MlflowClient, name: str, alias: str) -> str | None:
     try:
-        version = client.get_registered_model(name).aliases.get(CHAMPION)
+        version = client.get_registered_model(name).aliases.get(alias)
     except MlflowException as error:
         if error.error_code not in (*_ABSENT, "INVALID_PARAMETER_VALUE"):
             raise

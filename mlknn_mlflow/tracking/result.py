@@ -35,6 +35,9 @@ class TuneResult:
         The model's name, its version and alias, and the reason for that alias.
     contest : Contest
         The winner against the champion of that time.
+    problems : list of str
+        The signs that the table is damaged, and the checks that could not be made. Any of them
+        keeps the winner from being promoted by itself.
     skipped : dict
         The learners that could not take part, and why.
     deleted_rows : dict
@@ -53,6 +56,7 @@ class TuneResult:
     experiment_id: str
     registration: Registration
     contest: Contest
+    problems: list[str]
     study: "optuna.Study"
     ranked: list[Trial]
     skipped: dict[str, str]

@@ -11,8 +11,9 @@ from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model.classifier import objective_of
-from mlknn_mlflow.workflows.contest import ContestRows, hold_contest
+from mlknn_mlflow.workflows.contest import hold_contest
 from mlknn_mlflow.workflows.models import is_ours, load_any
+from mlknn_mlflow.workflows.table_rows import TableRows
 
 
 def compare(
@@ -61,5 +62,5 @@ def compare(
             whole.schema,
         )
     every_row = np.ones(rows.X.shape[0], dtype=bool)
-    table = ContestRows(rows.X, rows.labels, rows.label_names, schema, rows.others, every_row)
+    table = TableRows(rows.X, rows.labels, rows.label_names, schema, rows.others, every_row)
     return hold_contest(first, second, table, metric)

@@ -1,91 +1,31 @@
 """Two models on the rows that neither was trained on, and on the labels that both know."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.data import take_rows
 from mlknn_mlflow.data.copies import components, equal_links
-from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.comparison import Contest, paired_contest
 from mlknn_mlflow.metrics.named import by_name, evaluate
 from mlknn_mlflow.model import MultiLabelClassifier
-from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import key_hashes
-from mlknn_mlflow.schema.matching import Header, name_key
+from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.tracking.evaluation.reading import evaluate_pyfunc
 from mlknn_mlflow.wording import counted
+from mlknn_mlflow.workflows.known_rows import find_known_rows
 from mlknn_mlflow.workflows.models import is_ours
+from mlknn_mlflow.workflows.table_rows import TableRows
 
 _MANY_NEAR_COPIES = 0.2
 
 
-class ContestRows(NamedTuple):
-    """All rows of a table, of which the `candidates` may count."""
-
-    X: Features
-    labels: sparse.csr_array
-    label_names: list[str]
-    schema: Schema
-    """Of the columns of `X`."""
-    others: pd.DataFrame
-    candidates: np.ndarray
-    groups: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, data: Dataset) -> "ContestRows":
-        """The training rows tell which groups a model has seen."""
-        n_train, n_test = data.n_rows, data.n_test_rows
-        others = pd.concat([data.others, data.test_others], ignore_index=True)
-        key = data.schema.key_column
-        if data.is_test is None and key in data.test_others and _ids_restart(data, key):
-            others.loc[n_train:, key] = None
-        has_groups = data.groups is not None and data.test_groups is not None
-        return cls(
-            stack_rows(data.X, data.X_test),
-            data.all_labels,
-            data.label_names,
-            data.schema,
-            others.reindex(range(n_train + n_test)),
-            np.arange(n_train + n_test) >= n_train,
-            np.concatenate([data.groups, data.test_groups]) if has_groups else None,
-        )
-
-    def features_for(self, model: MultiLabelClassifier) -> Features:
-        """A model's features may be fewer than ours, or among the columns that we left out."""
-        wanted, names = model.schema_.feature_names, self.schema.feature_names
-        if wanted == names or not (model.schema_.named and self.schema.named):
-            return self.X
-        if sparse.issparse(self.X):
-            header = Header(names)
-            if all(map(header.find, wanted)):
-                return self.X[:, [header.positions(name)[0] for name in wanted]]
-            raise InputError("It needs columns that these rows lack.")
-        return pd.concat([pd.DataFrame(self.X, columns=names), self.others], axis=1)
-
-    def hashes(self, column: str | None) -> np.ndarray | None:
-        """Of the cells of a key or group column, if the table has it."""
-        if column and (own := Header(list(self.others)).find(column)):
-            return key_hashes(self.others[own])
-        header = Header(self.schema.feature_names)
-        if column and header.find(column) and not sparse.issparse(self.X):
-            return key_hashes(pd.DataFrame(self.X).iloc[:, header.positions(column)[0]])
-        return None
-
-
-def _ids_restart(data: Dataset, key: str | None) -> bool:
-    """A test file whose ids start again at 1 does not repeat the training rows."""
-    return bool(
-        np.isin(key_hashes(data.test_others[key]), key_hashes(data.others[key])).mean() > 0.9
-    )
-
-
-def hold_contest(first: Any, second: Any, table: ContestRows, metric: str) -> Contest:
+def hold_contest(first: Any, second: Any, table: TableRows, metric: str) -> Contest:
     """Each model is one of ours, or a pyfunc of another flavor, whose training rows are unknown."""
     try:
         rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], table)
@@ -113,17 +53,8 @@ def hold_contest(first: Any, second: Any, table: ContestRows, metric: str) -> Co
     return contest._replace(reason="; ".join(reasons))
 
 
-def gone_rows(model: MultiLabelClassifier, table: ContestRows) -> np.ndarray:
-    """Tell for each of the model's training rows whether the table has lost it."""
-    trained, keys = model.training_rows_, table.hashes(model.schema_.key_column)
-    is_gone = ~np.isin(trained.content, model.identify(table.features_for(model)))
-    if trained.keys is not None and keys is not None:  # an edited row is not deleted
-        is_gone = np.where(trained.keys != 0, ~np.isin(trained.keys, keys), is_gone)
-    return is_gone
-
-
 def _new_to_both(
-    models: list[MultiLabelClassifier], table: ContestRows
+    models: list[MultiLabelClassifier], table: TableRows
 ) -> tuple[np.ndarray, np.ndarray]:
     """Also give every row's group, by the table and by either model's group column."""
     n_rows = len(table.candidates)
@@ -141,16 +72,18 @@ def _new_to_both(
     return np.flatnonzero(is_new), groups
 
 
-def _seen_by(model: MultiLabelClassifier, table: ContestRows) -> np.ndarray:
-    trained, schema = model.training_rows_, model.schema_
-    seen = trained.knows(model.identify(table.features_for(model)))
-    for own, column in ((trained.keys, schema.key_column), (trained.groups, schema.group_column)):
-        if own is not None and (hashes := table.hashes(column)) is not None:
-            seen |= np.isin(hashes, own[own != 0])
+def _seen_by(model: MultiLabelClassifier, table: TableRows) -> np.ndarray:
+    trained, known = model.training_rows_, find_known_rows(model, table)
+    seen = trained.knows(known.content)
+    if known.by_id:
+        seen |= known.is_known
+    groups = table.hashes(model.schema_.group_column)
+    if trained.groups is not None and groups is not None:
+        seen |= np.isin(groups, trained.groups[trained.groups != 0])
     return seen
 
 
-def _near_training_rows(model: Any, table: ContestRows, rows: np.ndarray) -> np.ndarray:
+def _near_training_rows(model: Any, table: TableRows, rows: np.ndarray) -> np.ndarray:
     """Find near-copies of the model's training rows, if there are many.
 
     An export may change every row a little, as by a prefix. Without ids, they would all seem new.
@@ -174,7 +107,7 @@ def _shared_labels(models: list[Any], names: list[str]) -> list[str]:
 
 
 def _evaluate(
-    model: Any, table: ContestRows, rows: np.ndarray, truth: sparse.csr_array, names: list[str]
+    model: Any, table: TableRows, rows: np.ndarray, truth: sparse.csr_array, names: list[str]
 ) -> Evaluation:
     if is_ours(model):
         return evaluate(model, take_rows(table.features_for(model), rows), truth, names)

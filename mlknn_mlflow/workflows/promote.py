@@ -1,9 +1,8 @@
 """`promote`, and the rule by which a new version becomes the champion by itself."""
 
-from contextlib import suppress
-from typing import Literal, NamedTuple
+import shlex
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from mlflow import MlflowClient
 
 from mlknn_mlflow.data import Dataset
@@ -11,17 +10,15 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import objective_of
-from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.tracking import registry
-from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, Registration
-from mlknn_mlflow.tracking.store import connect, one_at_a_time
-from mlknn_mlflow.wording import listed
-from mlknn_mlflow.workflows.contest import ContestRows, gone_rows, hold_contest
-from mlknn_mlflow.workflows.models import load_any
+from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, PREVIOUS, Registration
+from mlknn_mlflow.tracking.store import connect, one_at_a_time, without_passwords
+from mlknn_mlflow.workflows.contest import hold_contest
+from mlknn_mlflow.workflows.models import is_ours, load_any
+from mlknn_mlflow.workflows.table_checks import table_problems
+from mlknn_mlflow.workflows.table_rows import TableRows
 
 Rule = Literal["if better", "unless worse", "never", "always"]
-_MOST_LOST_LABELS = 0.3  # of their uses in the champion's training rows
-_MOST_LOST_ROWS = 0.5
 
 
 def promote(model_uri: str) -> Registration:
@@ -36,12 +33,23 @@ def promote(model_uri: str) -> Registration:
     -------
     Registration
         The model's name and version, its alias, and what became of the old champion.
+
+    Raises
+    ------
+    InputError
+        If the version does not load. No alias is then moved.
     """
     client = connect()
     name, version = registry.version_at(client, model_uri)
+    try:
+        _load_version(name, version)
+    except InputError as error:
+        champion = registry.version_with(client, name, CHAMPION)
+        stays = f"Version {champion} stays @champion." if champion else "No alias was moved."
+        raise InputError(f"{error}\nSo it was not promoted. {stays}") from None
     with one_at_a_time():
         displaced = registry.set_champion(client, name, version)
-    reason = f"Version {displaced} is now @previous." if displaced else "It displaced no other."
+    reason = _way_back(name, displaced) if displaced else "It displaced no other."
     return Registration(name, version, CHAMPION, reason)
 
 
@@ -49,15 +57,18 @@ class Challenge(NamedTuple):
     champion: str | None
     """Its version."""
     contest: Contest
-    objection: str = ""
-    """Why the model should not follow the champion by itself, whatever the contest says."""
+    problems: list[str]
+    """Why the model should not replace the champion by itself, whatever the comparison says."""
 
     @property
     def finding(self) -> str:
         if self.champion is None:
             return "There was no champion yet."
-        finding = f"It {self.contest.finding} the champion, version {self.champion}"
-        return f"{finding}: {self.contest.reason.rstrip('.')}. {self.objection}".strip()
+        compared = f"{self.contest.finding} the champion, version {self.champion}"
+        compared += f": {self.contest.reason.rstrip('.')}."
+        if not self.problems:
+            return f"It {compared}"
+        return " ".join([*self.problems, f"On this table, the new model {compared}"])
 
     def is_won(self, rule: Rule) -> bool:
         if rule in ("never", "always"):
@@ -67,27 +78,25 @@ class Challenge(NamedTuple):
             if rule == "unless worse"
             else self.contest.outcome == "better"
         )
-        return self.champion is None or (is_enough and not self.objection)
+        return self.champion is None or (is_enough and not self.problems)
 
 
 def challenge(
     client: MlflowClient, name: str, model: MultiLabelClassifier, data: Dataset, objective: str
 ) -> Challenge:
-    version = registry.champion_of(client, name)
+    version = registry.version_with(client, name, CHAMPION)
     if version is None:
-        return Challenge(None, Contest("none", objective, reason="there is no champion"))
+        return Challenge(None, Contest("none", objective, reason="there is no champion"), [])
     try:
-        champion = load_any(f"models:/{name}/{version}")
-    except Exception as error:  # another flavor's code can fail in any way
-        return Challenge(version, Contest("none", objective, reason=f"it does not load ({error})"))
-    table = ContestRows.of(data)
+        champion = _load_version(name, version)
+    except InputError as error:
+        problem = f"The table cannot be checked against the champion. {error}"
+        if previous := registry.version_with(client, name, PREVIOUS):
+            problem += f" If that lasts, go back with: {_command(name, previous)}"
+        return Challenge(version, Contest("none", objective, reason="it does not load"), [problem])
+    table = TableRows.of(data)
     contest = hold_contest(model, champion, table, objective_of(champion, objective))
-    if not isinstance(champion, MultiLabelClassifier):
-        return Challenge(version, contest)
-    objection = _lost_labels(champion, model) or _lost_precision(champion, model)
-    if contest.outcome == "none" and not objection:
-        objection = _lost_rows(champion, table)
-    return Challenge(version, contest, objection)
+    return Challenge(version, contest, _problems(champion, model, data, table))
 
 
 def assign_alias(
@@ -98,13 +107,14 @@ def assign_alias(
     data: Dataset,
     objective: str,
     rule: Rule,
-) -> tuple[Registration, Contest]:
+) -> tuple[Registration, Challenge]:
     with one_at_a_time():
-        if registry.champion_of(client, name) == version:  # a finished search was resumed
-            same = Contest("none", objective, reason="it is the champion")
+        if registry.version_with(client, name, CHAMPION) == version:  # a resumed, finished search
+            same = Challenge(version, Contest("none", objective, reason="it is the champion"), [])
             return Registration(name, version, CHAMPION, "It was so already."), same
         result = challenge(client, name, model, data, objective)
-        while registry.champion_of(client, name) != result.champion:  # another machine was quicker
+        # Another machine may have moved the alias in the meantime.
+        while registry.version_with(client, name, CHAMPION) != result.champion:
             result = challenge(client, name, model, data, objective)
         if wins := result.is_won(rule):
             registry.set_champion(client, name, version)
@@ -115,30 +125,42 @@ def assign_alias(
         reason += f" Promotion was set to {rule}."
     elif wins and result.champion and result.contest.outcome != "better":
         reason += " A retrained model is promoted unless it is worse."
-    reason += f" Version {result.champion} is now @previous." if wins and result.champion else ""
-    return Registration(name, version, CHAMPION if wins else CHALLENGER, reason), result.contest
+    if result.champion and wins:
+        reason += f" {_way_back(name, result.champion)}"
+    elif result.problems:
+        reason += f" Version {result.champion} stays @champion."
+    return Registration(name, version, CHAMPION if wins else CHALLENGER, reason), result
 
 
-def _lost_labels(champion: MultiLabelClassifier, model: MultiLabelClassifier) -> str:
-    """A contest counts only the labels that both know."""
-    names, training = np.array(champion.schema_.label_names), champion.fitted_.training
-    known = set(map(name_key, model.schema_.label_names))
-    is_lost = np.array([name_key(name) not in known for name in names])
-    uses = training.labels.sum(axis=0) if training else None
-    if np.average(is_lost, weights=uses) <= _MOST_LOST_LABELS:
-        return ""
-    return f"It lacks many of the champion's labels: {listed(names[is_lost].tolist())}."
+def _load_version(name: str, version: str) -> Any:
+    try:
+        return load_any(f"models:/{name}/{version}")
+    except Exception as error:  # An artifact store, or another flavor's code, can fail in any way.
+        cause = without_passwords(str(error) or type(error).__name__).rstrip(".")
+        raise InputError(f"Version {version} of {name} does not load: {cause}.") from error
 
 
-def _lost_precision(champion: MultiLabelClassifier, model: MultiLabelClassifier) -> str:
-    """Such a champion is judged by its recall, which any lower threshold would beat."""
-    kept, own = (each.params_.get("min_precision") or 0 for each in (champion, model))
-    return f"It does not keep to the champion's precision of {kept:g}." if own < kept else ""
+def _problems(
+    champion: Any, model: MultiLabelClassifier, data: Dataset, table: TableRows
+) -> list[str]:
+    if not is_ours(champion):
+        return ["The table cannot be checked against the champion, which is of another flavor."]
+    try:
+        problems = table_problems(champion, model, data, table)
+    except InputError as error:
+        problems = [f"The table cannot be checked against the champion. {error}"]
+    # Such a champion is judged by its recall, which any lower threshold would beat.
+    kept, own = (
+        getattr(each, "params_", {}).get("min_precision") or 0 for each in (champion, model)
+    )
+    if own < kept:
+        problems.append(f"It does not keep to the champion's precision of {kept:g}.")
+    return problems
 
 
-def _lost_rows(champion: MultiLabelClassifier, table: ContestRows) -> str:
-    """Without a contest, the table must at least be the one that the champion was trained on."""
-    with suppress(InputError):
-        if gone_rows(champion, table).mean() <= _MOST_LOST_ROWS:
-            return ""
-    return "The table lacks most of the champion's training rows."
+def _way_back(name: str, version: str) -> str:
+    return f"Version {version} is now @previous. To go back: {_command(name, version)}"
+
+
+def _command(name: str, version: str) -> str:
+    return shlex.join(["mlknn", "promote", f"models:/{name}/{version}"])

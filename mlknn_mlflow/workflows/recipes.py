@@ -1,8 +1,10 @@
 """How a stored model was made, in order to make it again from another table."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from mlknn_mlflow.data import Dataset
@@ -12,6 +14,8 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import objective_of
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.workflows.models import load_any
+
+_logger = logging.getLogger(__name__)
 
 
 class Recipe(NamedTuple):
@@ -35,9 +39,15 @@ class Recipe(NamedTuple):
         encoding, which may differ from one export to the next.
         """
         like, options = self.model.schema_, given(options)
-        passed_over = {"test", "encoding", *(("ignore", "kinds") if like.named else ())}
+        passed_over = {"encoding", *(("ignore", "kinds") if like.named else ())}
         reading = self.stored.get("reading", {})
         earlier = {name: value for name, value in reading.items() if name not in passed_over}
+        test = earlier.pop("test", None)
+        if test and not options.keys() & {"test", "test_size"}:
+            if Path(test).exists():
+                earlier["test"] = test
+            else:
+                _logger.warning("The model's test file %s is gone, so rows are held out.", test)
         if "labels" in options:
             like = replace(like, tag_columns=(), label_names=())
         return read_dataset(data, earlier | options, like)

@@ -18,10 +18,11 @@ from mlknn_mlflow.tracking.parent import Destination
 from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
-from mlknn_mlflow.workflows.contest import ContestRows, gone_rows
+from mlknn_mlflow.workflows.known_rows import find_known_rows
 from mlknn_mlflow.workflows.progress import OnProgress
 from mlknn_mlflow.workflows.recipes import Recipe
 from mlknn_mlflow.workflows.searching import run_search
+from mlknn_mlflow.workflows.table_rows import TableRows
 
 _logger = logging.getLogger(__name__)
 
@@ -48,8 +49,9 @@ def retrain(
 ) -> TuneResult:
     """Fit a model's parameters on today's table, without a search, as a new version.
 
-    The new version replaces the champion unless it is shown to be worse. It has the model's
-    features, and all tags of today's table.
+    The new version replaces the champion unless the table looks damaged, the table cannot be
+    checked, or the version is shown to be worse. It has the model's features, and all labels of
+    today's table.
 
     Parameters
     ----------
@@ -58,14 +60,15 @@ def retrain(
     data : str, path, DataFrame or Dataset
         The whole table, not only its new rows.
     labels, test, test_size, group, time, separator, encoding, header : optional
-        As for `load_dataset`. All but `test` and `encoding` default to the model's own.
+        As for `load_dataset`. All but `encoding` default to the model's own.
     promote, register, model_name, experiment, run_name, tags, on_progress : optional
         As for `tune`. The name defaults to the model's own.
 
     Returns
     -------
     TuneResult
-        Its `deleted_rows` counts, for each older version, the rows that only that one still holds.
+        Its `problems` say what is wrong with the table. Its `deleted_rows` counts, for each older
+        version, the rows that only that one still holds.
     """
     client = connect()
     recipe = Recipe.of(model_uri)
@@ -83,20 +86,19 @@ def retrain(
     plan = plan._replace(column_signature=recipe.stored.get("column_signature", False))
     destination = Destination(experiment, run_name, f"retrain {data.name}", tags or {})
     result = run_search(client, data, plan, destination, on_progress=on_progress)
-    deleted = _deleted_rows(client, name, result.registration.version, ContestRows.of(data))
+    deleted = _deleted_rows(client, name, result.registration.version, TableRows.of(data))
     return replace(result, deleted_rows=deleted)
 
 
 def _deleted_rows(
-    client: MlflowClient, name: str, own: str | None, table: ContestRows
+    client: MlflowClient, name: str, own: str | None, table: TableRows
 ) -> dict[str, int]:
     counts = {}
     for version in registry.versions_of(client, name):
         try:
             if version != own:
-                counts[version] = int(
-                    gone_rows(load_model(f"models:/{name}/{version}"), table).sum()
-                )
+                known = find_known_rows(load_model(f"models:/{name}/{version}"), table)
+                counts[version] = int((known.places < 0).sum())
         except (InputError, MlflowException, OSError) as error:
             _logger.warning("Version %s was not checked for deleted rows: %s", version, error)
     return {version: count for version, count in counts.items() if count}

@@ -12,7 +12,6 @@ from mlflow.utils.autologging_utils import disable_autologging
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.metrics import Evaluation, metrics_of
-from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.metrics.named import by_name
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.report.glance import promotion_figure
@@ -30,7 +29,7 @@ from mlknn_mlflow.tracking.descriptions import (
 from mlknn_mlflow.tracking.notes import write_note
 from mlknn_mlflow.tracking.parent import Destination, log_settings, parent_run
 from mlknn_mlflow.tracking.plan import Plan
-from mlknn_mlflow.tracking.registry import Registration
+from mlknn_mlflow.tracking.registry import CHAMPION, Registration
 from mlknn_mlflow.tracking.reports import WINNERS_PAGE, keep_first_report, log_report
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_body
@@ -44,7 +43,7 @@ from mlknn_mlflow.tuning.trials import Trial
 from mlknn_mlflow.wording import number
 from mlknn_mlflow.workflows.own_estimators import require_storable
 from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
-from mlknn_mlflow.workflows.promote import Rule, assign_alias, challenge
+from mlknn_mlflow.workflows.promote import Challenge, Rule, assign_alias, challenge
 
 _logger = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ def run_search(
         if plan.register:
             registry.require_registrable(store, plan.model_name)
         else:  # the winner meets the champion all the same
-            registry.champion_of(store, plan.model_name)
+            registry.version_with(store, plan.model_name, CHAMPION)
         if warning := search.warning():
             _logger.warning(warning)
         with parent_run(store, plan, destination) as run:
@@ -113,15 +112,21 @@ def _conclude(
 ) -> TuneResult:
     best, objective = search.board.winner(), search.settings.objective
     model, tested = search.refit(best)
-    model.recipe_ = plan.recipe() | {"params": best.params}
     evaluation, test = None, {}
     if data.n_test_rows:
         evaluation = Evaluation(
             data.test_labels, by_name(tested, model.schema_.label_names, data.label_names)
         )
         test = metrics_of(evaluation)
+    model.recipe_ = plan.recipe() | {
+        "params": best.params,
+        "table_rows": data.n_table_rows,
+        "validation": {"group": data.schema.group_column, "forward": search.data.times is not None},
+        "cv": _defined(best.scores.mean),
+        "test": _defined(test),
+    }
     own_run = run_of_winner(client, run, search, tags)
-    uri, registration, contest = _store_winner(
+    uri, registration, compared = _store_winner(
         client, run, own_run, search, model, data, plan, test, tags
     )
     result = TuneResult(
@@ -134,7 +139,8 @@ def _conclude(
         objective=objective,
         experiment_id=run.experiment_id,
         registration=registration,
-        contest=contest,
+        contest=compared.contest,
+        problems=compared.problems,
         study=search.study,
         ranked=search.board.ranked(),
         skipped=search.skipped,
@@ -150,6 +156,11 @@ def _conclude(
     return result
 
 
+def _defined(scores: Mapping[str, float]) -> dict[str, float]:
+    """JSON cannot hold NaN."""
+    return {name: value for name, value in scores.items() if not math.isnan(value)}
+
+
 def _store_winner(
     client: MlflowClient,
     run: RunInfo,
@@ -160,7 +171,7 @@ def _store_winner(
     plan: Plan,
     test: Mapping[str, float],
     tags: Mapping[str, str],
-) -> tuple[str, Registration, Contest]:
+) -> tuple[str, Registration, Challenge]:
     name, objective = plan.model_name, search.settings.objective
     options = {
         "allow_explain": plan.allow_explain and hasattr(model, "explain"),
@@ -173,12 +184,13 @@ def _store_winner(
         log_scores(client, own_run, logged.model_id, search, scores, dataset_inputs(data))
         if not plan.register:
             result = challenge(client, name, model, data, objective)
-            return logged.model_uri, Registration(name, None, None, result.finding), result.contest
+            return logged.model_uri, Registration(name, None, None, result.finding), result
         marks = {f"test_{objective}": number(test[objective])} if test else {}
         marks |= {**tags, "trial": str(search.leader.number)}
         with one_at_a_time():
             version = registry.add_version(client, name, logged, marks)
-    is_refit = search.settings.point or (earlier and earlier == registry.champion_of(client, name))
+    champion = registry.version_with(client, name, CHAMPION)
+    is_refit = search.settings.point or (earlier and earlier == champion)
     automatic: Rule = "unless worse" if is_refit else "if better"
     rule = automatic if plan.promote == "auto" else plan.promote
     return f"models:/{name}/{version}", *assign_alias(

@@ -5,11 +5,11 @@ from statistics import mode
 import numpy as np
 import pandas as pd
 import pytest
+from mlknn_mlflow.model.drift import Drift
 from sklearn.metrics import roc_auc_score
 
 from mlknn_mlflow import InputError, MLkNNClassifier, load_model, multilabel_metrics, save_model
 from mlknn_mlflow.flavor.answers import answer
-from mlknn_mlflow.model.drift import Drift
 from tests.scorers.test_learned import WORDS, questions
 from tests.support import mixed_table
 
