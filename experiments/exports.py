@@ -42,7 +42,7 @@ def columns_of(table, kind):
     for name, values in _features(table).items():
         if values.isna().mean() > 0.5 or values.value_counts(normalize=True).iloc[0] > 0.95:
             continue
-        if values.nunique() <= 10:
+        if values.nunique() <= 20:
             own = "category"
         else:
             own = "number" if pd.api.types.is_numeric_dtype(values) else "text"

@@ -47,7 +47,7 @@ def not_yet_labelled(evaluation: Evaluation, training: sparse.csr_array) -> str 
     if not among_surest.fell_below((1 + labelled.now / usual) / 2):
         return None
     return (
-        f"{labelled.rest.in_words('them have no label')}, although the model expects labels. "
+        f"{labelled.rest.in_words('the rows have no label')}, although the model expects labels. "
         "Leave out the rows that are not labelled yet"
     )
 
@@ -64,7 +64,7 @@ def not_their_labels(
     if lead > _CHANCE_LEVEL * (recorded - _f1_by_chance(usual, usual)):
         return None
     return (
-        f"the labels do not fit the rows, as when they are shifted or shuffled. The model's "
+        f"they do not fit the rows, as when they are shifted or shuffled. The model's "
         f"micro_f1 on them is {score:.2f}, against {recorded:.2f} in training"
     )
 

@@ -22,14 +22,13 @@ from mlknn_mlflow.schema.column_checks import check_columns
 from mlknn_mlflow.schema.rows import convert_rows, sample_positions, take_rows
 from mlknn_mlflow.schema.shares import ShareChange, percent
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS
-from mlknn_mlflow.wording import listed
+from mlknn_mlflow.wording import counted, listed
 
 BROKEN_COLUMN_REMEDY = "Mend the data at its source. Retraining would only learn the fault."
 FEWEST_ROWS = 30
 _NOVELTY_ROWS = 500
 _UNFAMILIAR = 0.95  # One ordinary row in twenty has a higher novelty.
 _MANY_UNFAMILIAR = 0.1  # This is how much that share must rise.
-_LEAST_RATE_CHANGE, _LEAST_RATE_RATIO = 0.05, 1.5
 
 
 class Findings(NamedTuple):
@@ -51,7 +50,7 @@ class Findings(NamedTuple):
             more = f" Also broken: {more}." if others else ""
             return f"Column {name!r} looks broken: {problem}.{more} {BROKEN_COLUMN_REMEDY}"
         if self.label_problem:
-            return f"The labels of these rows look wrong: {self.label_problem}."
+            return f"The labels look wrong: {self.label_problem}."
         if self.drift:
             return f"The data has drifted: {'; '.join(self.drift)}. Consider retraining."
         return None
@@ -87,7 +86,10 @@ class Monitor:
         """
         found = Findings(dict(unreadable or {}), None, [], [], {})
         if len(self._lots) < FEWEST_ROWS:
-            found.unchecked.append(f"The values were not checked, which takes {FEWEST_ROWS} rows.")
+            found.unchecked.append(
+                f"The table has only {counted(len(self._lots), 'row')}, "
+                f"and the checks need {FEWEST_ROWS}."
+            )
             return found
         self._check_columns(found)
         if found.problems:
@@ -136,11 +138,8 @@ class Monitor:
             return
         n_trained = len(self._model.training_rows_.content)
         rates = ShareChange.of(before, n_trained, counts / n_rows, n_rows, len(names))
-        change, low = np.abs(rates.now - before), np.minimum(rates.now, before)
-        moved = np.flatnonzero(
-            rates.moved(_LEAST_RATE_CHANGE) & (low + change > _LEAST_RATE_RATIO * low)
-        )
-        moved = moved[np.argsort(-change[moved], kind="stable")]
+        moved = np.flatnonzero(rates.has_drifted)
+        moved = moved[np.argsort(-np.abs(rates.now - before)[moved], kind="stable")]
         found.figures.update(drifted_labels=len(moved), labels_per_row=rates.now.sum())
         shown = [
             f"{names[at][:20]} {percent(before[at])} → {percent(rates.now[at])}" for at in moved

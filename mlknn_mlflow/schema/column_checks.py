@@ -29,15 +29,16 @@ from mlknn_mlflow.wording import listed
 
 # A share has jumped if it rose by much, or if it rose by less and to a multiple of what it was.
 _LARGE_RISE, _SMALL_RISE, _MULTIPLE = 0.3, 0.07, 5
-# A share has vanished if this part of it is left. Rarer values than these vanish by drift alone,
-# above all in a table with a column for each word.
-_REMAINDER = 0.1
+# A common value has vanished if this part of its share is left, and a rarer one if nothing is.
+# The rarest values vanish by drift alone, above all in a table with a column for each word.
+_REMAINDER, _COMMON = 0.1, 0.1
 _LEAST_LOST_SHARE, _LEAST_LOST_SHARE_IF_WIDE, _WIDE_COLUMNS = 0.02, 0.2, 100
 _FLIP = 0.6  # A larger change in the share of zeros means that a flag was inverted or recoded.
 _MOST = 0.5  # A normal distribution has to move by 2.3 deviations to leave half of its range.
-_OTHER_UNIT = 3  # Both quartiles changed by more than this factor.
+_OTHER_UNIT = 5  # The quantiles at all of the following levels changed by more than this factor.
+_SCALE_LEVELS = np.isin(LEVELS, (0.1, 0.25, 0.75, 0.9))  # The median may well be near zero.
 _OTHER_LANGUAGE = 1 / 3  # Texts on another topic keep more than this part of the common words.
-_DRIFT = 0.2
+_DRIFT = 0.2  # This is the distance of Kolmogorov and Smirnov, measured at the quantiles.
 
 Rule = tuple[np.ndarray, Callable[[int], str]]
 """Marks the columns that break the rule, and describes the problem of the one at a position."""
@@ -96,7 +97,7 @@ class _Comparison:
     def drift(self) -> np.ndarray:
         has_moved = self._quantiles_moved(_DRIFT, self._summary.independence)
         has_moved &= self._has_range & (self._kinds != "date")
-        return has_moved | self._zeros.moved(_DRIFT) | self._missing.moved(_DRIFT)
+        return has_moved | self._zeros.has_drifted | self._missing.has_drifted
 
     def categories(self, at: int, values: pd.Series) -> tuple[str | None, bool]:
         """Give the problem of a column of categories, and whether it has drifted.
@@ -120,7 +121,7 @@ class _Comparison:
         replaced = each.before[has_vanished].sum() + share(respelled, n_now)
         is_recoded = others.rose(self._least_lost) and replaced > (others.now - others.before) / 2
         if not (is_recoded or others.rose(_MOST)):
-            return None, bool(each.moved(_DRIFT).any() or others.moved(_DRIFT))
+            return None, bool(each.has_drifted.any() or others.has_drifted)
         problem = others.in_words("its cells hold a new or rare category")
         if has_vanished.any():
             problem += f"; it now lacks {listed(list(map(repr, names[has_vanished])), 3)}"
@@ -178,9 +179,9 @@ class _Comparison:
         return is_broken, describe
 
     def _in_another_unit(self) -> Rule:
+        """Drift in a skewed column can multiply its median, but does not carry both tails along."""
         before, now = (
-            np.sort(np.abs(each.quantiles[:, [LOWER_QUARTILE, UPPER_QUARTILE]]))
-            for each in (self._before, self._now)
+            np.sort(np.abs(each.quantiles[:, _SCALE_LEVELS])) for each in (self._before, self._now)
         )
         has_grown, has_shrunk = now > _OTHER_UNIT * before, before > _OTHER_UNIT * now
         is_broken = (has_grown.all(axis=1) | has_shrunk.all(axis=1)) & self._quantiles_moved(0, 1)
@@ -238,7 +239,8 @@ class _Comparison:
         return ShareChange.of(shares[0], weight * before, shares[1], weight * now, len(self._kinds))
 
     def _vanished(self, change: ShareChange) -> np.ndarray:
-        return change.fell_below(_REMAINDER) & (change.before >= self._least_lost)
+        is_gone = change.fell_below(_REMAINDER) & ((change.before >= _COMMON) | (change.now == 0))
+        return is_gone & (change.before >= self._least_lost)
 
 
 def _jumped(change: ShareChange) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy.special import rel_entr
 
 # The chance that ordinary rows pass for a change in any one of a set of tests.
 _FALSE_ALARM_RATE = 0.002
+_LEAST_DRIFT, _LEAST_RELATIVE_DRIFT = 0.05, 0.5
 
 
 class ShareChange(NamedTuple):
@@ -28,6 +29,12 @@ class ShareChange(NamedTuple):
     def rest(self) -> "ShareChange":
         """The same change, seen from the other rows."""
         return ShareChange(1 - self.before, 1 - self.now, self.is_significant)
+
+    @property
+    def has_drifted(self) -> Any:
+        """Whether the change is also large enough to matter, in points and as a ratio."""
+        smallest = np.min([self.before, self.now, 1 - self.before, 1 - self.now], axis=0)
+        return self.moved(np.maximum(_LEAST_DRIFT, _LEAST_RELATIVE_DRIFT * smallest))
 
     def rose(self, by: Any) -> Any:
         return self.is_significant & (self.now - self.before > by)

@@ -17,6 +17,7 @@ _NEARLY_ALL = 0.9
 _FEWEST_PAIRS = 20  # With fewer, the labels cannot show whether two sets of rows are the same.
 _LEAST_AGREEMENT = 0.5  # This is Cohen's kappa: 0 for unrelated rows, and 1 for the same labels.
 _LEAST_SHARED_WEIGHT = 0.7
+_MOST_FALSE_LINKS = 0.25  # Where columns go together, some unrelated rows agree in most cells.
 _BLOCK_CELLS = 2_000_000
 
 
@@ -91,6 +92,7 @@ def find_edited_rows(model: Any, table: TableRows, known: KnownRows) -> np.ndarr
     if known.by_id or not len(lost) or not len(unknown):
         return places
 
+    linked = places.copy()
     ranks, X = record.ranks, table.features_for(model)
     counts = np.array([np.bincount(cells, minlength=256)[cells] for cells in ranks])
     weights = np.log(ranks.shape[1] / counts[:, lost]).astype(np.float32)
@@ -101,9 +103,9 @@ def find_edited_rows(model: Any, table: TableRows, known: KnownRows) -> np.ndarr
         shared = np.zeros((len(lost), len(block)), np.float32)
         _add_shared_weights(ranks[:, lost], weights, later, shared)
         is_better = shared.max(axis=1) > least
-        places[lost[is_better]] = block[shared.argmax(axis=1)[is_better]]
+        linked[lost[is_better]] = block[shared.argmax(axis=1)[is_better]]
         least = np.maximum(least, shared.max(axis=1))
-    return places
+    return linked if np.mean(linked[lost] >= 0) > _MOST_FALSE_LINKS else places
 
 
 @kernel

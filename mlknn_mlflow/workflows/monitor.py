@@ -12,12 +12,11 @@ from mlknn_mlflow.data.traffic import Traffic, load_traffic
 from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.metrics.named import evaluate
-from mlknn_mlflow.model.monitoring import Findings, Monitor
+from mlknn_mlflow.model.monitoring import FEWEST_ROWS, Findings, Monitor
 from mlknn_mlflow.schema.rows import sample_positions
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS
 from mlknn_mlflow.tracking.monitoring import MonitoredModel, log_check
 from mlknn_mlflow.tracking.store import connect
-from mlknn_mlflow.wording import counted
 
 
 class ColumnStatus(NamedTuple):
@@ -103,7 +102,8 @@ def monitor(
     findings, metrics = _check(model, traffic)
 
     n_rows = traffic.X.shape[0]
-    summary = findings.warning or f"No problem and no drift was found in {counted(n_rows, 'row')}."
+    nothing = f"No problem and no drift was found in {n_rows:,} rows."
+    summary = findings.warning or (nothing if n_rows >= FEWEST_ROWS else "Nothing was checked.")
     run = log_check(client, monitored, traffic, findings, metrics, summary, experiment)
     return MonitorResult(
         rows=n_rows,

@@ -29,15 +29,16 @@ _LEAST_OVERLAP = 0.2  # A rolling window keeps at least this part of its rows.
 _MOST_COPIED = 0.25
 _MOST_NATURAL_REPEATS = 0.02  # Where more rows are equal by chance, copies cannot be recognised.
 
-# Corrections touch a few per cent of the rows, and leave most uses of every label in place.
-_MOST_CORRECTED_ROWS, _MOST_REMOVED_USES, _MOST_ADDED_USES = 0.07, 0.15, 0.3
+# Corrections touch a few per cent of the rows, or else a small part of the labels' uses. They leave
+# most uses in place, of all labels together and of each one.
+_MOST_CORRECTED_ROWS, _MOST_CORRECTED_USES, _MOST_REMOVED_USES = 0.07, 0.3, 0.2
 _MOST_REMOVED_OF_ONE_LABEL, _FEWEST_USES = 0.5, 20
 _MOST_LOST_LABELS = 0.3  # Each label counts as often as the champion's training rows have it.
 
-# A column's cells may change by this part of the difference between two random rows. So values may
-# be rounded, and ages and counters may grow.
-_MOST_CELL_CHANGE = 0.25
-_FEWEST_CHANGED_CELLS = 10
+# The cells of a column may change by this part of the difference between two random rows. Where
+# most cells change, as in another unit, they may change by less: enough for rounding or an age.
+_MOST_CELL_CHANGE, _MOST_CHANGE_OF_ALL_CELLS = 0.3, 0.12
+_FEWEST_CHANGES = 10  # In a small table, a handful of corrections is a large share.
 _MOST_EDITED_ROWS = 0.1  # This applies where the champion cannot tell how much a cell has changed.
 _MOST_COLUMNS_DESCRIBED = 5
 
@@ -146,19 +147,22 @@ class _TableCheck:
         change, by_chance = (
             summary.differences(before, other, schema).mean(axis=1) for other in (now, shuffled)
         )
-        is_far = change > _MOST_CELL_CHANGE * by_chance
-        is_far &= kinds_of(schema, summary.columns) != "date"  # An export may renew a date.
         n_changed = np.count_nonzero(before != now, axis=1)
+        are_most = n_changed > is_found.sum() / 2
+        is_far = (
+            change > np.where(are_most, _MOST_CHANGE_OF_ALL_CELLS, _MOST_CELL_CHANGE) * by_chance
+        )
+        is_far &= kinds_of(schema, summary.columns) != "date"  # An export may renew a date.
 
         natures, problems = check_columns(summary, rows, schema).problems, {}
-        for at in np.flatnonzero(n_changed >= _FEWEST_CHANGED_CELLS):
+        for at in np.flatnonzero(n_changed >= _FEWEST_CHANGES):
             column = int(summary.columns[at])
             if column in natures:
                 problems[column] = f"in the rows that the champion knew, {natures[column]}"
             elif is_far[at]:
+                changed = f"{n_changed[at] / is_found.sum():.0%}"
                 problems[column] = (
-                    f"it has other values than before in about {n_changed[at] / is_found.sum():.0%} "
-                    "of the rows that the champion knew"
+                    f"it has other values in about {changed} of the rows that the champion knew"
                 )
         return problems
 
@@ -183,11 +187,10 @@ class _TableCheck:
         removed, added, uses = before > now, now > before, before.sum(axis=0)
         changed = np.count_nonzero((removed + added).sum(axis=1))
         is_lost = (uses >= _FEWEST_USES) & (removed.sum(axis=0) > _MOST_REMOVED_OF_ONE_LABEL * uses)
-        is_wide = changed > max(_MOST_CORRECTED_ROWS * before.shape[0], _FEWEST_CHANGED_CELLS) and (
-            removed.sum() > _MOST_REMOVED_USES * uses.sum()
-            or added.sum() > _MOST_ADDED_USES * uses.sum()
-        )
-        if is_wide or is_lost.any():
+        is_widespread = changed > _MOST_CORRECTED_ROWS * before.shape[0]
+        is_much = is_widespread and (removed + added).sum() > _MOST_CORRECTED_USES * uses.sum()
+        is_much = is_much or removed.sum() > _MOST_REMOVED_USES * uses.sum()
+        if changed >= _FEWEST_CHANGES and (is_much or is_lost.any()):
             problem = f"The labels have changed in {changed:,} of {before.shape[0]:,} known rows."
             if is_lost.any():
                 lost = listed(np.array(self._schema.label_names)[is_lost].tolist())

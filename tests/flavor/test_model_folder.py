@@ -137,6 +137,9 @@ def test_a_damaged_file_is_refused(folder, name, harm):
         (["scorers", "postprocessor", "posterior"], lambda posterior: posterior[:-1]),
         (["scorers", "ridge", "weights"], lambda weights: weights[:-1]),
         (["threshold", "at"], lambda at: at[:3]),
+        (["record", "ranks"], lambda ranks: ranks[:-1]),
+        (["record", "ranked_rows"], lambda rows: rows + 1_000),
+        (["record", "summary", "columns"], lambda columns: columns + 1),
     ],
 )
 def test_wrong_shapes_and_indices_are_refused_despite_a_right_checksum(tmp_path, place, change):

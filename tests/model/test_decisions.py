@@ -1,15 +1,16 @@
 """The precision target, novelty, blank rows and reasons."""
 
+import re
 from statistics import mode
 
 import numpy as np
 import pandas as pd
 import pytest
-from mlknn_mlflow.model.drift import Drift
 from sklearn.metrics import roc_auc_score
 
 from mlknn_mlflow import InputError, MLkNNClassifier, load_model, multilabel_metrics, save_model
 from mlknn_mlflow.flavor.answers import answer
+from mlknn_mlflow.model.monitoring import Monitor
 from tests.scorers.test_learned import WORDS, questions
 from tests.support import mixed_table
 
@@ -147,10 +148,20 @@ def test_details_add_to_the_usual_answer():
 
 @pytest.mark.parametrize(
     ("shift", "said"),
-    [([0, 0, 0], None), ([1, 0, 0], "other rates (0 "), ([0, 0, 9], "unfamiliar")],
+    [([0, 0, 0], None), ([1, 0, 0], "other rates (0 "), ([0, 0, 2], "unfamiliar")],
 )
 def test_drift_is_told_only_where_there_is_some(shift, said):
     model = MLkNNClassifier(cut_for="micro_f1").fit(*noisy(2_000, 0))
-    X, drift = noisy(1_000, 1)[0] + shift, Drift(model, are_true=False)
-    drift.add(X, model.predict(X).nonzero()[1])
-    assert said in drift.warning() if said else drift.warning() is None
+    X, watcher = noisy(1_000, 1)[0] + shift, Monitor(model)
+    watcher.add_rows(X)
+    watcher.add_predictions(model.predict(X).nonzero()[1], len(X))
+    findings = watcher.findings()
+    assert findings.problems == {}
+    assert said in findings.warning if said else findings.warning is None
+
+
+def test_a_file_in_parts_is_judged_by_rows_from_all_of_them():
+    watcher = Monitor(MLkNNClassifier().fit(*noisy(2_000, 0)))
+    for part in range(8):
+        watcher.add_rows(noisy(4_000, part + 1)[0] + [0, 0, 9 * (part >= 2)])
+    assert re.match(r"7\d% of its values lie outside", watcher.findings().problems["x2"])

@@ -28,6 +28,17 @@ def measurements(rows, seed=0, noise=0.8):
     return with_tags(pd.DataFrame(X.round(4), columns=list("abcdefghij")), Y)
 
 
+def patients(rows, seed=0):
+    """The same, with a skewed number, an age, a flag and a category that tell of no tag."""
+    random = np.random.default_rng([seed, 2])
+    return measurements(rows, seed, noise=0.4).assign(
+        dose=random.lognormal(size=rows).round(2),
+        age=random.integers(20, 90, rows),
+        smokes=random.random(rows) < 0.2,
+        ward=random.choice(["north", "south", "east"], rows),
+    )
+
+
 def with_ids(table, prefix="r"):
     return table.assign(id=[f"{prefix}{row:05}" for row in range(len(table))])
 

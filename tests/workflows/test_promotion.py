@@ -148,9 +148,15 @@ def test_a_champion_of_another_flavor_is_compared(store):
     assert contest.difference == pytest.approx(theirs["micro_f1"] - micro_f1(result.model, fresh))
 
 
-def test_a_poor_champion_of_another_flavor_is_displaced(store):
+def test_a_poor_champion_of_another_flavor_is_displaced_only_by_hand(store):
     crown_a_regression(measurements(12, seed=1))
-    assert quick_tune(TABLE, **STRONG).contest.outcome == "better"
+    result = quick_tune(TABLE, **STRONG)
+    assert result.contest.outcome == "better"
+    assert result.problems == [
+        "The table cannot be checked against the champion, which is of another flavor."
+    ]
+    assert aliases(store) == {"champion": 1, "challenger": 2}
+    promote(result.model_uri)
     assert aliases(store) == {"champion": 2, "previous": 1}
 
 
@@ -183,7 +189,8 @@ def test_a_champion_of_an_earlier_format_is_compared(store, folder):
     crown_stored(store, folder)
     result = quick_tune(table_for(folder), **STRONG)
     assert (result.contest.outcome, result.contest.metric) == ("better", "micro_f1")
-    assert aliases(store) == {"champion": 2, "previous": 1}
+    assert "columns cannot be checked" in result.problems[0]  # The table has none of its rows.
+    assert aliases(store) == {"champion": 1, "challenger": 2}
 
 
 @pytest.mark.parametrize(
@@ -192,12 +199,44 @@ def test_a_champion_of_an_earlier_format_is_compared(store, folder):
 def test_a_model_of_an_earlier_format_is_retrained(store, folder):
     crown_stored(store, folder)
     labels = None if folder.startswith("format_1") else "tags"  # that one was fitted on arrays
-    result = retrain(CHAMPION, table_for(folder), labels=labels)
+    result = retrain(CHAMPION, table_for(folder), labels=labels, promote="always")
     stored = json.loads((PROJECT / "tests/flavor" / folder / "data/model.json").read_text())
     params = result.model.get_params()
     assert all(stored["params"].get(name, value) == value for name, value in params.items())
     assert result.test["micro_f1"] > 0.7
     assert aliases(store) == {"champion": 2, "previous": 1}
+
+
+STORED_TABLE = with_ids(measurements(450, seed=7))
+"""The models in format_4/tuned and format_4/logistic were tuned on its first 300 rows."""
+
+
+def test_an_older_champion_is_followed_by_a_retraining_on_a_sound_table(store):
+    crown_stored(store, "format_4/tuned")
+    assert retrain(CHAMPION, STORED_TABLE).problems == []
+    assert aliases(store) == {"champion": 2, "previous": 1}
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"tags": np.roll(STORED_TABLE["tags"], 1)}, "The labels have changed in"),
+        ({"a": STORED_TABLE["a"] * 1_000}, "rows that the champion knew have other cells"),
+        ({"a": STORED_TABLE["a"][:300]}, "Column 'a' looks broken"),
+        ({"tags": STORED_TABLE["tags"][:300]}, "100% of the rows have no label"),
+    ],
+)
+def test_an_older_champion_is_protected_from_a_damaged_table(store, changes, said):
+    crown_stored(store, "format_4/tuned")
+    assert said in retrain(CHAMPION, STORED_TABLE.assign(**changes)).registration.reason
+    assert aliases(store) == {"champion": 1, "challenger": 2}
+
+
+def test_an_older_champion_without_its_rows_says_what_cannot_be_checked(store):
+    crown_stored(store, "format_4/logistic")
+    (problem,) = retrain(CHAMPION, STORED_TABLE).problems
+    assert "no record of its training labels" in problem
+    assert aliases(store) == {"champion": 1, "challenger": 2}
 
 
 def test_never_and_always_leave_the_decision_to_the_user(store):
