@@ -119,11 +119,27 @@ def new_rows_not_tagged(month, random):
     return table
 
 
+def _tags_and_a_common_one(table, random):
+    tags = table["tags"].str.split("|")
+    return tags, random.choice(tags.explode().replace("", None).value_counts().index[:5])
+
+
 def one_label_dropped(month, random):
     table = month.grown(random)
-    tags = table["tags"].str.split("|")
-    dropped = random.choice(tags.explode().replace("", None).value_counts().index[:5])
+    tags, dropped = _tags_and_a_common_one(table, random)
     return table.assign(tags=["|".join(tag for tag in row if tag != dropped) for row in tags])
+
+
+def rows_of_one_label_filtered_out(month, random):
+    table = month.grown(random)
+    tags, dropped = _tags_and_a_common_one(table, random)
+    return table[[dropped not in row for row in tags]]
+
+
+def placeholder_in_new_rows(month, random):
+    table = month.grown(random)
+    table.loc[len(month.known) :, "tags"] = "unassigned"
+    return table
 
 
 def cut_short(month, random):
@@ -146,6 +162,8 @@ BROKEN_TABLES = [
     newest_half_not_tagged,
     new_rows_not_tagged,
     one_label_dropped,
+    rows_of_one_label_filtered_out,
+    placeholder_in_new_rows,
     cut_short,
     only_the_new_rows,
     rows_repeated,

@@ -14,6 +14,21 @@ class InputError(ValueError):
     The command line turns it into exit status 2, and the endpoint into HTTP 400.
     """
 
+    @property
+    def for_logs(self) -> str:
+        """The message in one line and without any cell, since many people can read a store."""
+        return " ".join(str(self).splitlines())
+
+
+class CellError(InputError):
+    """A cell that cannot be read. The message quotes it."""
+
+    column = ""
+
+    @property
+    def for_logs(self) -> str:
+        return f"Column {self.column!r} has cells that cannot be read as in training."
+
 
 class MissingExtraError(InputError, ImportError):
     """An optional library is not installed."""

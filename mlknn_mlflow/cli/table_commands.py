@@ -130,7 +130,7 @@ def evaluate(
         from mlknn_mlflow.metrics import METRICS, metrics_of
         from mlknn_mlflow.metrics.named import evaluate
         from mlknn_mlflow.model.classifier import objective_of
-        from mlknn_mlflow.model.monitoring import Monitor
+        from mlknn_mlflow.model.monitoring import Monitor, overlap_note
 
         model = load()
     bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
@@ -144,10 +144,7 @@ def evaluate(
     else:
         terminal.show_metrics(f"Metrics on {evaluation.n_rows:,} rows", metrics)
         terminal.show_labels(per_label)
-    if seen := int(model.was_trained_on(X).sum()):
-        print(
-            f"The model was trained on {seen:,} of these rows, which flatters it.", file=sys.stderr
-        )
+    _warn(overlap_note(model, X))
     watcher = Monitor(model)
     watcher.add_rows(X)
     _warn(watcher.findings(evaluation).warning)
@@ -174,7 +171,10 @@ def monitor(
     experiment: Experiment = None,
     as_json: Json = False,
 ) -> None:
-    """Check a file for broken columns and for drift. Exit with 1 if a column is broken."""
+    """Check a file for broken columns and for drift, and log the result to MLflow.
+
+    The exit status is 1 if a column or the labels are broken.
+    """
     from mlknn_mlflow.cli import terminal
     from mlknn_mlflow.tracking.store import plain_errors
     from mlknn_mlflow.workflows.monitor import monitor

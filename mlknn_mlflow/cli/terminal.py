@@ -157,6 +157,7 @@ def show_monitoring(result: "MonitorResult") -> None:
     else:
         _say(result.summary, style="bold red" if result.has_problem else "bold")
     _say(*result.unchecked, f"Logged as run {result.run_id}.")
+    _say("Its parent run in MLflow's UI has the charts of all checks.")
 
 
 def warn(line: str) -> None:

@@ -258,9 +258,18 @@ def default_parameters(learner: str) -> dict[str, Any]:
     return {name: getattr(each, name) for each in owners for name in domains(each)}
 
 
+def recipe_of(model: Any) -> dict[str, Any]:
+    """It is empty for a model that neither `tune` nor `retrain` made."""
+    return getattr(model, "recipe_", None) or {}
+
+
+def recorded_score(model: Any) -> float | None:
+    """Give the cross-validated micro-F1 that was stored with a model."""
+    return recipe_of(model).get("cv", {}).get("micro_f1")
+
+
 def objective_of(model: Any, otherwise: str) -> str:
-    recipe = getattr(model, "recipe_", None) or {}
-    return recipe.get("objective") or getattr(model, "cut_for", None) or otherwise
+    return recipe_of(model).get("objective") or getattr(model, "cut_for", None) or otherwise
 
 
 def set_fitted(

@@ -1,6 +1,6 @@
 """How later rows differ from a model's training rows: by a fault in the data, or by drift.
 
-The two call for opposite remedies. A broken column must be mended at its source, and a model must
+The two call for opposite remedies. A broken column must be fixed at its source, and a model must
 not learn from it. Drift is the sign to retrain.
 """
 
@@ -11,24 +11,19 @@ from sklearn.pipeline import Pipeline
 
 from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.metrics import METRICS, Evaluation
-from mlknn_mlflow.model.label_checks import (
-    FAR_BELOW,
-    not_their_labels,
-    not_yet_labelled,
-    score_change,
-)
+from mlknn_mlflow.model.classifier import recorded_score
+from mlknn_mlflow.model.label_checks import FAR_BELOW, label_problem, score_change
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
-from mlknn_mlflow.schema.column_checks import check_columns
+from mlknn_mlflow.schema.column_checks import FEWEST_ROWS, check_columns
 from mlknn_mlflow.schema.rows import convert_rows, sample_positions, take_rows
 from mlknn_mlflow.schema.shares import ShareChange, percent
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS
 from mlknn_mlflow.wording import counted, listed
 
-BROKEN_COLUMN_REMEDY = "Mend the data at its source. Retraining would only learn the fault."
-FEWEST_ROWS = 30
+BROKEN_COLUMN_REMEDY = "The model's answers may be wrong. Fix the data, and do not retrain on it."
 _NOVELTY_ROWS = 500
 _UNFAMILIAR = 0.95  # One ordinary row in twenty has a higher novelty.
-_MANY_UNFAMILIAR = 0.1  # This is how much that share must rise.
+_MANY_ROWS = 0.1  # It is drift if so many more rows are unfamiliar, or have a new label.
 
 
 class Findings(NamedTuple):
@@ -40,6 +35,14 @@ class Findings(NamedTuple):
     unchecked: list[str]
     """What could not be checked, and why."""
     figures: dict[str, float]
+
+    @property
+    def status(self) -> str:
+        if self.problems or self.label_problem:
+            return "problem"
+        if self.drift:
+            return "drift"
+        return "ok" if "drifted_columns" in self.figures else "unchecked"
 
     @property
     def warning(self) -> str | None:
@@ -62,15 +65,15 @@ class Monitor:
     def __init__(self, model: Any) -> None:
         self._model, self._random = model, np.random.default_rng(0)
         self._sample: Any = None
-        self._lots = np.empty(0)
+        self._keys = np.empty(0)
         self._n_predicted, self._predicted = 0, np.zeros(len(model.schema_.label_names))
 
     def add_rows(self, X: Features) -> None:
-        """Each row draws a random lot, and the sample keeps the rows with the lowest lots."""
-        X, lots = _with_lowest_lots(X, self._random.random(size=X.shape[:1]))
+        """Each row gets a random key, and the sample keeps the rows with the lowest keys."""
+        X, keys = _with_lowest_keys(X, self._random.random(size=X.shape[:1]))
         if self._sample is not None:
-            X, lots = _with_lowest_lots(stack_rows(self._sample, X), np.append(self._lots, lots))
-        self._sample, self._lots = X, lots
+            X, keys = _with_lowest_keys(stack_rows(self._sample, X), np.append(self._keys, keys))
+        self._sample, self._keys = X, keys
 
     def add_predictions(self, labels: np.ndarray, n_rows: int) -> None:
         """Count the labels, by their numbers, that the model has given to so many rows."""
@@ -85,16 +88,16 @@ class Monitor:
         `unreadable` has the problems that were found while the table was read.
         """
         found = Findings(dict(unreadable or {}), None, [], [], {})
-        if len(self._lots) < FEWEST_ROWS:
+        if len(self._keys) < FEWEST_ROWS:
             found.unchecked.append(
-                f"The table has only {counted(len(self._lots), 'row')}, "
+                f"The table has only {counted(len(self._keys), 'row')}, "
                 f"and the checks need {FEWEST_ROWS}."
             )
             return found
         self._check_columns(found)
         if found.problems:
             return found._replace(drift=[])
-        if evaluation and (problem := label_problem(self._model, evaluation)):
+        if evaluation and (problem := self._label_problem(evaluation)):
             return found._replace(label_problem=problem, drift=[])
         self._check_label_rates(found, evaluation)
         self._check_novelty(found)
@@ -119,8 +122,19 @@ class Monitor:
             found.drift.append(
                 f"the values have moved in {listed([repr(names[at]) for at in drifted])}"
             )
+        if ordered := [repr(names[at]) for at in summary.ordered_columns(schema)]:
+            found.unchecked.append(
+                "These columns may be stuck or recoded without an alarm, because the training rows "
+                f"are sorted by them, or nearly so: {listed(ordered)}."
+            )
         if rare := len(names) - len(summary.columns):
             found.unchecked.append(f"The {rare:,} least filled sparse columns were not checked.")
+
+    def _label_problem(self, evaluation: Evaluation) -> str | None:
+        training, names = self._model.record_.labels, self._model.schema_.label_names
+        if training is None:
+            return None
+        return label_problem(evaluation, training, names, recorded_score(self._model))
 
     def _check_label_rates(self, found: Findings, evaluation: Evaluation | None) -> None:
         """True labels are compared with true ones, and predictions with predictions."""
@@ -129,6 +143,9 @@ class Monitor:
         if evaluation:
             before, n_rows = threshold.prior, evaluation.n_rows
             counts = evaluation.by_label.relevant[: len(names)]
+            has_new = np.diff(evaluation.truth[:, len(names) :].indptr) > 0
+            if has_new.mean() > _MANY_ROWS:
+                found.drift.append(f"{percent(has_new.mean())} of the rows have a new label")
         else:
             before, n_rows, counts = threshold.applied, self._n_predicted, self._predicted
         if before is None or not n_rows:
@@ -149,14 +166,16 @@ class Monitor:
 
     def _check_novelty(self, found: Findings) -> None:
         if not isinstance(self._model, MLkNNClassifier):
-            found.unchecked.append("Novelty was not checked, because only ML-kNN measures it.")
+            found.unchecked.append(
+                "Novelty was not checked, because only ML-kNN outside a Pipeline measures it."
+            )
             return
-        rows = sample_positions(len(self._lots), _NOVELTY_ROWS)
+        rows = sample_positions(len(self._keys), _NOVELTY_ROWS)
         now = np.mean(self._model.novelty(take_rows(self._sample, rows)) > _UNFAMILIAR)
         n_trained = len(self._model.training_rows_.content)
         unfamiliar = ShareChange.of(1 - _UNFAMILIAR, n_trained, now, len(rows))
         found.figures.update(unfamiliar_share=float(now))
-        if unfamiliar.rose(_MANY_UNFAMILIAR):
+        if unfamiliar.rose(_MANY_ROWS):
             found.drift.append(unfamiliar.in_words("the rows are unfamiliar"))
 
     def _check_score(self, found: Findings, evaluation: Evaluation) -> None:
@@ -169,28 +188,13 @@ class Monitor:
             found.drift.append(f"micro_f1 is {score:.2f}, against {recorded:.2f} in training")
 
 
-def _with_lowest_lots(X: Features, lots: np.ndarray) -> tuple[Features, np.ndarray]:
-    if len(lots) <= SAMPLE_ROWS:
-        return X, lots
-    kept = np.sort(np.argpartition(lots, SAMPLE_ROWS)[:SAMPLE_ROWS])
-    return take_rows(X, kept), lots[kept]
+def overlap_note(model: Any, X: Features) -> str | None:
+    seen = np.count_nonzero(model.was_trained_on(X))
+    return f"The model was trained on {seen:,} of these rows, which flatters it." if seen else None
 
 
-def recorded_score(model: Any) -> float | None:
-    """Give the cross-validated micro-F1 that `tune` or `retrain` stored with a model."""
-    recipe = getattr(model, "recipe_", None) or {}
-    return recipe.get("cv", {}).get("micro_f1")
-
-
-def label_problem(model: Any, evaluation: Evaluation, recorded: float | None = None) -> str | None:
-    """Judge labels whose first columns are the model's. Rows with any other label take no part."""
-    training, n_labels = model.record_.labels, len(model.schema_.label_names)
-    is_known = np.diff(evaluation.truth[:, n_labels:].indptr) == 0
-    if training is None or is_known.sum() < FEWEST_ROWS:
-        return None
-    evaluation = evaluation if is_known.all() else evaluation.of_rows(is_known)
-    recorded = recorded or recorded_score(model)
-    problem = not_yet_labelled(evaluation, training)
-    if problem is None and recorded:
-        return not_their_labels(evaluation, training, recorded)
-    return problem
+def _with_lowest_keys(X: Features, keys: np.ndarray) -> tuple[Features, np.ndarray]:
+    if len(keys) <= SAMPLE_ROWS:
+        return X, keys
+    kept = np.sort(np.argpartition(keys, SAMPLE_ROWS)[:SAMPLE_ROWS])
+    return take_rows(X, kept), keys[kept]

@@ -21,7 +21,7 @@ class TrainingRecord(NamedTuple):
     summary: Summary | None = None
     ranked_rows: np.ndarray | None = None
     ranks: np.ndarray | None = None
-    """The rough ranks of those rows' cells, which show in which column a row has changed."""
+    """The ranks of those rows' cells, which show in which column a row has changed."""
 
     @classmethod
     def of(cls, rows: Rows, labels: sparse.csr_array, schema: Schema) -> Self:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
 
-from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.errors import CellError
 
 SEQUENCES = (list, tuple, set, np.ndarray)
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -142,4 +142,6 @@ def refuse_cells(name: str, values: pd.Series, bad: Any, problem: str) -> None:
     shown = repr(text if len(text) <= 40 else text[:40] + "…") if text else "an empty cell"
     others = f" (and {len(positions) - 1:,} more)" if len(positions) > 1 else ""
     where = place(values.index, positions[0])
-    raise InputError(f"Column {name!r}, {where}{others}: {shown} {problem}")
+    error = CellError(f"Column {name!r}, {where}{others}: {shown} {problem}")
+    error.column = name
+    raise error

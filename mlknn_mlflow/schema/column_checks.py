@@ -27,6 +27,9 @@ from mlknn_mlflow.schema.shares import ShareChange, share
 from mlknn_mlflow.schema.summary import Summary, cells_of_kind
 from mlknn_mlflow.wording import listed
 
+FEWEST_ROWS = 30
+"""With fewer rows, no check is made."""
+
 # A share has jumped if it rose by much, or if it rose by less and to a multiple of what it was.
 _LARGE_RISE, _SMALL_RISE, _MULTIPLE = 0.3, 0.07, 5
 # A common value has vanished if this part of its share is left, and a rarer one if nothing is.
@@ -76,10 +79,15 @@ class _Comparison:
     def __init__(self, summary: Summary, rows: Rows, schema: Schema) -> None:
         self._summary, self._kinds = summary, kinds_of(schema, summary.columns)
         self.sample, now = summary.beside(rows, schema)
-        self._before, self._now = before, now = summary.distribution, now
+        self._before, self._now = summary.distribution, now
+        # If a column was sorted in training but is not now, each row is evidence after all.
+        self._independence = summary.independence
+        if len(summary.ordered_columns(schema)):
+            later = summary.independence_in(self.sample, schema, where_constant=0)
+            self._independence = np.maximum(summary.independence, later)
         is_wide = len(summary.columns) > _WIDE_COLUMNS
         self._least_lost = _LEAST_LOST_SHARE_IF_WIDE if is_wide else _LEAST_LOST_SHARE
-        has_range = (before.nonzero >= FEWEST_VALUES) & ~are_hashed(self._kinds)
+        has_range = self._before.quantiles.any(axis=1) & ~are_hashed(self._kinds)
         self._has_range = has_range & (self._kinds != "boolean")
 
         self._missing = self._change(lambda d: (d.n_rows - d.filled, d.n_rows), 1)
@@ -95,7 +103,7 @@ class _Comparison:
         yield self._out_of_range()
 
     def drift(self) -> np.ndarray:
-        has_moved = self._quantiles_moved(_DRIFT, self._summary.independence)
+        has_moved = self._quantiles_moved(_DRIFT, self._independence)
         has_moved &= self._has_range & (self._kinds != "date")
         return has_moved | self._zeros.has_drifted | self._missing.has_drifted
 
@@ -106,7 +114,7 @@ class _Comparison:
         """
         known, counts = self._summary.categories[at], values.value_counts().to_dict()
         n_before, n_now = self._before.filled[at], self._now.filled[at]
-        weight, n_tests = self._summary.independence[at], len(self._kinds)
+        weight, n_tests = self._independence[at], len(self._kinds)
 
         def change(before: Any, now: Any) -> ShareChange:
             before, now = share(before, n_before), share(now, n_now)
@@ -120,6 +128,7 @@ class _Comparison:
         respelled = sum(n for name, n in counts.items() if name_key(name) in keys) - now.sum()
         replaced = each.before[has_vanished].sum() + share(respelled, n_now)
         is_recoded = others.rose(self._least_lost) and replaced > (others.now - others.before) / 2
+        is_recoded |= _jumped(ShareChange.of(0, n_before, share(respelled, n_now), n_now, n_tests))
         if not (is_recoded or others.rose(_MOST)):
             return None, bool(each.has_drifted.any() or others.has_drifted)
         problem = others.in_words("its cells hold a new or rare category")
@@ -159,6 +168,9 @@ class _Comparison:
     def _filled_with_zeros(self) -> Rule:
         """Zero often stands in for a missing value, and is then far commoner than any other."""
         zeros, now = self._zeros, self._now
+        # In a column that never had a zero, the order of the rows cannot explain one.
+        weight = np.where(zeros.before == 0, 1, self._independence)
+        zeros = self._change(lambda d: (d.filled - d.nonzero, d.filled), weight)
         is_spike = _jumped(zeros) & (now.filled - now.nonzero > _MULTIPLE * now.commonest)
         is_broken = is_spike | self._vanished(zeros.rest) | zeros.moved(_FLIP)
         is_broken &= np.isin(self._kinds, ("number", "vector"))
@@ -167,8 +179,7 @@ class _Comparison:
     def _filled_with_one_value(self) -> Rule:
         """This also finds a code for a missing value, such as -999, and texts that were cut off."""
         same = self._change(lambda d: (d.commonest, d.filled))
-        is_spike = same.rose(_SMALL_RISE) & (same.now > _MULTIPLE * same.before)
-        is_broken = self._vanished(same.rest) | (is_spike & (self._kinds != "category"))
+        is_broken = self._vanished(same.rest) | (_multiplied(same) & (self._kinds != "category"))
         is_broken &= ~np.isin(self._kinds, ("boolean", "date"))
 
         def describe(at: int) -> str:
@@ -233,7 +244,7 @@ class _Comparison:
         Rows that resemble their neighbours count for less. Otherwise the rows of a single month
         would seem to have a broken month column.
         """
-        weight = self._summary.independence if independence is None else independence
+        weight = self._independence if independence is None else independence
         (part_before, before), (part_now, now) = counts(self._before), counts(self._now)
         shares = share(part_before, before), share(part_now, now)
         return ShareChange.of(shares[0], weight * before, shares[1], weight * now, len(self._kinds))
@@ -243,9 +254,12 @@ class _Comparison:
         return is_gone & (change.before >= self._least_lost)
 
 
+def _multiplied(change: ShareChange) -> np.ndarray:
+    return change.rose(_SMALL_RISE) & (change.now > _MULTIPLE * change.before)
+
+
 def _jumped(change: ShareChange) -> np.ndarray:
-    has_multiplied = change.rose(_SMALL_RISE) & (change.now > _MULTIPLE * change.before)
-    return has_multiplied | change.rose(_LARGE_RISE)
+    return _multiplied(change) | change.rose(_LARGE_RISE)
 
 
 def _span(low: float, high: float) -> str:

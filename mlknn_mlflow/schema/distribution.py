@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mlknn_mlflow.compiling import kernel
+
 LEVELS = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
 LOWER_QUARTILE, MEDIAN, UPPER_QUARTILE = 2, 3, 4  # These are positions in LEVELS.
 
@@ -36,6 +38,10 @@ class Distribution(NamedTuple):
     """How many values lie outside the range from the first training quantile to the last."""
     far_outside: np.ndarray
 
+    @property
+    def are_constant(self) -> np.ndarray:
+        return np.maximum(self.commonest, self.filled - self.nonzero) == self.filled
+
     @classmethod
     def of(
         cls, measures: np.ndarray, least_width: np.ndarray, training: "Distribution | None" = None
@@ -46,19 +52,24 @@ class Distribution(NamedTuple):
         quantiles = _quantiles(ordered, nonzero)
 
         marks = training.quantiles if training else quantiles
-        below = np.column_stack([_count(ordered < mark[:, None]) for mark in marks.T])
         low, high = marks[:, :1], marks[:, -1:]
         width = np.where(least_width[:, None] > 0, least_width[:, None], np.abs(low))
         reach = _FAR * np.maximum(high - low, width)
+        # A value is above a limit if it is not below the next larger float.
+        upper_limits = np.nextafter(np.hstack([high, high + reach]), np.inf)
+        limits = np.hstack([marks, low - reach, upper_limits])
+        below, commonest = np.zeros(limits.shape, np.int32), np.zeros_like(nonzero)
+        _count_sorted(ordered, nonzero, limits, below, commonest)
+        far_below, not_above, not_far_above = below[:, len(LEVELS) :].T
         return cls(
             measures.shape[1],
             filled,
             nonzero,
-            _longest_runs(ordered) * (nonzero > 0),
+            commonest,
             quantiles,
-            below,
-            outside=below[:, 0] + _count(ordered > high),
-            far_outside=_count(ordered < low - reach) + _count(ordered > high + reach),
+            below[:, : len(LEVELS)],
+            outside=below[:, 0] + nonzero - not_above,
+            far_outside=far_below + nonzero - not_far_above,
         )
 
 
@@ -77,11 +88,23 @@ def _quantiles(ordered: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return quantiles
 
 
-def _longest_runs(ordered: np.ndarray) -> np.ndarray:
-    """Find for each column the longest run of equal values."""
-    longest = np.ones(len(ordered), np.int32)
-    is_repeat = np.zeros((len(ordered), ordered.shape[1] + 1), dtype=bool)
-    is_repeat[:, 1:-1] = ordered[:, 1:] == ordered[:, :-1]
-    starts, ends = np.flatnonzero(np.diff(is_repeat.ravel())).reshape(-1, 2).T
-    np.maximum.at(longest, starts // is_repeat.shape[1], (ends - starts + 1).astype(np.int32))
-    return longest
+@kernel
+def _count_sorted(
+    ordered: np.ndarray,
+    counts: np.ndarray,
+    limits: np.ndarray,
+    below: np.ndarray,
+    longest_run: np.ndarray,
+) -> None:
+    """Count each column's values below each of its limits, and its longest run of equal values."""
+    for column in range(len(ordered)):
+        values = ordered[column, : counts[column]]
+        for at in range(limits.shape[1]):
+            total = 0
+            for row in range(len(values)):
+                total += values[row] < limits[column, at]
+            below[column, at] = total
+        run = 0
+        for row in range(len(values)):
+            run = run + 1 if row > 0 and values[row] == values[row - 1] else 1
+            longest_run[column] = max(longest_run[column], run)

@@ -24,7 +24,7 @@ from mlknn_mlflow.tracking.store import one_at_a_time, without_passwords
 from mlknn_mlflow.tracking.trials import as_metrics, as_params
 
 _SERIES_TAG = "mlknn.monitors"
-_PREFIX = "monitor"
+_PREFIX, _SCORES = "monitor", "scores"  # The UI groups its charts by these.
 _LONGEST_SUMMARY = 2_000
 
 
@@ -53,30 +53,31 @@ def log_check(
     summary: str,
     experiment: str | None,
 ) -> RunInfo:
-    has_problem = findings.problems or findings.label_problem
-    status = "problem" if has_problem else "drift" if findings.drift else "ok"
     figures = {"rows": traffic.X.shape[0], "broken_columns": len(findings.problems)}
-    figures |= {**findings.figures, **metrics}
+    figures |= findings.figures
     params = {"model_uri": without_passwords(model.uri), "data": traffic.name}
     params |= {"model_name": model.name, "model_version": model.version or ""}
 
     name = f"monitor {traffic.name}"
-    with new_run(client, Destination(experiment, None, name, {"status": status})) as run:
+    with new_run(client, Destination(experiment, None, name, {"status": findings.status})) as run:
         client.log_batch(run.run_id, params=as_params(_not_yet_logged(client, run, params)))
         with one_at_a_time():  # Two checks at the same time must not start two series.
             series = _series(client, run.experiment_id, model)
             step = len(client.get_metric_history(series, f"{_PREFIX}/rows"))
             version = {"version": int(model.version)} if model.version else {}
-            client.log_batch(series, as_metrics(_PREFIX, figures | version, step))
+            client.log_batch(
+                series,
+                as_metrics(_PREFIX, figures | version, step) + as_metrics(_SCORES, metrics, step),
+            )
         client.set_tag(run.run_id, MLFLOW_PARENT_RUN_ID, series)
-        client.log_batch(run.run_id, as_metrics(_PREFIX, figures))
+        client.log_batch(run.run_id, as_metrics(_PREFIX, figures) + as_metrics(_SCORES, metrics))
         if model.model_id:
             client.log_inputs(run.run_id, models=[LoggedModelInput(model.model_id)])
         client.log_dict(run.run_id, findings._asdict(), "findings.json")
         note = as_text(summary, _LONGEST_SUMMARY, 2 * _LONGEST_SUMMARY)
         write_note(client, run.run_id, note)
         write_note(client, series, f"The latest check, of {as_text(traffic.name)}: {note}")
-        client.set_tag(series, "status", status)
+        client.set_tag(series, "status", findings.status)
     return run
 
 

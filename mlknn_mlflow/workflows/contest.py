@@ -41,7 +41,9 @@ def hold_contest(first: Any, second: Any, table: TableRows, metric: str) -> Cont
         truth = as_labels(table.labels[rows][:, [place_of[name] for name in names]])
         ours, theirs = (_evaluate(model, table, rows, truth, names) for model in (first, second))
     except InputError as error:
-        return Contest("none", metric, reason=f"one of the two cannot score these rows. {error}")
+        return Contest(
+            "none", metric, reason=f"one of the two cannot score these rows. {error.for_logs}"
+        )
     if METRICS[metric].reads == "scores" and not (ours.has_scores and theirs.has_scores):
         metric = "micro_f1"
     contest = paired_contest(ours, theirs, metric, groups[rows])

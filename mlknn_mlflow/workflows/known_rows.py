@@ -97,7 +97,7 @@ def find_edited_rows(model: Any, table: TableRows, known: KnownRows) -> np.ndarr
     counts = np.array([np.bincount(cells, minlength=256)[cells] for cells in ranks])
     weights = np.log(ranks.shape[1] / counts[:, lost]).astype(np.float32)
     least = np.maximum(_LEAST_SHARED_WEIGHT * weights.sum(axis=0), 2 * np.log(len(unknown)))
-    n_blocks = -(-len(unknown) * len(ranks) // _BLOCK_CELLS)
+    n_blocks = -(-len(unknown) * max(len(ranks), len(lost)) // _BLOCK_CELLS)
     for block in np.array_split(unknown, n_blocks):
         later = record.summary.ranks(convert_rows(take_rows(X, block), schema), schema)
         shared = np.zeros((len(lost), len(block)), np.float32)

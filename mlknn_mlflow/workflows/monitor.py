@@ -4,15 +4,13 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mlknn_mlflow.data import take_rows
 from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.data.traffic import Traffic, load_traffic
 from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.metrics.named import evaluate
-from mlknn_mlflow.model.monitoring import FEWEST_ROWS, Findings, Monitor
+from mlknn_mlflow.model.monitoring import Findings, Monitor, overlap_note
 from mlknn_mlflow.schema.rows import sample_positions
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS
 from mlknn_mlflow.tracking.monitoring import MonitoredModel, log_check
@@ -36,7 +34,7 @@ class MonitorResult:
     label_problem : str or None
         What is wrong with the table's labels, if it has any.
     drift : list of str
-        How sound rows differ from the training rows. It is empty if there is a problem.
+        How valid rows differ from the training rows. It is empty if there is a problem.
     unchecked : list of str
         What could not be checked, and why.
     metrics : dict
@@ -102,8 +100,9 @@ def monitor(
     findings, metrics = _check(model, traffic)
 
     n_rows = traffic.X.shape[0]
-    nothing = f"No problem and no drift was found in {n_rows:,} rows."
-    summary = findings.warning or (nothing if n_rows >= FEWEST_ROWS else "Nothing was checked.")
+    summary = findings.warning or f"No problem and no drift was found in {n_rows:,} rows."
+    if findings.status == "unchecked":
+        summary = "The columns could not be checked."
     run = log_check(client, monitored, traffic, findings, metrics, summary, experiment)
     return MonitorResult(
         rows=n_rows,
@@ -133,8 +132,6 @@ def _check(model: Any, traffic: Traffic) -> tuple[Findings, dict[str, float]]:
 
     evaluation = evaluate(model, X, traffic.labels, traffic.label_names)
     findings = watcher.findings(evaluation)
-    if seen := np.count_nonzero(model.was_trained_on(X)):
-        findings.unchecked.append(
-            f"The model was trained on {seen:,} of these rows, which flatters its scores."
-        )
+    if note := overlap_note(model, X):
+        findings.unchecked.append(note)
     return findings, metrics_of(evaluation)

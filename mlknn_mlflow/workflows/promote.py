@@ -15,7 +15,7 @@ from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, PREVIOUS, Regis
 from mlknn_mlflow.tracking.store import connect, one_at_a_time, without_passwords
 from mlknn_mlflow.workflows.contest import hold_contest
 from mlknn_mlflow.workflows.models import is_ours, load_any
-from mlknn_mlflow.workflows.table_checks import table_problems
+from mlknn_mlflow.workflows.table_checks import TableChecks
 from mlknn_mlflow.workflows.table_rows import TableRows
 
 Rule = Literal["if better", "unless worse", "never", "always"]
@@ -68,7 +68,9 @@ class Challenge(NamedTuple):
         compared += f": {self.contest.reason.rstrip('.')}."
         if not self.problems:
             return f"It {compared}"
-        return " ".join([*self.problems, f"On this table, the new model {compared}"])
+        return " ".join(
+            [*self.problems, f"A comparison may therefore mislead. By it, the new model {compared}"]
+        )
 
     def is_won(self, rule: Rule) -> bool:
         if rule in ("never", "always"):
@@ -146,14 +148,14 @@ def _problems(
     if not is_ours(champion):
         return ["The table cannot be checked against the champion, which is of another flavor."]
     try:
-        problems = table_problems(champion, model, data, table)
+        problems = TableChecks(champion, model, data, table).problems()
     except InputError as error:
-        problems = [f"The table cannot be checked against the champion. {error}"]
+        problems = [f"The table cannot be checked against the champion. {error.for_logs}"]
     # Such a champion is judged by its recall, which any lower threshold would beat.
-    kept, own = (
+    kept, target = (
         getattr(each, "params_", {}).get("min_precision") or 0 for each in (champion, model)
     )
-    if own < kept:
+    if target < kept:
         problems.append(f"It does not keep to the champion's precision of {kept:g}.")
     return problems
 

@@ -36,7 +36,8 @@ def table(rows, seed=0):
 
 
 def checker(training):
-    schema = Schema(tuple(Column(name, KINDS.get(name, "number")) for name in training), ("tag",))
+    columns = (Column(name, KINDS.get(name, "number"), size=8) for name in training)
+    schema = Schema(tuple(columns), ("tag",))
     summary = Summary.of(convert_rows(training, schema), schema)
 
     def check(later):
@@ -124,15 +125,39 @@ def test_a_column_that_follows_the_order_of_the_rows_may_go_on_doing_so():
     assert list(check(dated(300, 2_400).assign(month=np.nan))[0]) == ["month"]
 
 
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("shop", lambda cells: cells.str[0]),
+        ("shop", lambda cells: "EAST"),
+        ("weight", np.zeros_like),
+    ],
+)
+def test_a_column_by_which_the_training_rows_were_sorted_is_still_checked(name, spoil):
+    check, _ = checker(table(2_000).sort_values(name))
+    assert list(check(LATER.assign(**{name: spoil(LATER[name])}))[0]) == [name]
+
+
+@pytest.mark.parametrize("copies", [0, 30])
 @pytest.mark.parametrize("rows", [3, 12, 40, 2_000])
-def test_the_summary_reveals_no_single_row(rows):
+def test_the_summary_reveals_no_single_row(rows, copies):
     training = table(rows)
     training.loc[1, ["weight", "shop", "note"]] = 98765.4, "Secret", "classified ☃"
-    summary = checker(training)[1]
+    summary = checker(pd.concat([training, training.loc[[1] * copies]], ignore_index=True))[1]
     stored = json.dumps(summary.export(), default=np.ndarray.tolist, ensure_ascii=False)
     assert not any(word in stored for word in ("Secret", "classified", "☃"))
     assert summary.distribution.quantiles[0].max() < 120
     assert not np.isin(training["skewed"], summary.distribution.quantiles[1]).any()
+
+
+def test_ranks_follow_the_values_and_set_missing_ones_apart():
+    later = LATER.sort_values("skewed")
+    columns = (Column(name, KINDS.get(name, "number"), size=8) for name in later)
+    schema = Schema(tuple(columns), ("tag",))
+    ranks = SUMMARY.ranks(convert_rows(later, schema), schema).astype(int)
+    assert (np.diff(ranks[1]) >= 0).all()
+    assert (ranks[1] == 255).tolist() == later["skewed"].isna().tolist()
+    assert len(set(zip(later["shop"], ranks[4], strict=True))) == len(set(ranks[4])) == 3
 
 
 def test_a_summary_survives_its_export():

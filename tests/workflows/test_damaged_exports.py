@@ -57,7 +57,24 @@ DAMAGED = {
     "two columns swapped": (GROWN.assign(b=GROWN["c"], c=GROWN["b"]), "'c' looks broken"),
     "a label dropped": (
         GROWN.assign(tags=GROWN["tags"].str.replace(r"\|?wind", "", regex=True)),
+        "0 added. This concerns wind.",
+    ),
+    "the rows of a label filtered out": (
+        TABLE[~TABLE["tags"].str.contains("wind") | (TABLE.index % 20 == 0)],
         "lost most of their rows: wind",
+    ),
+    "a label missing from new rows": (
+        GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, GROWN["tags"].str.replace("sea", ""))),
+        "sure of them: sea",
+    ),
+    "a label on all new rows": (
+        GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, GROWN["tags"] + "|sea")),
+        "do not belong: sea",
+    ),
+    "a placeholder": (GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, "todo")), "placeholder: todo"),
+    "new tags joined by a plus": (
+        GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, GROWN["tags"].str.replace("|", "+"))),
+        "new labels, as when",
     ),
     "rows repeated by a join": (pd.concat([GROWN, GROWN[::2]]), "repeats"),
 }
@@ -71,6 +88,9 @@ SOUND = {
     ),
     "corrected labels": GROWN.assign(tags=GROWN["tags"].mask(GROWN.index % 25 == 0, "sun")),
     "deleted rows": TABLE[:KNOWN].drop(range(0, KNOWN, 10)),
+    "a new topic": GROWN.assign(
+        tags=GROWN["tags"].mask(IS_NEW, "fog"), e=GROWN["e"].mask(IS_NEW, GROWN["e"].abs() + 1)
+    ),
     "a year older": GROWN.assign(age=GROWN["age"] + 1),
     "a new category": GROWN.assign(ward=GROWN["ward"].mask(IS_NEW & (GROWN["f"] > 0.5), "west")),
 }
@@ -150,6 +170,24 @@ def test_new_rows_that_follow_another_rule_for_one_label_are_learned(store):
     assert retrain(CHAMPION, table.assign(tags=tags)).problems == []
 
 
+@pytest.mark.parametrize("column", ["tags", "dose"])
+def test_a_fault_in_a_few_rows_each_night_does_not_go_on_for_ever(store, column):
+    quick_tune(TABLE[:KNOWN], **STRONG, test_size=0)
+    table = TABLE.assign(**{column: TABLE[column][:KNOWN]})
+    nights = (retrain(CHAMPION, table[: KNOWN + 8 * night]) for night in range(1, 12))
+    first_refused = next(night for night in nights if night.problems)
+    assert "the last 100 training rows" in first_refused.problems[0]
+
+
+def test_a_cell_that_the_champion_cannot_read_stays_out_of_the_registry(store):
+    quick_tune(TABLE[:KNOWN], **STRONG)
+    result = quick_tune(GROWN.assign(age="Dr Meier"), **STRONG)
+    assert "Column 'age' has cells that cannot be read" in result.problems[0]
+    assert (
+        "Meier" not in result.registration.reason + store.get_model_version(NAME, "2").description
+    )
+
+
 def test_a_much_larger_table_does_not_need_the_champions_rows(store):
     quick_tune(TABLE[:200], **WEAK)
     assert quick_tune(TABLE[200:], **STRONG, scaling="standard").problems == []
@@ -202,6 +240,13 @@ def test_later_rows_may_have_a_later_month_and_date(store):
     table = GROWN.assign(day=days, month=days.month_name(), week=days.isocalendar().week.to_numpy())
     quick_tune(table[:970], time="day", **STRONG)
     assert retrain(CHAMPION, table).problems == []
+
+
+def test_the_rows_of_one_day_may_have_one_weekday_in_a_shuffled_export(store):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(900) // 100, "D")
+    table = TABLE[:900].assign(day=days, weekday=days.day_name())
+    quick_tune(table[:KNOWN].sample(frac=1, random_state=0), **STRONG)
+    assert retrain(CHAMPION, table.sample(frac=1, random_state=0)).problems == []
 
 
 def test_retraining_uses_the_test_file_again_from_any_folder(store, monkeypatch):

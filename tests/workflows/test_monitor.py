@@ -97,7 +97,7 @@ def test_a_table_without_any_of_the_columns_is_a_mistake(store, champion):
 
 def test_a_few_rows_are_not_called_sound(champion):
     result = monitor(CHAMPION, TRAFFIC[:10].assign(dose=np.nan))
-    assert result.summary == "Nothing was checked."
+    assert result.summary == "The columns could not be checked."
     assert result.unchecked == ["The table has only 10 rows, and the checks need 30."]
 
 
@@ -140,7 +140,9 @@ def test_a_plain_fit_and_a_pipeline_are_monitored(store):
     save_model(MLkNNClassifier().fit(X.to_numpy(), Y), "plain")
     save_model(make_pipeline(StandardScaler(), MLkNNClassifier()).fit(X, Y), "pipeline")
     assert list(broken(monitor("plain", X.assign(b=0.0).to_numpy()))) == ["x1"]
-    assert "outside a Pipeline" in monitor("pipeline", X).unchecked[0]
+    result = monitor("pipeline", X)
+    assert "outside a Pipeline" in result.unchecked[0]
+    assert store.get_run(result.run_id).data.tags["status"] == "unchecked"
 
 
 def test_the_commands_give_the_same_finding(champion):

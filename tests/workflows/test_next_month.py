@@ -55,7 +55,7 @@ def test_retraining_learns_new_tags_and_passes_over_new_columns(store):
         (measurements(50, seed=1), "has 50 rows, and the champion's table had 600"),
         (
             TABLE.assign(tags=TABLE["tags"].str.replace("rain|sun|wind", "fog", regex=True)),
-            "rain, sun",
+            "The labels have changed",
         ),
     ],
     ids=["another table", "other labels"],
