@@ -142,7 +142,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=["retrain", "monitor"])
     parser.add_argument("sets", nargs="+", help="such as thyroid, yeast or brighter/deu")
-    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 12], metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[20, 32], metavar=("FIRST", "END"))
     parser.add_argument("--verbose", action="store_true", help="print each file's message")
     options = parser.parse_args()
     logging.getLogger("mlflow").setLevel(logging.WARNING)

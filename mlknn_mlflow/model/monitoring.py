@@ -42,7 +42,8 @@ class Findings(NamedTuple):
             return "problem"
         if self.drift:
             return "drift"
-        return "ok" if "drifted_columns" in self.figures else "unchecked"
+        were_columns_checked = "drifted_columns" in self.figures
+        return "ok" if were_columns_checked else "unchecked"
 
     @property
     def warning(self) -> str | None:

@@ -50,7 +50,9 @@ def find_known_rows(model: Any, table: TableRows) -> KnownRows:
     if label_sets:  # Of several equal rows, the one with the same labels is the right one.
         same = _find(old + label_sets[0], new + label_sets[1])
         places = np.where(same >= 0, same, places)
-    return KnownRows(places, np.isin(new, old), content, by_id)
+    # Content that training had three times is known three times, and any further rows are new.
+    earlier_equals = 0 if by_id else pd.Series(new).groupby(new).cumcount().to_numpy()
+    return KnownRows(places, earlier_equals < count_among(new, old), content, by_id)
 
 
 def _ids_are_stable(

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import require_unread
@@ -99,6 +98,6 @@ def _deleted_rows(
             if version != own:
                 known = find_known_rows(load_model(f"models:/{name}/{version}"), table)
                 counts[version] = int((known.places < 0).sum())
-        except (InputError, MlflowException, OSError) as error:
+        except Exception as error:  # An artifact store can fail in any way.
             _logger.warning("Version %s was not checked for deleted rows: %s", version, error)
     return {version: count for version, count in counts.items() if count}

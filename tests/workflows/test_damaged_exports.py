@@ -224,6 +224,13 @@ def test_every_kind_of_table_is_checked(store, make):
     assert retrain(CHAMPION, table[200:]).problems == []
 
 
+def test_new_rows_are_checked_although_training_had_their_content(store):
+    table = few_categories(900)
+    quick_tune(table[:600], 2)
+    stuck = table.assign(z=table["z"].mask(table.index >= 600, "a"))
+    assert "'z' looks broken" in retrain(CHAMPION, stuck).problems[0]
+
+
 def test_sparse_rows_with_a_column_for_each_label_are_checked(store):
     table = measurements(900)
     X, Y = table.drop(columns="tags").to_numpy(), indicators(table).to_numpy()
