@@ -1,4 +1,4 @@
-"""Spread work that releases the GIL over threads."""
+"""Spread work over threads, and over the workers of a cluster if there is one."""
 
 import functools
 import math
@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import joblib
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,8 +20,16 @@ Result = TypeVar("Result")
 _LEAST_SECONDS_PER_THREAD = 1e-3  # less is not worth starting a thread for
 
 
+class Helpers(Protocol):
+    """Other processes that can take a share of the rows."""
+
+    def __call__(self, function: Callable[[np.ndarray], Result], rows: np.ndarray) -> list[Result]:
+        """Call the function on consecutive chunks of the rows."""
+
+
 class _ThisThread(threading.local):
     allowance: int | None = None
+    helpers: Helpers | None = None
 
 
 _this_thread = _ThisThread()
@@ -38,13 +47,26 @@ def thread_count() -> int:
 
 
 @contextmanager
-def using_threads(count: int) -> Iterator[None]:
-    """Give the calling thread's work this many threads."""
-    before, _this_thread.allowance = _this_thread.allowance, count
+def using_threads(count: int, helpers: Helpers | None = None) -> Iterator[None]:
+    """Give the calling thread's work this many threads, and these helpers for `share_rows`."""
+    before = _this_thread.allowance, _this_thread.helpers
+    _this_thread.allowance, _this_thread.helpers = count, helpers
     try:
         yield
     finally:
-        _this_thread.allowance = before
+        _this_thread.allowance, _this_thread.helpers = before
+
+
+def share_rows(
+    function: Callable[[np.ndarray | None], Result], n_rows: int, positions: np.ndarray | None
+) -> list[Result]:
+    """Call a function on the rows at these positions, in chunks if there are helpers.
+
+    None stands for all rows. Without helpers, the function gets `positions` as they are.
+    """
+    if _this_thread.helpers is None:
+        return [function(positions)]
+    return _this_thread.helpers(function, np.arange(n_rows) if positions is None else positions)
 
 
 def seconds_on_one_thread(work: Callable[[], object]) -> float:

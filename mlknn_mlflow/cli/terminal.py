@@ -103,6 +103,8 @@ def progress() -> Iterator[Callable[["Search"], None]]:
 
 
 def show_result(result: "TuneResult") -> None:
+    from mlknn_mlflow.model import MLkNNClassifier
+
     count = len(result.ranked)
     _say(
         "",
@@ -118,13 +120,16 @@ def show_result(result: "TuneResult") -> None:
     if result.test:
         _say("")
         show_metrics("The winner on the test rows", result.test)
-    if recall := result.model.fitted_.diagnostics().get("neighbors/recall_at_10"):
+    if isinstance(result.model, MLkNNClassifier) and result.model.search == "approximate":
+        recall = result.model.neighbor_recall_
         _say("", f"Its search finds {recall:.1%} of a row's ten nearest neighbours.")
     name, version, alias, reason = result.registration
-    done = f"Registered {name} version {version} as @{alias}."
-    _say(
-        "", done if version else f"Logged as {result.model_uri}, and not registered.", style="bold"
-    )
+    if version:
+        _say("", f"Registered {name} version {version} as @{alias}.", style="bold")
+    elif result.model_uri:
+        _say("", f"Logged as {result.model_uri}, and not registered.", style="bold")
+    else:
+        _say("", "The winner cannot be stored, so only its scores are logged.", style="bold")
     _say(*result.problems, style="bold red")
     _say(reason.removeprefix(" ".join(result.problems)).strip())
     if result.deleted_rows:
@@ -189,7 +194,7 @@ def _learner_table(result: "TuneResult") -> Table:
         trials = [trial for trial in result.ranked if trial.learner == learner]
         table.add_row(
             learner + _screened(trials[0]),
-            *(number(values[result.objective]) for values in trials[0].scores),
+            *(number(values[result.objective]) for values in trials[0].scores[:2]),
             str(len(trials)),
             f"{sum(trial.seconds for trial in trials) / len(trials):.2f}",
         )
@@ -225,14 +230,14 @@ def _show_next_steps(result: "TuneResult") -> None:
     here = store == f"sqlite:///{os.getcwd()}/mlflow.db"  # noqa: PTH109
     prefix = "" if here else f"MLFLOW_TRACKING_URI={shlex.quote(store)} "
     name, version, alias, _ = result.registration
-    if version and alias != "champion":
+    if result.model_uri and version and alias != "champion":
         advice = "If the table is right after all, promote it" if result.problems else "Promote it"
         _say("", f"{advice} by hand:", f"  {prefix}mlknn promote {shlex.quote(result.model_uri)}")
     _say("", "Compare the trials:" if len(result.ranked) > 1 else "See the run:")
     if not is_server(store):
         _say("  mlflow ui" + ("" if here else f" --backend-store-uri {shlex.quote(store)}"))
     _say(f"  {result.page(store.rstrip('/') if is_server(store) else 'http://127.0.0.1:5000')}")
-    if result.problems and alias != "champion":
+    if result.model_uri is None or (result.problems and alias != "champion"):
         return
     uri = shlex.quote(f"models:/{name}@{alias}" if alias else result.model_uri)
     _say("Serve the model:", f"  {prefix}mlflow models serve -m {uri} --env-manager local -p 5001")

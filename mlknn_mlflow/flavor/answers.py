@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Predictions
+from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.schema.rows import convert_rows
 
 Form = Callable[..., Any]
@@ -129,14 +130,16 @@ def answer(
         raise InputError(f"top_k must be at least 1, not {top_k}.")
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"threshold must be between 0 and 1, not {threshold}.")
-    if explain and not hasattr(model, "explain"):
+    if explain and not isinstance(model, MLkNNClassifier):
         raise InputError("Only ML-kNN outside a Pipeline has neighbours to show.")
     if probabilities and len(names) > _MOST_PROBABILITY_COLUMNS:
         raise InputError(f"{len(names):,} labels are too many for a column each. Use --top-k.")
 
     # Once, so that no picture or text is encoded twice.
     rows = (
-        convert_rows(X, model.schema_) if (explain or details) and hasattr(model, "explain") else X
+        convert_rows(X, model.schema_)
+        if (explain or details) and isinstance(model, MLkNNClassifier)
+        else X
     )
     found = model.predictions(rows)
     chances, chosen = np.asarray(found.probabilities), found.chosen
@@ -151,7 +154,7 @@ def answer(
         is_likely[places] = False
         review = _selected(found, _best_first(found, is_likely, None))
         unknown = np.full(found.candidates.n_rows, np.nan)
-        numbers["novelty"] = model.novelty(rows) if hasattr(model, "novelty") else unknown
+        numbers["novelty"] = model.novelty(rows) if isinstance(model, MLkNNClassifier) else unknown
     if probabilities:
         columns = found.candidates.as_matrix(chances).T
         numbers |= {f"p_{name}": each for name, each in zip(names, columns, strict=True)}

@@ -1,6 +1,7 @@
 """Bring the state that an earlier release stored up to the current format, a step at a time."""
 
 import io
+import re
 from typing import Any
 from zipfile import ZipFile
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
 from mlknn_mlflow.features.terms import term_hashes
-from mlknn_mlflow.model.fitting import ModelConfig
+from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.schema.categories import fragile_codes
 from mlknn_mlflow.schema.id_names import is_named_like_key
 from mlknn_mlflow.schema.identity import key_hashes
@@ -17,7 +18,8 @@ from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import LEARNERS
 
 State = dict[str, Any]
-_MOVED = b'"mlknn_mlflow.estimators.learners.binary"', b'"mlknn_mlflow.scorers.survey.binary"'
+_MODULE_OF_BINARY_MODEL = b'"mlknn_mlflow.scorers.estimators"'
+_EARLIER_MODULES = rb'"mlknn_mlflow\.(estimators\.learners|scorers\.survey)\.binary"'
 
 
 def migrate(state: State) -> None:
@@ -88,10 +90,12 @@ def _by_scorer(whole: State) -> State:
 
 
 def with_todays_names(skops_file: bytes) -> bytes:
-    """A skops file names the module of each class, and ours was elsewhere before format 3."""
+    """A skops file names the module of each class, and `BinaryModel` moved in formats 3 and 5."""
     renamed = io.BytesIO()
     with ZipFile(io.BytesIO(skops_file)) as old, ZipFile(renamed, "w") as new:
         for name in old.namelist():
             content = old.read(name)
-            new.writestr(name, content.replace(*_MOVED) if name == "schema.json" else content)
+            if name == "schema.json":
+                content = re.sub(_EARLIER_MODULES, _MODULE_OF_BINARY_MODEL, content)
+            new.writestr(name, content)
     return renamed.getvalue()

@@ -32,6 +32,7 @@ from mlknn_mlflow.flavor.shipped_code import CODE, ship_package
 from mlknn_mlflow.flavor.signature import signature_for
 from mlknn_mlflow.flavor.storage import DATA, FORMAT_VERSION, read_folder, write_model
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.mlknn import MLkNNClassifier
 
 
 def save_model(
@@ -77,7 +78,7 @@ def save_model(
     rows, *params = input_example if has_params else [input_example]
     rows = _as_mlflow_takes(rows)
     model = _renamed(_storable(model, rows), feature_names, label_names)
-    if allow_explain and not hasattr(model, "explain"):
+    if allow_explain and not isinstance(model, MLkNNClassifier):
         raise InputError("allow_explain needs an MLkNNClassifier, outside a Pipeline.")
     target = Path(path).absolute()
     if target.exists() and (target.is_file() or any(target.iterdir())):

@@ -15,7 +15,7 @@ from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.schema import Column, Schema, infer_column
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import in_schema_order
-from mlknn_mlflow.scorers.pipeline_steps import first_step, reads_texts, working_steps
+from mlknn_mlflow.scorers.pipelines import first_step, reads_texts, working_steps
 
 
 class StoredPipeline(Pipeline):

@@ -17,7 +17,7 @@ _TRUSTED = [
     "collections.OrderedDict",
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
-    "mlknn_mlflow.scorers.survey.binary.BinaryModel",
+    "mlknn_mlflow.scorers.estimators.BinaryModel",
     "numpy.dtype",
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",

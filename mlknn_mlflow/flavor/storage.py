@@ -144,5 +144,5 @@ def _restore(arrays: Any, version: int, node: dict[str, Any]) -> Any:
         return matrix
     if "$skops" in node:
         data = node["$skops"].tobytes()
-        return sklearn_objects.from_bytes(with_todays_names(data) if version < 3 else data)
+        return sklearn_objects.from_bytes(with_todays_names(data) if version < 5 else data)
     return node

@@ -3,30 +3,26 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.features.pretrained.weights import with_encoders
 from mlknn_mlflow.metrics import Predictions
+from mlknn_mlflow.metrics.evaluation import Evaluation
+from mlknn_mlflow.metrics.predictions import Scores
 from mlknn_mlflow.metrics.scoring import as_matrix_for
-from mlknn_mlflow.model.fingerprints import fingerprint_rows
+from mlknn_mlflow.model.cache import NO_CACHE, Cache
+from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.model.fitted import Fitted
-from mlknn_mlflow.model.fitting import Examples, FitStages, ModelConfig
+from mlknn_mlflow.model.fitting import fit_model
 from mlknn_mlflow.model.novelty import Novelty
-from mlknn_mlflow.model.record import TrainingRecord
-from mlknn_mlflow.model.sample_weights import repeated_rows
-from mlknn_mlflow.model.targets import infer_schema, read_target
-from mlknn_mlflow.neighbors.groups import group_codes
+from mlknn_mlflow.model.record import TrainingRecord, fingerprint_rows
 from mlknn_mlflow.schema import Schema
-from mlknn_mlflow.schema.frames import in_order_of
 from mlknn_mlflow.schema.identity import Identity, content_hashes
-from mlknn_mlflow.schema.rows import Rows, as_rows, convert_rows, take_rows
-from mlknn_mlflow.scorers.base import Scorer
-from mlknn_mlflow.scorers.parameters import Choice, domains
-from mlknn_mlflow.scorers.registry import LEARNERS
-from mlknn_mlflow.stages import Given, compute
+from mlknn_mlflow.schema.rows import Rows, convert_rows
+from mlknn_mlflow.scorers.search_space import Params
 
 _NO_CANDIDATE = -2.0  # below the decision value of any share of votes
 
@@ -39,7 +35,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     schema_ : Schema
         The names and kinds of the features, and the names of the labels.
     classes_ : ndarray
-        The classes or tags that `y` held, or else the numbers of its columns.
+        The classes or tags that `y` or the schema names. For a bare 0/1 matrix, the numbers of its
+        columns.
     row_ids_ : list of str or None
         What to call the training rows in an explanation; without them, their positions.
     params_ : dict
@@ -64,6 +61,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         schema: Schema | None = None,
         groups: Any = None,
         sample_weight: Any = None,
+        cache: Cache = NO_CACHE,
     ) -> Self:
         """Learn from labelled rows. A fit that fails leaves the model as it was.
 
@@ -81,41 +79,66 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             Rows of one group never score each other, so that the post-processor, the threshold
             and the probabilities learn from scores like those of new groups.
         sample_weight : array of shape (n_rows,), optional
-            A row of weight 2 counts as two copies, which never score each other. Fractions are
-            rounded to copies, after scaling them to a mean of at most four; no row gets none.
+            A row of weight 2 counts as two copies, which never score each other. Other weights are
+            scaled to a mean of at most four, and are then rounded to copies.
+        cache : Cache, optional
+            It holds the expensive steps of earlier fits on these same rows. A search passes one.
 
         Returns
         -------
         self
         """
-        target = read_target(in_order_of(X, y), type(self).__name__)
-        X, (n_rows, n_labels) = as_rows(X, min_rows=1), target.labels.shape
-        if X.shape[0] != n_rows:
-            raise InputError(f"X has {X.shape[0]} rows, but y has {n_rows}.")
-        if n_rows < 2:
-            raise InputError(f"Fitting needs at least 2 rows, and there is {n_rows} sample.")
-        if schema and len(schema.label_names) != n_labels:
-            raise InputError(f"y has {n_labels} labels, but the schema {len(schema.label_names)}.")
-        if target.multiclass and config_of(self).min_precision:
-            raise InputError("With min_precision a row may get no class. Give y as 0/1 columns.")
-        schema = with_encoders(schema or infer_schema(X, target))
-        examples, origins = Examples(X, target.labels, schema, group_codes(groups, n_rows)), None
-        if sample_weight is not None:
-            origins = repeated_rows(sample_weight, n_rows)
-            own = origins if examples.groups is None else examples.groups[origins]
-            examples = Examples(
-                take_rows(X, origins), target.labels[origins], schema, group_codes(own, len(own))
-            )
-        fitted = compute(FitStages(config_of(self), Given("examples", examples)).fitted())
-        fitted = fitted._replace(origins=origins)
-        return set_fitted(self, fitted, schema, target.classes)
+        self._fit(X, y, schema, groups, sample_weight, cache)
+        return self
 
-    def predictions(self, X: Any) -> Predictions:
+    def fit_and_evaluate(
+        self, X: Any, y: Any, schema: Schema, groups: Any = None
+    ) -> Evaluation | None:
+        """Fit as `fit` does, and return the out-of-sample predictions for the training rows.
+
+        These are a by-product of tuning the threshold, so without that the result is None.
+        """
+        scores, labels = self._fit(X, y, schema, groups, None, NO_CACHE)
+        if scores is None:
+            return None
+        if self.fitted_.training:
+            labels = self.fitted_.training.sample_labels
+        return Evaluation(labels, self.fitted_.threshold.decide(scores, schema.multiclass))
+
+    def _fit(
+        self, X: Any, y: Any, schema: Schema | None, groups: Any, weights: Any, cache: Cache
+    ) -> tuple[Scores | None, sparse.csr_array]:
+        from mlknn_mlflow.model.examples import read_examples  # A served model needs no inspection.
+
+        params = self.get_params(deep=False)
+        config = ModelConfig.of(self.learner, params)
+        examples, classes = cache.get(
+            "examples", lambda: read_examples(X, y, schema, groups, weights, type(self).__name__)
+        )
+        if config.min_precision and examples.schema.multiclass and schema is None:
+            raise InputError("With min_precision a row may get no class. Give y as 0/1 columns.")
+        fitted, scores = fit_model(config, examples, cache)
+        self._set_fitted(fitted, params, classes)
+        return scores, examples.labels
+
+    def _set_fitted(self, fitted: Fitted, params: Params, classes: np.ndarray | None) -> None:
+        self.fitted_, self.schema_, self.params_ = fitted, fitted.schema, params
+        self._classes, self._novelty = classes, Novelty(fitted)
+        self.row_ids_ = self.recipe_ = None
+
+    def name_training_rows(self, ids: list[str] | None, identity: Identity) -> None:
+        """Tell a fitted model the ids and groups of its training rows, which are no features."""
+        self._set_fitted(self.fitted_._replace(identity=identity), self.params_, self._classes)
+        self.row_ids_ = ids
+
+    def predictions(self, X: Any, cache: Cache = NO_CACHE) -> Predictions:
         """Predict without forming a matrix of rows × labels.
 
         Parameters
         ----------
         X : rows in any form that `fit` takes
+        cache : Cache, optional
+            It belongs to these same rows, and to the same training rows. A search passes one.
 
         Returns
         -------
@@ -123,7 +146,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
             Each row's candidate labels, with their decision values and probabilities.
         """
         rows = self._convert(X)
-        return self.fitted_.predictions(rows)
+        return self.fitted_.predictions(rows, cache)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the labels.
@@ -224,38 +247,13 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _gives_classes(self) -> bool:
-        return self._classes is not None and self.schema_.multiclass
+        # With a minimum precision, a row may get no class, which only a 0/1 matrix can show.
+        has_one_class = self.schema_.multiclass and not self.fitted_.config.min_precision
+        return has_one_class and self._classes is not None
 
     def _convert(self, X: Any) -> Rows:
         check_is_fitted(self)
         return convert_rows(X, self.schema_, type(self).__name__)
-
-
-def config_of(model: MultiLabelClassifier) -> ModelConfig:
-    """Also checks the parameters."""
-    params = {
-        name: value for name, value in model.get_params(deep=False).items() if name != "learner"
-    }
-    return config_for(model.learner, params)
-
-
-def config_for(learner: Any, params: dict[str, Any]) -> ModelConfig:
-    """`learner` is one of our names, or a scikit-learn classifier."""
-    around = {name: params[name] for name in domains(ModelConfig) if name in params}
-    own = {name: value for name, value in params.items() if name not in (*around, "learner")}
-    if hasattr(learner, "fit"):
-        from mlknn_mlflow.scorers.own import OwnEstimator  # it imports much of scikit-learn
-
-        return ModelConfig(OwnEstimator(clone(learner).set_params(**own)), **around)
-    Choice(LEARNERS).check("learner", learner)
-    for name in own.keys() - domains(LEARNERS[learner]).keys():
-        raise InputError(f"{learner} has no parameter {name!r}.")
-    return ModelConfig(LEARNERS[learner](**own), **around)
-
-
-def default_parameters(learner: str) -> dict[str, Any]:
-    owners = ModelConfig, LEARNERS.get(learner, Scorer)
-    return {name: getattr(each, name) for each in owners for name in domains(each)}
 
 
 def recipe_of(model: Any) -> dict[str, Any]:
@@ -270,14 +268,3 @@ def recorded_score(model: Any) -> float | None:
 
 def objective_of(model: Any, otherwise: str) -> str:
     return recipe_of(model).get("objective") or getattr(model, "cut_for", None) or otherwise
-
-
-def set_fitted(
-    model: Any, fitted: Fitted, schema: Schema, classes: np.ndarray | None = None
-) -> Any:
-    """Give a classifier what a fit has learned, be it fresh, from a search, or from storage."""
-    model.fitted_, model.schema_, model._classes = fitted, schema, classes
-    model.params_ = model.get_params(deep=False)
-    model.row_ids_ = model.recipe_ = None
-    model._novelty = Novelty(fitted)
-    return model

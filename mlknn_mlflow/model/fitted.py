@@ -1,6 +1,6 @@
 """What a fit has learned, and how it scores new rows."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,90 +8,93 @@ import numpy as np
 from mlknn_mlflow.features.encoding import Encoded, Encoder
 from mlknn_mlflow.features.pretrained.weights import weights_in
 from mlknn_mlflow.features.space import Space
-from mlknn_mlflow.metrics import Predictions, Scores
+from mlknn_mlflow.metrics import Evaluation, Predictions, Scores
+from mlknn_mlflow.model.cache import NO_CACHE, Cache
+from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors import NeighborIndex
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import Matrix, Rows, as_columns
-from mlknn_mlflow.scorers.base import Scorer, State, Training, View
-from mlknn_mlflow.scorers.neighbors import Neighbors
+from mlknn_mlflow.scorers.base import Scorer, State, Training, View, chain_of, run_chain
+from mlknn_mlflow.scorers.votes import Neighbors
 
 
 class Fitted(NamedTuple):
+    config: ModelConfig
+    schema: Schema
     encoder: Encoder
     space: Space
-    identity: Identity
-    record: TrainingRecord
-    scorer: Scorer
+    scorer: Scorer[Scores]
+    """The last scorer of the chain."""
     states: dict[str, State]
-    """By the role of each scorer."""
+    """What each scorer of the chain has learned, by its role."""
     threshold: Threshold
     training: Training | None
-    """Kept only if a scorer needs it."""
-    schema: Schema
+    """The training rows, which only ML-kNN keeps."""
+    identity: Identity
+    record: TrainingRecord
     origins: np.ndarray | None = None
-    """Each training row's position in X, where weights have repeated or dropped rows."""
+    """Each training row's position in X, if sample weights have repeated or dropped rows."""
 
     def transform(self, rows: Rows) -> Matrix:
         return self.space.transform(self.encoder.transform(rows))
 
-    @property
-    def neighbors(self) -> NeighborIndex:
-        """This and `distance` are only for a model with neighbours."""
-        return Neighbors.index_in(self.states[Neighbors.role])
+    def predictions(self, rows: Rows, cache: Cache = NO_CACHE) -> Predictions:
+        encoded = cache.get(self.config.encoder_key, lambda: self.encoder.transform(rows))
+        scores = self.outputs(rows, encoded, cache)[self.scorer.role]
+        return self.threshold.decide(scores, self.schema.multiclass, encoded.is_blank)
 
-    @property
-    def distance(self) -> str:
-        return next(
-            each for each in self.scorer.with_inputs() if isinstance(each, Neighbors)
-        ).distance
+    def outputs(self, rows: Rows, encoded: Encoded, cache: Cache = NO_CACHE) -> dict[str, Any]:
+        """Give the output of every scorer for new rows, by its role."""
 
-    def predictions(self, rows: Rows) -> Predictions:
-        encoded = self.encoder.transform(rows)
-        return decide(
-            self.threshold, self.results(rows, encoded)[self.scorer.role], self.schema, encoded
-        )
+        def rows_as(view: View) -> Matrix:
+            if view == "features":
+                return self.space.transform(encoded)
+            return unscaled_view(view, self.encoder, rows, self.schema)
 
-    def results(self, rows: Rows, encoded: Encoded | None = None) -> dict[str, Any]:
-        """Each scorer's scores for new rows, by its role."""
-        encoded = encoded or self.encoder.transform(rows)
         views = {
-            view: self.space.transform(encoded)
-            if view == "points"
-            else unscaled_view(view, self.encoder, rows, self.schema)
-            for view in {each.reads for each in self.scorer.with_inputs()}
+            view: cache.get(self.config.view_key(view), partial(rows_as, view))
+            for view in {scorer.reads for scorer in chain_of(self.scorer)}
         }
-        return self._in_turn(
-            lambda each, *inputs: each.score(self.states[each.role], views[each.reads], *inputs)
-        )
 
-    def out_of_sample(self) -> Any:
-        return self._in_turn(
-            lambda each, *inputs: each.out_of_sample(self.states[each.role], self.training, *inputs)
-        )[self.scorer.role]
+        def score(scorer: Scorer[object], *inputs: object) -> object:
+            compute = partial(scorer.score, self.states[scorer.role], views[scorer.reads], *inputs)
+            key = "scores", scorer, self.config.view_key(scorer.reads)
+            return cache.get(key, compute) if scorer.is_cached else compute()
 
-    def _in_turn(self, score: Callable[..., Any]) -> dict[str, Any]:
-        results: dict[str, Any] = {}
-        for scorer in self.scorer.with_inputs():
-            results[scorer.role] = score(scorer, *(results[each.role] for each in scorer.inputs))
-        return results
+        return run_chain(self.scorer, score)
 
     def requirements(self) -> list[str]:
-        scorers = self.scorer.with_inputs()
+        """List the packages that serving needs beyond those of every model."""
+        scorers = chain_of(self.scorer)
         lines = [line for each in scorers for line in each.requirements(self.states[each.role])]
         return lines + [line for each in weights_in(self.schema) for line in each.requirements()]
 
-    def diagnostics(self) -> dict[str, float]:
-        parts = (each.diagnostics(self.states[each.role]) for each in self.scorer.with_inputs())
-        return {name: value for part in parts for name, value in part.items()}
+    # The rest is only for ML-kNN.
+
+    @property
+    def neighbors(self) -> NeighborIndex:
+        return self.states[Neighbors.role]["_index"]
+
+    @property
+    def distance(self) -> str:
+        return next(each.distance for each in chain_of(self.scorer) if isinstance(each, Neighbors))
+
+    def leave_one_out(self) -> Evaluation:
+        """Predict each training row without its own labels, and without those of its group."""
+        training = self.training
+        assert training is not None
+
+        def score(scorer: Scorer[object], *inputs: object) -> object:
+            return scorer.out_of_sample(self.states[scorer.role], training, *inputs)
+
+        scores = run_chain(self.scorer, score)[self.scorer.role]
+        predictions = self.threshold.decide(scores, self.schema.multiclass)
+        return Evaluation(training.sample_labels, predictions)
 
 
-def unscaled_view(view: View, encoder: Encoder, rows: Rows, schema: Schema) -> Any:
-    """The forms of the rows that depend on no scaling."""
+def unscaled_view(view: View, encoder: Encoder, rows: Rows, schema: Schema) -> Matrix:
+    """Give the rows in one of the two forms that do not depend on the scaling."""
     return encoder.plain_cells(rows) if view == "cells" else as_columns(rows, schema)
-
-
-def decide(threshold: Threshold, scores: Scores, schema: Schema, encoded: Encoded) -> Predictions:
-    return threshold.decide(scores, schema.multiclass, encoded.is_blank)

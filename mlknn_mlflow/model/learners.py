@@ -25,11 +25,23 @@ class LearnerClassifier(MultiLabelClassifier):
         self._params = params
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {"learner": self.learner, **self._params}
+        params = {"learner": self.learner, **self._params}
+        for name, value in list(params.items()):
+            if deep and isinstance(value, BaseEstimator):
+                params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
+        """Set parameters. `learner__C` sets the parameter C of an estimator, as in a Pipeline."""
+        nested = {name: params.pop(name) for name in list(params) if "__" in name}
         self.learner = params.pop("learner", self.learner)
         self._params = self._params | params
+        for name, value in nested.items():
+            owner, _, key = name.partition("__")
+            if isinstance(estimator := self.get_params(deep=False).get(owner), BaseEstimator):
+                estimator.set_params(**{key: value})
+            else:  # One of our learners has no estimator to hold it.
+                self._params[name.removeprefix("learner__")] = value
         return self
 
 

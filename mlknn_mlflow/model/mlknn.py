@@ -48,6 +48,8 @@ class MLkNNClassifier(MultiLabelClassifier):
     search : {"exact", "approximate"}, default "exact"
         For very many dense rows, "approximate" finds about 97% of the neighbours. It needs faiss,
         and fits the post-processor and the threshold on 100,000 rows at most.
+    smoothing : float above 0, default 1
+        The Laplace smoothing of the post-processor "bayes", which Zhang and Zhou call s.
 
     Attributes
     ----------
@@ -90,6 +92,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         cut_for: str | None = None,
         min_precision: float | None = None,
         search: str = "exact",
+        smoothing: float = 1.0,
     ) -> None:
         self.k = k
         self.distance = distance
@@ -104,6 +107,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         self.cut_for = cut_for
         self.min_precision = min_precision
         self.search = search
+        self.smoothing = smoothing
 
     @property
     def k_(self) -> int:
@@ -210,8 +214,7 @@ class MLkNNClassifier(MultiLabelClassifier):
     def leave_one_out(self) -> Evaluation:
         """Predict the training rows from the other rows' votes."""
         check_is_fitted(self)
-        found = self.fitted_.threshold.decide(self.fitted_.out_of_sample(), self.schema_.multiclass)
-        return Evaluation(self._training.sample_labels, found)
+        return self.fitted_.leave_one_out()
 
     def _graph(self, X: Any) -> Graph:
         check_is_fitted(self)

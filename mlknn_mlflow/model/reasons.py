@@ -14,7 +14,10 @@ from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.neighbors import Graph, NeighborIndex
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.rows import Rows
+from mlknn_mlflow.scorers.base import Scorer, State
 from mlknn_mlflow.scorers.blend import Blend
+from mlknn_mlflow.scorers.learned.network import Learned
+from mlknn_mlflow.scorers.postprocessors import Postprocessor
 
 _ROWS, _FEATURES, _DEPTH = 3, 5, 100
 _MOST_WORDS, _MOST_NUMBERS = 100, 1_000
@@ -27,10 +30,10 @@ def reasons_for(
     if not labels:
         return []
     names, variants = _without_each(fitted, schema, row)
-    results = fitted.results(variants)
-    final = results[fitted.scorer.role]
+    outputs = fitted.outputs(variants, fitted.encoder.transform(variants))
+    final = outputs[fitted.scorer.role]
     # Where the votes were rounded, or a post-processor is flat, the blend before it still moves.
-    before = results.get(Blend.role, results.get("votes", final))
+    before = outputs.get(Blend.role, outputs.get("votes", final))
     found, points = [], fitted.transform(row)
     assert fitted.training is not None
     nearest = fitted.neighbors.query(points, min(_DEPTH, fitted.training.rows.shape[0]))
@@ -47,7 +50,7 @@ def reasons_for(
                     {"id": id_of(at), "distance": far}
                     for at, far in _carriers(fitted, points, nearest, label)
                 ],
-                "shares": _shares(fitted, results, label),
+                "shares": _shares(fitted, outputs, label),
                 "features": [names[at] | {"weight": float(falls[at])} for at in weightiest],
             }
         )
@@ -68,13 +71,31 @@ def _scores_of(scores: Any, label: int) -> np.ndarray:
     )
 
 
-def _shares(fitted: Fitted, results: dict[str, Any], label: int) -> list[dict[str, Any]]:
-    candidates = results[fitted.scorer.role].candidates
+def _shares(fitted: Fitted, outputs: dict[str, Any], label: int) -> list[dict[str, Any]]:
+    candidates = outputs[fitted.scorer.role].candidates
     places = np.flatnonzero(candidates.labels[: candidates.starts[1]] == label)
     if not len(places):
         return []
-    shares = fitted.scorer.shares(fitted.states, results, int(places[0]))
+    shares = _shares_of(fitted.scorer, fitted.states, outputs, int(places[0]))
     return [{"scorer": name, "share": float(share)} for name, share in shares.items()]
+
+
+def _shares_of(
+    scorer: Scorer[object], states: dict[str, State], outputs: dict[str, Any], place: int
+) -> dict[str, float]:
+    """Split the score of the candidate at this place among its sources. The shares add up to 1."""
+    if isinstance(scorer, Learned):
+        return scorer.shares(states[scorer.role], outputs, place)
+    if isinstance(scorer, Postprocessor):
+        return _shares_of(scorer.votes, states, outputs, place)
+    if not isinstance(scorer, Blend):
+        return {scorer.role: 1.0}
+    parts = scorer.weighted(outputs[scorer.first.role], outputs[scorer.second.role])
+    first, second = (max(values[place], 0) + 1e-9 for values in parts)
+    inner = _shares_of(scorer.first, states, outputs, place)
+    shares = {name: share * first / (first + second) for name, share in inner.items()}
+    shares[scorer.second.role] = shares.get(scorer.second.role, 0) + second / (first + second)
+    return shares
 
 
 def _carriers(fitted: Fitted, points: Any, nearest: Graph, label: int) -> list[tuple[int, float]]:

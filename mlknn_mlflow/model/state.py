@@ -8,9 +8,9 @@ from scipy import sparse
 
 from mlknn_mlflow.features.encoding import Encoder
 from mlknn_mlflow.features.space import Space
-from mlknn_mlflow.model.classifier import MultiLabelClassifier, config_of, set_fitted
+from mlknn_mlflow.model.classifier import MultiLabelClassifier
+from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.model.fitted import Fitted
-from mlknn_mlflow.model.fitting import ModelConfig
 from mlknn_mlflow.model.learners import classifier_for
 from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold
@@ -18,7 +18,7 @@ from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.rows import convert_rows
-from mlknn_mlflow.scorers.base import Training, require_fitting
+from mlknn_mlflow.scorers.base import Training, chain_of, require_consistent
 
 
 def export_state(model: MultiLabelClassifier) -> dict[str, Any]:
@@ -51,47 +51,52 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
         classifier_for(state["learner"], state["params"]),
         Schema.from_dict(state["schema"]),
     )
-    config, encoder, space = config_of(model), Encoder(state["encoder"]), Space(**state["space"])
+    config = ModelConfig.of(model.learner, model.get_params(deep=False))
+    scorer, encoder, space = (
+        config.learner.scorer(),
+        Encoder(state["encoder"]),
+        Space(**state["space"]),
+    )
     gaps, n_labels = np.full((2, len(schema.features)), np.nan), len(schema.label_names)
     width = _check_space(config, space, encoder, gaps, schema)
     training: Any = state["training"] and _training(state["training"], width, n_labels)
-    require_fitting(
+    require_consistent(
         not (training and state["row_ids"]) or len(state["row_ids"]) == training.rows.shape[0],
         "row ids",
     )
     states = {
         each.role: each.restore(state["scorers"].get(each.role, {}), training)
-        for each in config.scorer.with_inputs()
+        for each in chain_of(scorer)
     }
     identity, threshold = Identity(**state["identity"]), Threshold(**state["threshold"])
-    require_fitting(
+    require_consistent(
         identity.salts is None or identity.salts.shape == (len(schema.features),), "hashes"
     )
-    require_fitting(threshold.at.shape in ((), (n_labels,)), "thresholds")
+    require_consistent(threshold.at.shape in ((), (n_labels,)), "thresholds")
     for by_label in (threshold.corrections, threshold.prior, threshold.applied):
-        require_fitting(by_label is None or by_label.shape[-1] == n_labels, "thresholds")
+        require_consistent(by_label is None or by_label.shape[-1] == n_labels, "thresholds")
     fitted = Fitted(
-        encoder,
-        space,
-        identity,
-        TrainingRecord.restore(state["record"], schema, len(identity.content)),
-        config.scorer,
-        states,
-        threshold,
-        training,
-        schema,
-        state["origins"],
+        config=config,
+        schema=schema,
+        encoder=encoder,
+        space=space,
+        scorer=scorer,
+        states=states,
+        threshold=threshold,
+        training=training,
+        identity=identity,
+        record=TrainingRecord.restore(state["record"], schema, len(identity.content)),
+        origins=state["origins"],
     )
-    set_fitted(
-        model, fitted, schema, None if state["classes"] is None else np.array(state["classes"])
-    )
+    classes = None if state["classes"] is None else np.array(state["classes"])
+    model._set_fitted(fitted, model.get_params(deep=False), classes)
     model.row_ids_, model.recipe_ = state["row_ids"], state["recipe"]
-    require_fitting(len(model.classes_) == n_labels, "classes")
-    if config.scorer.reads != "columns":  # a user's pipeline may refuse gaps
+    require_consistent(len(model.classes_) == n_labels, "classes")
+    if scorer.reads != "columns":  # a user's pipeline may refuse gaps
         candidates, *values = model.predictions(gaps)
-        require_fitting(candidates.n_labels == n_labels, "scores")
+        require_consistent(candidates.n_labels == n_labels, "scores")
         is_finite = np.isfinite(np.array([candidates.labels, *values], dtype=float)).all()
-        require_fitting(is_finite, "scores")
+        require_consistent(is_finite, "scores")
     return model
 
 
@@ -101,12 +106,12 @@ def _check_space(
     """Give the number of its dimensions."""
     encoded = encoder.transform(convert_rows(gaps, schema))
     expected, points = Space.fit(encoded, None, config.scaling, "none")
-    require_fitting(space.scaling == config.scaling, "scaling")
+    require_consistent(space.scaling == config.scaling, "scaling")
     for block in ("measures", "counts"):
-        require_fitting(
+        require_consistent(
             np.shape(getattr(space, block)) == np.shape(getattr(expected, block)), "scaling"
         )
-    require_fitting(
+    require_consistent(
         space.weights is None or space.weights.shape == points.shape[1:], "feature weights"
     )
     return points.shape[1]
@@ -114,6 +119,8 @@ def _check_space(
 
 def _training(stored: dict[str, Any], width: int, n_labels: int) -> Training:
     rows, labels = stored["rows"], stored["labels"]
-    require_fitting(rows.shape[1:] == (width,), "training rows")
-    require_fitting(sparse.issparse(labels) and labels.shape == (rows.shape[0], n_labels), "labels")
+    require_consistent(rows.shape[1:] == (width,), "training rows")
+    require_consistent(
+        sparse.issparse(labels) and labels.shape == (rows.shape[0], n_labels), "labels"
+    )
     return Training(rows, sparse.csr_array(labels), group_codes(stored["groups"], rows.shape[0]))

@@ -63,39 +63,58 @@ class Threshold(NamedTuple):
         return cls(np.asarray(at), at_least_one, curve)
 
     def decide(self, scores: Scores, multiclass: bool, is_blank: Any = False) -> Predictions:
-        """A blank row gets the labels' shares in training, and no label unless it must have one."""
+        """Choose each row's labels, and give every candidate a decision value and a probability.
+
+        A blank row gets the labels' training rates as its probabilities. It gets no label, unless
+        every row must have one.
+        """
         candidates, values = scores.candidates, scores.values.round(_DIGITS)
         probabilities = np.interp(values, *self.curve)
         if self.corrections is not None:
             probabilities = corrected(probabilities, self.corrections[:, candidates.labels])
-        blank = np.flatnonzero(is_blank[candidates.rows]) if np.any(is_blank) else None
-        if blank is not None and self.prior is not None:
+        blank = np.flatnonzero(is_blank[candidates.rows]) if np.any(is_blank) else np.arange(0)
+        if self.prior is not None:
             values[blank] = probabilities[blank] = self.prior[candidates.labels[blank]]
-        is_best = np.zeros(len(values), dtype=bool)
-        if multiclass or self.at_least_one:
-            is_best[candidates.best(values)] = True
+        chosen = self._choose(candidates, values, multiclass)
+
         if multiclass and self.corrections is None:
-            probabilities += 1e-15  # all classes may score zero
+            probabilities += 1e-15  # All classes may have scored zero.
             probabilities /= np.bincount(candidates.rows, probabilities)[candidates.rows]
-            return Predictions(candidates, is_best, values - 0.5, probabilities)
+            return Predictions(candidates, chosen, values - 0.5, probabilities)
         if multiclass:
-            probabilities /= np.maximum(np.bincount(candidates.rows, probabilities), 1)[
-                candidates.rows
-            ]
-        decisions = values - (self.at[candidates.labels] if self.at.ndim else self.at)
-        if (
-            self.corrections is not None
-        ):  # a threshold that is never reached must not rank its label
-            decisions = np.where(
-                (decisions > 0) & (is_best | (not multiclass)), probabilities, probabilities - 1
-            )
-        if self.at_least_one:
-            has_label = np.zeros(candidates.n_rows, dtype=bool)
-            has_label[candidates.rows[decisions > 0]] = True
-            decisions[is_best & ~has_label[candidates.rows]] = _EPS
-        if blank is not None:
-            decisions[blank] = probabilities[blank] - 1
+            totals = np.bincount(candidates.rows, probabilities)
+            probabilities /= np.maximum(totals, 1)[candidates.rows]
+        if self.corrections is None:
+            decisions = values - self._of(candidates)
+            decisions[chosen & (decisions <= 0)] = _EPS
+        else:  # A threshold that no score reaches would rank its label last in every row.
+            decisions = np.where(chosen, probabilities, probabilities - 1)
+        decisions[blank] = probabilities[blank] - 1
         return Predictions(candidates, decisions > 0, decisions, probabilities)
+
+    def label_rates(self, scores: Scores, multiclass: bool) -> np.ndarray:
+        """Give the share of these rows that get each label."""
+        candidates = scores.candidates
+        chosen = self._choose(candidates, scores.values.round(_DIGITS), multiclass)
+        return (
+            np.bincount(candidates.labels[chosen], minlength=candidates.n_labels)
+            / candidates.n_rows
+        )
+
+    def _choose(self, candidates: Candidates, values: np.ndarray, multiclass: bool) -> np.ndarray:
+        is_above = values > self._of(candidates)
+        if not (multiclass or self.at_least_one):
+            return is_above
+        is_best = np.zeros(len(values), dtype=bool)
+        is_best[candidates.best(values)] = True
+        if multiclass:  # With a minimum precision, even the best class must pass its threshold.
+            return is_best if self.corrections is None else is_best & is_above
+        has_label = np.zeros(candidates.n_rows, dtype=bool)
+        has_label[candidates.rows[is_above]] = True
+        return is_above | (is_best & ~has_label[candidates.rows])
+
+    def _of(self, candidates: Candidates) -> np.ndarray:
+        return self.at[candidates.labels] if self.at.ndim else self.at
 
 
 def _bins(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The search's answer, and the one rule that orders it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ def blank_graph(n_queries: int, k: int) -> Graph:
 def graph_part(graph: Graph, queries: slice) -> Graph:
     """Return a view of some queries' neighbours."""
     return Graph(graph.distances[queries], graph.indices[queries])
+
+
+def join_graphs(parts: Sequence[Graph]) -> Graph:
+    """Put the neighbours of consecutive chunks of queries together."""
+    return parts[0] if len(parts) == 1 else Graph(*map(np.vstack, zip(*parts, strict=True)))
 
 
 def without_own(graph: Graph, own: np.ndarray) -> Graph:

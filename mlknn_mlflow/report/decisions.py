@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlknn_mlflow.metrics import Evaluation
-from mlknn_mlflow.model.doubts import doubtful_cells
+from mlknn_mlflow.model.label_issues import doubtful_cells
 from mlknn_mlflow.report.page import HtmlTable, Section
 from mlknn_mlflow.wording import counted
 

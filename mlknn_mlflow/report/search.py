@@ -16,9 +16,17 @@ MAIN_METRICS = ("micro_f1", "macro_f1", "hamming_loss", "average_precision")
 
 
 def search_report(
-    search: Search, evaluation: Evaluation | None, names: list[str], test: Mapping[str, float]
+    search: Search,
+    evaluation: Evaluation | None,
+    names: list[str],
+    test: Mapping[str, float],
+    out_of_sample: Evaluation | None,
 ) -> Report:
-    """The last three are of the test rows, which may have labels that the search did not know."""
+    """Build the report.
+
+    `evaluation`, `names` and `test` describe the test rows, which may have labels that the search
+    did not know. `out_of_sample` describes the training rows.
+    """
     data, others = search.data, baselines(search)
     bounds = intervals(evaluation, test, data.test_groups) if evaluation else {}
     known = dict(zip(data.label_names, data.labels.sum(axis=0).tolist(), strict=True))
@@ -30,7 +38,7 @@ def search_report(
         add_evaluation(report, evaluation, names, test, bounds, training_rows)
     models = {"winner": search.leader.scores.mean, **others}
     report.sections.insert(0, _comparison(models, search.settings.objective))
-    report.sections += [doubts_section(search.own_evaluation)] if search.own_evaluation else []
+    report.sections += [doubts_section(out_of_sample)] if out_of_sample else []
     report.sections += parameter_sections(search)
     explanation = "Its columns, and which rows were tested."
     report.sections.append(Section("How was the data read?", explanation, points=search.data.notes))

@@ -28,6 +28,9 @@ class Rows:
     others: list[pd.Series]
     _derived: dict[Hashable, np.ndarray] = field(default_factory=dict)
 
+    def __len__(self) -> int:
+        return self.numbers.shape[0]
+
     def once(self, key: Hashable, derive: Callable[[], np.ndarray]) -> np.ndarray:
         """What is costly and follows from each row alone. Rows taken from these inherit it."""
         if key not in self._derived:

@@ -1,9 +1,9 @@
-"""The one protocol of all scorers."""
+"""The two protocols: a scorer computes something for rows, and a learner chains scorers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +11,17 @@ from scipy import sparse
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.neighbors.groups import Groups, parts_of
 from mlknn_mlflow.schema.rows import Matrix, take_rows
-from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
-from mlknn_mlflow.scorers.parameters import check_parameters, domains
+from mlknn_mlflow.scorers.parameters import check_parameters
+from mlknn_mlflow.scorers.search_space import DataProfile, SearchSpace
 
 State = dict[str, Any]
-"""What a scorer has learned. It is stored with the model, but for keys that start with `_`."""
-View = Literal["points", "cells", "columns"]
-"""Rows as encoded and scaled features; as plain numbers with gaps; or as the table's columns."""
+"""What a scorer has learned. It is stored with the model, except for keys that start with `_`."""
+Output = TypeVar("Output", covariant=True)
+View = Literal["features", "cells", "columns"]
+"""The form in which a scorer gets the rows.
+
+They are encoded and scaled features, plain numbers with missing values, or the table's columns.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,7 @@ class Training:
     sample: np.ndarray | None = None
     """The rows to score out of sample; None for all."""
     names: sparse.csr_matrix | None = None
-    """The labels' names, encoded like rows, if there is text and a scorer `reads_text`."""
+    """The labels' names, encoded like rows. Only `learned` gets them, and only beside text."""
     n_categories: int = 0
     """How many of the first columns number categories, for a scorer that `reads` cells."""
 
@@ -68,141 +72,107 @@ class Training:
         return by_row if self.sample is None else by_row[self.sample]
 
 
-def require_fitting(is_sound: bool, part: str) -> None:
-    """For the checks on a stored model."""
-    if not is_sound:
+def require_consistent(is_consistent: bool, part: str) -> None:
+    """Refuse a stored model in which one part contradicts the others."""
+    if not is_consistent:
         raise ValueError(f"its {part} and its other parts do not fit each other")
 
 
-class Cost(NamedTuple):
-    """What a scorer takes whose time grows faster than the rows."""
-
-    what: str
-    seconds_per_row: float
-    """To score one new row, on one thread."""
-    own_share: float
-    """A training row's out-of-sample score costs this share of that."""
-    remedy: str
-
-
 @dataclass(frozen=True)
-class Scorer:
-    """Its fields are its parameters; what it learns is handed around as `State`.
+class Scorer(Generic[Output]):
+    """One step of a model, such as the neighbours, their votes, a ridge or a post-processor.
 
-    A scorer may build on others, its `inputs`. `fit` and `out_of_sample` then also get their
-    out-of-sample scores, and `score` their scores for the new rows. A new scorer needs `fit` and
-    `score`, and a line in `registry`.
+    Its fields are its parameters. It never changes: what it learns is passed around as a `State`.
+    A scorer may build on other scorers, its `inputs`. Their outputs are then further arguments:
+    `fit` and `out_of_sample` get those for the training rows, and `score` those for the new rows.
     """
 
     role: ClassVar[str] = "learner"
-    """The name under which its state is stored; no two scorers of a model have the same."""
-    tasks: ClassVar[Collection[str]] = ("multi-label", "multi-class", "binary")
-    reads: ClassVar[View] = "points"
-    is_costly: ClassVar[bool] = True
-    """Whether a search keeps its results for the other trials."""
-    keeps_rows: ClassVar[bool] = False
-    """Whether a stored model must hold the training rows for it."""
-    needs_all_labels: ClassVar[bool] = True
-    """Whether it works on dense matrices of rows × labels."""
-    reads_text: ClassVar[bool] = False
-    """Whether it gets the character n-grams of short texts, and the names of the labels."""
-    can_be_chunked: ClassVar[bool] = False
-    """Whether a cluster may score chunks of the rows apart. It then needs `join`, and no inputs."""
+    """The name under which its state is stored. No two scorers of one model have the same role."""
+    reads: ClassVar[View] = "features"
+    is_cached: ClassVar[bool] = False
+    """Whether its results are expensive, and are the same for many trials of a search."""
 
     def __post_init__(self) -> None:
         check_parameters(self)
 
     @property
-    def inputs(self) -> tuple["Scorer", ...]:
+    def inputs(self) -> tuple["Scorer[object]", ...]:
         return ()
 
-    def fit(self, training: Training, *inputs: Any) -> State:
-        """Learn from the rows: arrays, JSON values or scikit-learn estimators, by name."""
+    def fit(self, training: Training, /, *inputs: Any, **_: Any) -> State:
+        """Learn from the rows. The state may hold arrays, JSON values and estimators."""
         return {}
 
-    def score(self, state: State, rows: Matrix, *inputs: Any) -> Any:
-        """Give new rows their `Scores`; or, if it is only an input, what its user expects."""
+    def score(self, state: State, rows: Matrix, /, *inputs: Any, **_: Any) -> Output:
+        """Compute the output for new rows."""
         raise NotImplementedError
 
-    def out_of_sample(self, state: State, training: Training, *inputs: Any) -> Any:
-        """Score the training sample like new rows: by default, each half by a fit on the other."""
-        if inputs:  # they are out of sample already
-            return self.score(state, None, *inputs)
-        half, scores = training.parts(2), np.empty(training.labels.shape)
-        for own in (0, 1):
-            train, held = np.flatnonzero(half != own), np.flatnonzero(half == own)
-            other = self.fit(Training(take_rows(training.rows, train), training.labels[train]))
-            scores[held] = self.score(other, take_rows(training.rows, held)).matrix
-        return Scores.of(training.sampled(scores))
+    def out_of_sample(self, state: State, training: Training, /, *inputs: Any, **_: Any) -> Output:
+        """Compute the output for the training sample, without using a row's labels or group.
+
+        This default suits a scorer that reads only its inputs, which are out of sample already.
+        """
+        return self.score(state, training.rows, *inputs)
 
     def restore(self, stored: State, training: Training) -> State:
-        """Check what was stored, and add what was not. `training` is None unless rows are kept."""
+        """Check a stored state, and rebuild the parts that were not stored."""
         return stored
 
     def requirements(self, state: State) -> list[str]:
-        """What must be installed to serve it, beyond what every model needs."""
+        """List the packages that serving needs for this scorer, beyond those of every model."""
         return []
 
-    def diagnostics(self, state: State) -> dict[str, float]:
-        """Figures to log with the winner."""
-        return {}
 
-    def shares(
-        self, states: dict[str, State], results: dict[str, Any], place: int
-    ) -> dict[str, float]:
-        """What made one candidate's score, adding up to 1. Both dicts are by role."""
-        if self.inputs and isinstance(results[self.inputs[0].role], Scores):
-            return self.inputs[0].shares(states, results, place)
-        return {self.role: 1.0}
+def chain_of(last: Scorer[object]) -> list[Scorer[object]]:
+    """List a scorer and all that it builds on. Each comes once, and after its inputs."""
+    earlier = (scorer for source in last.inputs for scorer in chain_of(source))
+    return [*dict.fromkeys(earlier), last]
 
-    def with_inputs(self) -> list["Scorer"]:
-        """List all that it builds on, each once and after its own inputs, and then itself."""
-        earlier = (each for scorer in self.inputs for each in scorer.with_inputs())
-        return [*dict.fromkeys(earlier), self]
 
-    @property
-    def largest_sample(self) -> int | None:
-        """How many training rows to score out of sample at most."""
-        return min(filter(None, (scorer.largest_sample for scorer in self.inputs)), default=None)
+def run_chain(last: Scorer[object], step: Callable[..., object]) -> dict[str, Any]:
+    """Call `step(scorer, *outputs of its inputs)` along a chain. Return the outputs by role."""
+    outputs: dict[str, Any] = {}
+    for scorer in chain_of(last):
+        outputs[scorer.role] = step(scorer, *(outputs[source.role] for source in scorer.inputs))
+    return outputs
 
-    def join(self, parts: Sequence[Any]) -> Any:
-        """Put the scores of successive chunks of rows together."""
+
+@dataclass(frozen=True)
+class Learner:
+    """A method that users choose by name. Its fields are the parameters that a search may vary."""
+
+    tasks: ClassVar[Collection[str]] = ("multi-label", "multi-class", "binary")
+
+    def __post_init__(self) -> None:
+        check_parameters(self)
+
+    def scorer(self, neighbor_depth: int = 0) -> Scorer[Scores]:
+        """Build the last scorer of the chain, which finds at least `neighbor_depth` neighbours."""
         raise NotImplementedError
 
-    # What a search asks.
+    @classmethod
+    def space(cls, profile: DataProfile) -> SearchSpace:
+        """Declare the configurations that a search tries on such data."""
+        return SearchSpace(profile.feature_axes)
 
     @classmethod
-    def axes(cls, profile: Profile) -> Sequence[Axis]:
-        return ()
+    def why_unsupported(cls, profile: DataProfile) -> str | None:
+        """Give the reason why this learner cannot handle such data, or None if it can."""
+        return profile.why_labels_are_too_many
 
-    @classmethod
-    def starts(cls, profile: Profile) -> Sequence[Point]:
-        """Good points on those axes, to try first."""
-        return ()
 
-    @classmethod
-    def space(cls, profile: Profile) -> SearchSpace:
-        return SearchSpace([*cls.axes(profile), *profile.feature_axes], cls.starts(profile))
+class SimpleLearner(Learner, Scorer[Scores]):
+    """A learner that is one scorer. A new one needs `fit`, `score` and a name in `registry`."""
 
-    @classmethod
-    def why_unsupported(cls, profile: Profile) -> str | None:
-        """Why it cannot cope with this data, if so."""
-        if cls.needs_all_labels and not profile.has_few_labels:
-            return f"{profile.n_rows:,} rows × {profile.n_labels:,} labels are too many for it."
-        return None
-
-    @classmethod
-    def title(cls, point: Point) -> str:
-        """A few words that tell its trials apart."""
-        own = {name: point[name] for name in ("learner", *domains(cls)) if name in point}
-        words = [value for value in own.values() if isinstance(value, str)]
-        return " ".join(
-            words + [f"{name}={value}" for name, value in own.items() if value not in words]
-        )
-
-    def shared_within(self, space: SearchSpace) -> Self:
-        """The same scorer, set up so that other points of this space can reuse its inputs."""
+    def scorer(self, neighbor_depth: int = 0) -> Scorer[Scores]:
         return self
 
-    def cost(self, rows: Matrix) -> Cost | None:
-        return next(filter(None, (scorer.cost(rows) for scorer in self.inputs)), None)
+    def out_of_sample(self, state: State, training: Training) -> Scores:
+        """Score each half of the training rows by a fit on the other half."""
+        half_of, scores = training.parts(2), np.empty(training.labels.shape)
+        for half in (0, 1):
+            train, held = np.flatnonzero(half_of != half), np.flatnonzero(half_of == half)
+            state = self.fit(Training(take_rows(training.rows, train), training.labels[train]))
+            scores[held] = self.score(state, take_rows(training.rows, held)).matrix
+        return Scores.of(training.sampled(scores))

@@ -1,13 +1,13 @@
 """The points that a search tries for ML-kNN, and in which order. Effort is spent by cost."""
 
 from mlknn_mlflow.neighbors import DISTANCES
-from mlknn_mlflow.scorers.axes import Axis, Point, Profile, SearchSpace
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS, RIDGES, ScorerNames
+from mlknn_mlflow.scorers.search_space import Axis, DataProfile, Params, SearchSpace
 from mlknn_mlflow.scorers.trees import Trees
 from mlknn_mlflow.scorers.votes import VOTE_WEIGHTS
 
-CLASSIC: Point = {"k": 10, "distance": "euclidean", "postprocessor": "bayes"}
-STRONG: Point = {
+CLASSIC: Params = {"k": 10, "distance": "euclidean", "postprocessor": "bayes"}
+STRONG: Params = {
     "k": 15,
     "distance": "manhattan",
     "postprocessor": "half",
@@ -25,17 +25,17 @@ _NARROWER = (
 )
 
 
-def takes_votes(point: Point) -> bool:
-    return POSTPROCESSORS[point["postprocessor"]].takes_votes
+def takes_votes(params: Params) -> bool:
+    """Tell whether k, the distance and the vote weights matter. `learned` has its own."""
+    return params["postprocessor"] != "learned"
 
 
-def published_space(profile: Profile) -> SearchSpace:
-    return SearchSpace(
-        _published_axes(tuple(DISTANCES), _suited(POSTPROCESSORS, profile)), baseline=CLASSIC
-    )
+def published_space(profile: DataProfile) -> SearchSpace:
+    axes = _published_axes(profile, tuple(DISTANCES), _suited(POSTPROCESSORS, profile))
+    return SearchSpace(axes, baseline=CLASSIC)
 
 
-def wide_space(profile: Profile) -> SearchSpace:
+def wide_space(profile: DataProfile) -> SearchSpace:
     distances, weights = tuple(DISTANCES), profile.feature_weights
     postprocessors = _suited(POSTPROCESSORS, profile)
     partners = [{"partner": "ridge", "ridge": name} for name in _suited(RIDGES, profile)]
@@ -47,7 +47,7 @@ def wide_space(profile: Profile) -> SearchSpace:
             name for name in postprocessors if not POSTPROCESSORS[name].needs_all_labels
         )
     axes = [
-        *_published_axes(distances, postprocessors),
+        *_published_axes(profile, distances, postprocessors),
         Axis("scaling", profile.scalings),
         Axis("feature_weights", weights),
         Axis("vote_weights", tuple(VOTE_WEIGHTS), takes_votes),
@@ -68,15 +68,20 @@ def wide_space(profile: Profile) -> SearchSpace:
     return SearchSpace(axes, baseline=CLASSIC, note=note, **order)
 
 
-def _published_axes(distances: tuple[str, ...], postprocessors: tuple[str, ...]) -> list[Axis]:
-    return [
+def _published_axes(
+    profile: DataProfile, distances: tuple[str, ...], postprocessors: tuple[str, ...]
+) -> list[Axis]:
+    axes = [
         Axis("k", range(1, 101), takes_votes),
         Axis("distance", distances, takes_votes),
         Axis("postprocessor", postprocessors),
     ]
+    if "smoothing" in profile.narrowed_axes:  # It matters too little to be searched by default.
+        axes.append(Axis("smoothing", (1.0,), lambda params: params["postprocessor"] == "bayes"))
+    return axes
 
 
-def _order(profile: Profile, partners: list[Point], has_learned: bool) -> dict:
+def _order(profile: DataProfile, partners: list[Params], has_learned: bool) -> dict:
     """On many rows the votes alone choose the features' form, and each partner gets one try."""
     good = STRONG | ({"distance": "cosine"} if profile.has_sparse else {})
     forms = [
@@ -108,5 +113,5 @@ def _order(profile: Profile, partners: list[Point], has_learned: bool) -> dict:
     }
 
 
-def _suited(scorers: ScorerNames, profile: Profile) -> tuple[str, ...]:
+def _suited(scorers: ScorerNames, profile: DataProfile) -> tuple[str, ...]:
     return tuple(name for name, scorer in scorers.items() if not scorer.why_unsupported(profile))

@@ -25,29 +25,26 @@ class ScorerNames(Mapping[str, Any]):
 
 
 POSTPROCESSORS = ScorerNames(
-    half="postprocessors.half:Half",
-    bayes="postprocessors.bayes:Bayes",
-    logistic="postprocessors.logistic:Logistic",
-    threshold="postprocessors.row_threshold:RowThreshold",
-    linear="postprocessors.linear:Linear",
-    learned="postprocessors.learned:Learned",
+    half="postprocessors:Half",
+    bayes="postprocessors:Bayes",
+    logistic="postprocessors:Logistic",
+    threshold="postprocessors:RowThreshold",
+    linear="postprocessors:Linear",
+    learned="learned.network:Learned",
 )
-RIDGES = ScorerNames(
-    kernel="ridges.kernel:KernelRidge",
-    linear="ridges.linear:LinearRidge",
-)
+RIDGES = ScorerNames(kernel="ridges:KernelRidge", linear="ridges:LinearRidge")
 LEARNERS = ScorerNames(
     mlknn="mlknn:MLkNN",
-    binary_relevance="survey.binary_relevance:BinaryRelevance",
-    classifier_chain="survey.chains:Chains",
-    calibrated_label_ranking="survey.label_ranking:LabelRanking",
-    mldt="survey.tree:Tree",
-    softmax="survey.classes:Softmax",
-    one_vs_one="survey.one_vs_one:OneVsOne",
-    one_vs_rest="survey.binary_relevance:OneVsRest",
-    ecoc="survey.output_codes:OutputCodes",
-    logistic="survey.classes:TwoClassLogistic",
-    svm="survey.classes:TwoClassSvm",
-    knn="survey.classes:TwoClassKnn",
+    binary_relevance="multilabel:BinaryRelevance",
+    classifier_chain="multilabel:Chains",
+    calibrated_label_ranking="multilabel:LabelRanking",
+    mldt="multilabel:Tree",
+    softmax="multiclass:Softmax",
+    one_vs_one="multiclass:OneVsOne",
+    one_vs_rest="multiclass:OneVsRest",
+    ecoc="multiclass:OutputCodes",
+    logistic="multiclass:TwoClassLogistic",
+    svm="multiclass:TwoClassSvm",
+    knn="multiclass:TwoClassKnn",
 )
 DEFAULT_LEARNER = "mlknn"

@@ -2,15 +2,14 @@
 
 from importlib.metadata import version
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.schema.rows import Matrix
-from mlknn_mlflow.scorers.axes import Profile
-from mlknn_mlflow.scorers.base import Scorer, State, Training, require_fitting
+from mlknn_mlflow.scorers.base import Scorer, State, Training, require_consistent
+from mlknn_mlflow.scorers.search_space import DataProfile
 from mlknn_mlflow.threads import run_parallel, thread_count, threads_worth_using
 
 _PARTS = 4
@@ -34,7 +33,7 @@ _FEW_COLUMNS = 64
 _MOST_COLUMNS_TIMES_LABELS = 10_000
 
 
-class Trees(Scorer):
+class Trees(Scorer[Scores]):
     """The mean of four fits, each of which leaves out a quarter of the rows.
 
     That quarter stops the fit early, and gets its out-of-sample scores from it. The trees are
@@ -43,8 +42,9 @@ class Trees(Scorer):
 
     role = "trees"
     reads = "cells"
+    is_cached = True
 
-    def fit(self, training: Training, *inputs: Any) -> State:
+    def fit(self, training: Training) -> State:
         if not training.rows.shape[1]:
             raise InputError("partner='trees' needs a column of numbers, categories or dates.")
         Y, part_of = training.Y, training.parts(_PARTS)
@@ -63,29 +63,28 @@ class Trees(Scorer):
     def restore(self, stored: State, training: Training) -> State:
         from lightgbm import Booster
 
-        require_fitting(len(stored["models"]) == training.n_labels, "trees")
+        require_consistent(len(stored["models"]) == training.n_labels, "trees")
         boosters = [[Booster(model_str=text) for text in own] for own in stored["models"]]
         return stored | {"_boosters": boosters}
 
-    def out_of_sample(self, state: State, training: Training, *inputs: Any) -> Scores:
+    def out_of_sample(self, state: State, training: Training) -> Scores:
         if "_out_of_sample" not in state:
             raise InputError("A stored model with trees cannot score its own rows. Fit it again.")
         return Scores.of(training.sampled(state["_out_of_sample"]))
 
-    def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
+    def score(self, state: State, rows: Matrix) -> Scores:
         boosters, threads = state["_boosters"], threads_worth_using(len(rows) * 1e-6)
         scores = np.empty((len(rows), len(boosters)))
-        for label, own in enumerate(boosters if len(rows) else ()):
-            scores[:, label] = sum(each.predict(rows, num_threads=threads) for each in own) / len(
-                own
-            )
+        for label, fits in enumerate(boosters if len(rows) else ()):
+            total = sum(booster.predict(rows, num_threads=threads) for booster in fits)
+            scores[:, label] = total / len(fits)
         return Scores.of(scores)
 
     def requirements(self, state: State) -> list[str]:
         return [f"lightgbm=={version('lightgbm')}"]
 
     @classmethod
-    def why_unsupported(cls, profile: Profile) -> str | None:
+    def why_unsupported(cls, profile: DataProfile) -> str | None:
         if profile.n_rows < _FEWEST_ROWS or not profile.n_plain_columns:
             return f"They need {_FEWEST_ROWS} rows, with numbers, categories or dates."
         if profile.n_plain_columns * profile.n_labels > _MOST_COLUMNS_TIMES_LABELS:
@@ -93,7 +92,7 @@ class Trees(Scorer):
         is_wide = profile.n_plain_columns > _FEW_COLUMNS
         if is_wide and not profile.is_mixed and profile.n_rows <= _MANY_ROWS:
             return "On few rows of many like measurements, the kernel ridge does better."
-        return super().why_unsupported(profile)
+        return profile.why_labels_are_too_many
 
 
 def _boost(training: Training, Y: np.ndarray, is_held: np.ndarray) -> list[tuple[str, np.ndarray]]:

@@ -1,8 +1,8 @@
-"""The share of a row's k nearest training rows that carry each label."""
+"""The nearest training rows, and the share of them that carry each label."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +10,55 @@ from scipy import sparse
 from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.metrics import Candidates, Scores
+from mlknn_mlflow.neighbors import Graph, NeighborIndex
+from mlknn_mlflow.neighbors.approximate import import_faiss
+from mlknn_mlflow.neighbors.graph import join_graphs
+from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.rows import Matrix
-from mlknn_mlflow.scorers.axes import are_few_labels
 from mlknn_mlflow.scorers.base import Scorer, State, Training
-from mlknn_mlflow.scorers.neighbors import Neighbors
+from mlknn_mlflow.scorers.search_space import are_few_labels
+from mlknn_mlflow.threads import share_rows
+
+
+@dataclass(frozen=True)
+class Neighbors(Scorer[Graph]):
+    """The nearest `depth` training rows. They depend on neither k nor the labels."""
+
+    distance: str
+    search: str
+    depth: int
+
+    role = "neighbors"
+    is_cached = True
+
+    def fit(self, training: Training) -> State:
+        return self._state(NeighborIndex(training.rows, self.distance, self.search), training)
+
+    def restore(self, stored: State, training: Training) -> State:
+        """Rebuild the stored index, which is exact if the fit found no good approximation."""
+        index = NeighborIndex(training.rows, self.distance, approximation=stored["approximation"])
+        return self._state(index, training)
+
+    def _state(self, index: NeighborIndex, training: Training) -> State:
+        depth = training.voters(self.depth)
+        return {"approximation": index.approximation, "_index": index, "_depth": depth}
+
+    def score(self, state: State, rows: Matrix) -> Graph:
+        query = partial(_query, state["_index"], rows, state["_depth"])
+        return join_graphs(share_rows(query, rows.shape[0], None))
+
+    def out_of_sample(self, state: State, training: Training) -> Graph:
+        rows, groups, depth = training.rows, training.groups, state["_depth"]
+        query = partial(leave_group_out, state["_index"], rows, self.distance, groups, depth)
+        return join_graphs(share_rows(query, rows.shape[0], training.sample))
+
+    def requirements(self, state: State) -> list[str]:
+        # This is the name on PyPI, even if another distribution installed faiss here.
+        return [f"faiss-cpu=={import_faiss().__version__}"] if state["approximation"] else []
+
+
+def _query(index: NeighborIndex, rows: Matrix, depth: int, positions: np.ndarray | None) -> Graph:
+    return index.query(rows if positions is None else rows[positions], depth)
 
 
 def _falling(distances: np.ndarray, k: int) -> np.ndarray:
@@ -31,7 +76,7 @@ VOTE_WEIGHTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 
 
 @dataclass(frozen=True)
-class Votes(Scorer):
+class Votes(Scorer[Scores]):
     """With many labels, only those that a neighbour carries are candidates."""
 
     neighbors: Neighbors
@@ -41,14 +86,12 @@ class Votes(Scorer):
     """Whether every label is a candidate, even among many."""
 
     role = "votes"
-    is_costly = False
-    keeps_rows = True
 
     @property
     def inputs(self) -> tuple[Scorer, ...]:
         return (self.neighbors,)
 
-    def fit(self, training: Training, *inputs: Any) -> State:
+    def fit(self, training: Training, graph: Graph) -> State:
         n_rows, n_labels = training.sample_labels.shape
         are_few = are_few_labels(n_rows, n_labels)
         if self.for_all_labels and not are_few:
@@ -59,8 +102,8 @@ class Votes(Scorer):
     def restore(self, stored: State, training: Training) -> State:
         return stored | {"_labels": training.labels, "_k": training.voters(self.k)}
 
-    def score(self, state: State, rows: Matrix, *inputs: Any) -> Scores:
-        (graph,), labels, k = inputs, state["_labels"], state["_k"]
+    def score(self, state: State, rows: Matrix, graph: Graph) -> Scores:
+        labels, k = state["_labels"], state["_k"]
         neighbors, weights = graph.indices, VOTE_WEIGHTS[self.weights](graph.distances, k)
         # Neither the kernel nor SciPy's product checks its bounds.
         if neighbors.shape[1] < k or neighbors[:, :k].max(initial=0) >= labels.shape[0]:

@@ -13,6 +13,7 @@ from mlknn_mlflow.flavor import FLAVOR_NAME
 from mlknn_mlflow.flavor.model_folder import log_model
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.tracking.trials import as_metrics, as_params
 
 # Callers whose fits are one of many. A grid search's final refit passes through none of them.
@@ -68,7 +69,7 @@ def _what_the_user_fits(model: MultiLabelClassifier) -> Any:
 
 
 def _log_fit(model: MultiLabelClassifier, stored: Any) -> None:
-    metrics = metrics_of(model.leave_one_out()) if hasattr(model, "leave_one_out") else {}
+    metrics = metrics_of(model.leave_one_out()) if isinstance(model, MLkNNClassifier) else {}
     params = model.get_params(deep=False)
     with _run_for(params) as run:
         mlflow.MlflowClient().log_batch(

@@ -71,7 +71,9 @@ def describe_version(result: TuneResult, report: Report, data: Dataset, own_run:
         f"{name} {number(result.test.get(name, math.nan))} ({number(result.cv[name])})"
         for name in dict.fromkeys([result.objective, *MAIN_METRICS])
     ]
-    serve = f"mlflow models serve -m {shlex.quote(result.model_uri)} --env-manager local -p 5001"
+    serve = (
+        f"mlflow models serve -m {shlex.quote(str(result.model_uri))} --env-manager local -p 5001"
+    )
     return "\n\n".join(
         [
             f"{_headline(result)} {as_text(result.registration.reason, 500, 700)}",

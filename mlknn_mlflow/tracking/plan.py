@@ -1,6 +1,7 @@
 """What a search was asked to do, stored with its run so that it can be resumed."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -120,10 +121,16 @@ def search_of(client: MlflowClient, run_id: str) -> str:
 
 
 def source_of(client: MlflowClient, run_id: str) -> str | None:
-    """The file or named set that a search read, or else `DataFrame` or `array`."""
-    inputs = client.get_run(run_id).inputs
-    used = inputs.dataset_inputs if inputs else []
-    return json.loads(used[0].dataset.source).get("uri") if used else None
+    """Give the file or the named set that a search read, or else `DataFrame` or `array`.
+
+    The run's dataset input cannot tell. MLflow reuses the dataset of an earlier run that had the
+    same content, together with that run's path.
+    """
+    run = client.get_run(run_id).data
+    source = run.params.get("data")
+    if source and run.tags.get("mlflow.source.type") == "PROJECT":
+        return shlex.split(source)[0]  # `mlflow run` has logged it with a shell's quotes.
+    return source
 
 
 def _key(part: int) -> str:

@@ -24,7 +24,8 @@ class TuneResult:
     ----------
     run_id, experiment_id : str
         Of the parent run.
-    model_uri : str
+    model_uri : str or None
+        It is None only for a custom estimator that cannot be stored, with `register=False`.
     model : classifier
         The winner, refitted on all training rows.
     best_params : dict
@@ -47,7 +48,7 @@ class TuneResult:
     """
 
     run_id: str
-    model_uri: str
+    model_uri: str | None
     best_params: dict[str, Any]
     cv: dict[str, float]
     test: dict[str, float]
@@ -69,18 +70,24 @@ class TuneResult:
         return (
             f"Best of {counted(len(self.ranked), 'trial')}: {self.ranked[0].description}\n"
             f"{self.objective}: {scores}\n"
-            f"{self.model_uri}, {alias}. {self.registration.reason}\n"
+            f"{self.model_uri or 'Not logged'}, {alias}. {self.registration.reason}\n"
             "More in .test, .trials, .best_params and .model"
         )
 
     @property
     def trials(self) -> pd.DataFrame:
-        """One row per trial, best first: its parameters, seconds and cross-validated metrics."""
-        rows = [
-            {"trial": trial.number, "learner": trial.learner, **trial.params}
-            | {"seconds": trial.seconds, **trial.scores.mean}
-            for trial in self.ranked
-        ]
+        """One row for each trial, best first.
+
+        The columns are its parameters, its seconds, the mean of each metric over the folds, and
+        then the objective on each fold, as `fold_0`, `fold_1` and so on.
+        """
+        rows = []
+        for trial in self.ranked:
+            row = {"trial": trial.number, "learner": trial.learner, **trial.params}
+            row |= {"seconds": trial.seconds, **trial.scores.mean}
+            folds = () if trial.sample else trial.scores.folds
+            row |= {f"fold_{number}": fold[self.objective] for number, fold in enumerate(folds)}
+            rows.append(row)
         return pd.DataFrame(rows).set_index("trial")
 
     def page(self, server: str) -> str:

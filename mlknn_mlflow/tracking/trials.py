@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunInfo, ViewType
 
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.model.classifier import default_parameters
+from mlknn_mlflow.model.config import default_parameters
 from mlknn_mlflow.report.page import PAGE
 from mlknn_mlflow.tracking.links import artifact_page
 from mlknn_mlflow.tracking.notes import NOTE_TAG
@@ -20,6 +20,8 @@ from mlknn_mlflow.tracking.store import repeat_if_cut
 from mlknn_mlflow.tuning.trials import CrossValidated, Trial
 
 _MOST_PENDING = 4
+_FOLDS_TAG = "mlknn.folds"
+_MOST_STORED_FOLDS = 200  # Their scores must fit in one tag.
 _SETTINGS = ("search", "dates")  # the same in every trial of a search
 
 
@@ -95,6 +97,9 @@ class TrialLog:
             "mlknn.point": json.dumps(trial.params),  # MLflow's params lose their types
             NOTE_TAG: self._note,
         }
+        if len(trial.scores.folds) <= _MOST_STORED_FOLDS:
+            by_fold = [fold[self._objective] for fold in trial.scores.folds]
+            tags[_FOLDS_TAG] = json.dumps({self._objective: by_fold})
         name = f"classic ML-kNN: {trial.name}" if trial.is_classic else trial.name
         run_id = repeat_if_cut(
             self._client.create_run,
@@ -154,11 +159,13 @@ def _read_trial(run: Run, number: int) -> Trial:
         {name: logged.get(f"{prefix}/{name}", math.nan) for name in METRICS}
         for prefix in (_prefix(sample), "cv_std")
     )
+    by_metric = json.loads(tags.get(_FOLDS_TAG, "{}"))
+    folds = [{name: score} for name, scores in by_metric.items() for score in scores]
     return Trial(
         number=number,
         learner=run.data.params["learner"],
         params=json.loads(tags["mlknn.point"]),
-        scores=CrossValidated(mean, spread),
+        scores=CrossValidated(mean, spread, folds),
         seconds=(run.info.end_time - run.info.start_time) / 1000,
         error=tags.get("error"),
         sample=sample,

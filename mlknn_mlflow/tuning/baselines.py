@@ -1,16 +1,17 @@
 """What a winner has to beat, cross-validated on the search's own folds."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
-from mlknn_mlflow.model.classifier import config_for
+from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.scorers.mlknn_space import CLASSIC
-from mlknn_mlflow.stages import compute
 from mlknn_mlflow.threads import run_parallel
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.trials import CrossValidated
+from mlknn_mlflow.tuning.workspace import Workspace
 
 CLASSIC_NAME, COMMON_NAME = "classic ML-kNN", "the common labels"
 # Beyond these sizes, a baseline would keep the user waiting.
@@ -31,9 +32,10 @@ def _classic(search: Search) -> dict[str, float] | None:
     is_large = data.n_rows > 5_000 or data.n_rows * data.n_labels > _MOST_CELLS / 4
     if is_large or data.n_rows * data.X.size > _MOST_DISTANCE_TERMS:
         return None
-    stages = search.validation.metrics(config_for("mlknn", CLASSIC | {"dates": search.dates}))
+    model = MLkNNClassifier(**CLASSIC, dates=search.dates)
+    score_fold = partial(Workspace(search.validation, cache_bytes=0).score_fold, model)
     try:
-        return CrossValidated.of(run_parallel(compute, stages)).mean
+        return CrossValidated.of(run_parallel(score_fold, range(len(search.validation.folds)))).mean
     except ValueError:
         return None
 

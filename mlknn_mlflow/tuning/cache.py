@@ -1,7 +1,7 @@
-"""The results of costly stages, kept for other trials."""
+"""The expensive steps of earlier trials, kept for later ones."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any
 
@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from mlknn_mlflow.stages import Value
-
-CACHE_BYTES = 1_500_000_000
+from mlknn_mlflow.model.cache import Cache, Value
 
 
-def bytes_held(value: Any) -> int:
-    """Add up the arrays and tables in a value, each once."""
+def bytes_held(value: object) -> int:
+    """Add up the sizes of the arrays and tables inside a value. Each counts once."""
     total, waiting, seen = 0, [value], set()
     while waiting:
         part = waiting.pop()
@@ -33,37 +31,41 @@ def bytes_held(value: Any) -> int:
     return total
 
 
-class StageCache:
-    """Keeps the most recently used values that fit in `max_bytes`. Safe across threads.
+class Memory:
+    """Keeps the most recently used values that fit in `max_bytes`. Threads may share it.
 
-    No single value may take more than `largest_share` of that room.
+    A value that would take more than `largest_share` of that room is not kept.
     """
 
-    def __init__(
-        self,
-        max_bytes: int = CACHE_BYTES,
-        size_of: Callable[[Any], int] = bytes_held,
-        largest_share: float = 1.0,
-    ) -> None:
-        self._size_of, self._largest = size_of, max_bytes * largest_share
-        self._sized: LRUCache[str, tuple[Any, int]] = LRUCache(max_bytes, itemgetter(1))
+    def __init__(self, max_bytes: int, largest_share: float = 1.0) -> None:
+        self._largest = max_bytes * largest_share
+        self._values: LRUCache[Hashable, tuple[Any, int]] = LRUCache(max_bytes, itemgetter(1))
         self._lock = threading.Lock()
+        self._key_locks: dict[Hashable, threading.Lock] = {}
 
-    def get(self, key: str, compute: Callable[[], Value]) -> Value:
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         with self._lock:
-            if key in self._sized:
-                return self._sized[key][0]
-        value = compute()
-        self.put(key, value, self._size_of(value))
-        return value
-
-    def put(self, key: str, value: Any, size: int) -> None:
-        with self._lock:
-            if size <= self._largest:
-                self._sized[key] = value, size
-            else:
-                self._sized.pop(key, None)
+            key_lock = self._key_locks.setdefault(key, threading.Lock())
+        with key_lock:  # A thread waits for a value that another thread is already computing.
+            with self._lock:
+                if key in self._values:
+                    return self._values[key][0]
+            value = compute()
+            if (size := bytes_held(value)) < self._largest:
+                with self._lock:
+                    self._values[key] = value, size
+            return value
 
     def clear(self) -> None:
         with self._lock:
-            self._sized.clear()
+            self._values.clear()
+
+
+class RowsCache(Cache):
+    """The part of a `Memory` that belongs to one set of rows, such as a fold's training rows."""
+
+    def __init__(self, memory: Memory, rows: Hashable, neighbor_depth: int = 0) -> None:
+        self._memory, self._rows, self.neighbor_depth = memory, rows, neighbor_depth
+
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        return self._memory.get((self._rows, key), compute)

@@ -4,6 +4,7 @@ Under random folds a date always seems to help, since rows of one week are alike
 learned this is lost on later rows.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from mlknn_mlflow.wording import listed
 _PAST_SHARE = 0.6
 _MOST_ROWS = 3_000
 _MOST_CELLS = 500_000
+_MOST_LABELS = 1_000  # The test model needs a matrix of labels × labels.
 _FEWEST_ROWS = 50
 _STRETCHES = 8
 _STANDARD_ERRORS = 2.5
@@ -66,7 +68,12 @@ def _recency(days: np.ndarray) -> float:
 
 def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray) -> str:
     has_others = len(days) < len(data.schema.features)
-    most = min(_MOST_ROWS, max(_MOST_CELLS // data.n_labels, _FEWEST_ROWS))
+    commonest = np.sort(np.argsort(-data.labels.sum(axis=0), kind="stable")[:_MOST_LABELS])
+    labels = data.labels[:, commonest]
+    schema = replace(
+        data.schema, label_names=tuple(data.schema.label_names[at] for at in commonest)
+    )
+    most = min(_MOST_ROWS, _MOST_CELLS // len(commonest))
     order = np.argsort(times, kind="stable")
     order = order[np.linspace(0, len(order) - 1, min(most, len(order))).astype(int)]
     past, future = np.split(order, [round(_PAST_SHARE * len(order))])
@@ -76,8 +83,8 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
 
     def errors(dates: str) -> np.ndarray:
         model = MLkNNClassifier(**STRONG, scaling="standard", feature_weights="covariance")
-        model.set_params(dates=dates).fit(X_past, data.labels[past], data.schema)
-        return np.square(model.predict_proba(X_future) - data.labels[future].toarray()).sum(axis=1)
+        model.set_params(dates=dates).fit(X_past, labels[past], schema)
+        return np.square(model.predict_proba(X_future) - labels[future].toarray()).sum(axis=1)
 
     without = errors("none")
     helpful = [

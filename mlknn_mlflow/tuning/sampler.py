@@ -1,7 +1,9 @@
-"""One learner's Optuna study, in which no point is tried twice."""
+"""Which trial comes next: an Optuna study for each learner, and the schedule over all of them."""
 
 import math
 import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import optuna
@@ -9,9 +11,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 from optuna.trial import TrialState
 
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.model.classifier import default_parameters
-from mlknn_mlflow.scorers.axes import Axis, Point, SearchSpace
-from mlknn_mlflow.tuning.trials import Goal, Trial
+from mlknn_mlflow.model.config import default_parameters
+from mlknn_mlflow.scorers.search_space import Axis, Params, SearchSpace
+from mlknn_mlflow.tuning.trials import Goal, Leaderboard, Proposal, Trial
+
+FINALISTS = 2
 
 
 class Sampler:
@@ -22,7 +26,7 @@ class Sampler:
         self._defaults = default_parameters(learner)
         self._asked: dict[frozenset[tuple[str, Any]], optuna.Trial | None] = {}
         """Every point so far, with its trial until that is told."""
-        self._best: tuple[float, Point] = -math.inf, {}
+        self._best: tuple[float, Params] = -math.inf, {}
         self._follow_ups = list(space.follow_ups)
         self._settled = None if space.settled else space
         """The space of the later trials, once the earlier ones have decided it."""
@@ -38,7 +42,7 @@ class Sampler:
     def __len__(self) -> int:
         return len(self._asked)
 
-    def ask(self) -> Point | None:
+    def ask(self) -> Params | None:
         """Give a new point, or None if there is none, or none until the open ones are told."""
         if point := self._choose():
             self._open_trial(point)
@@ -61,7 +65,7 @@ class Sampler:
             self.study.tell(own, value)
         self._asked[key] = None
 
-    def _choose(self) -> Point | None:
+    def _choose(self) -> Params | None:
         if self._space.baseline and not self._asked:
             return self._space.baseline
         starts = map(self._space.closest, self._space.starts)
@@ -78,7 +82,7 @@ class Sampler:
         # TPE often repeats itself; the untried point next door is the best use of that advice.
         return next(filter(self._is_new, self._settled.around(self._advice())), None)
 
-    def _advice(self) -> Point:
+    def _advice(self) -> Params:
         """A value on every axis, even on one that matters only at the points around it."""
         tpe, blank = self.study.sampler, optuna.trial.create_trial(state=TrialState.RUNNING)
         together = tpe.infer_relative_search_space(self.study, blank)
@@ -91,14 +95,14 @@ class Sampler:
 
         return {axis.name: value_on(axis) for axis in self._space.axes}
 
-    def _open_trial(self, point: Point) -> None:
+    def _open_trial(self, point: Params) -> None:
         whole = self._space.closest(self._defaults | point)
         axes = [axis for axis in self._space.axes if axis.name in whole]
         self.study.enqueue_trial({axis.name: whole[axis.name] for axis in axes})
         distributions = {axis.name: _distribution(axis) for axis in axes}
         self._asked[frozenset(point.items())] = self.study.ask(distributions)
 
-    def _is_new(self, point: Point) -> bool:
+    def _is_new(self, point: Params) -> bool:
         return frozenset(point.items()) not in self._asked
 
 
@@ -113,3 +117,35 @@ def _distribution(axis: Axis) -> BaseDistribution:
     if isinstance(axis.values, range):
         return IntDistribution(axis.values[0], axis.values[-1], log=True)
     return CategoricalDistribution(axis.values)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    budget: int
+    samplers: Mapping[str, Sampler]
+    board: Leaderboard
+    screening_rows: int | None
+
+    def next(self, running: Sequence[Proposal], is_late: bool) -> Proposal | None:
+        """None if no trial can start before a running one has ended, or at all."""
+        left = self.budget - len(self.board.trials) - len(running)
+        awaits_winner = any(not each.sample for each in running)
+        if left <= 0 or (is_late and (self.board.has_winner() or awaits_winner)):
+            return None
+        is_screening = any(each.sample for each in running)
+        is_ending = left <= FINALISTS or is_late
+        if not (is_ending and (is_screening or self._finalist(running))):
+            # The learner with the fewest trials goes next, so that all get the same share.
+            for learner, sampler in sorted(self.samplers.items(), key=lambda pair: len(pair[1])):
+                if point := sampler.ask():
+                    return Proposal(learner, point, self.screening_rows if left > 1 else None)
+        return None if is_screening else self._finalist(running)
+
+    def _finalist(self, running: Sequence[Proposal]) -> Proposal | None:
+        if not self.screening_rows:
+            return None
+        so_far: list[Trial | Proposal] = [*self.board.trials, *running]
+        done = [Proposal(each.learner, each.params) for each in so_far if not each.sample]
+        screened = [trial for trial in self.board.ranked() if trial.sample and not trial.error]
+        best = (Proposal(trial.learner, trial.params) for trial in screened[:FINALISTS])
+        return next((proposal for proposal in best if proposal not in done), None)

@@ -6,37 +6,40 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import optuna
 from threadpoolctl import threadpool_limits
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.features.encoding import Encoder
-from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.model import MultiLabelClassifier, classifier_for
-from mlknn_mlflow.model.classifier import config_for, set_fitted
+from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.neighbors.approximate import import_faiss
 from mlknn_mlflow.schema.cells import spell
-from mlknn_mlflow.scorers.axes import Point
+from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER
+from mlknn_mlflow.scorers.search_space import Params
 from mlknn_mlflow.tuning.cluster.executor import DaskExecutor
 from mlknn_mlflow.tuning.dates import choose_dates
-from mlknn_mlflow.tuning.executor import Computed, Executor, LocalExecutor
-from mlknn_mlflow.tuning.needs import forecast, require_room
-from mlknn_mlflow.tuning.sampler import Sampler
-from mlknn_mlflow.tuning.schedule import FINALISTS, Schedule
+from mlknn_mlflow.tuning.executor import Executor, LocalExecutor, Outcome
+from mlknn_mlflow.tuning.resources import forecast, require_room
+from mlknn_mlflow.tuning.sampler import FINALISTS, Sampler, Schedule
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.spaces import profile_of, spaces_of, unsupported_reasons
+from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.tuning.trials import CrossValidated, Leaderboard, Proposal, Trial
 from mlknn_mlflow.tuning.validation import Validation
+from mlknn_mlflow.tuning.workspace import Refit, Workspace
 
 # A point that does not suit the data fails its trial, not the search.
 _TRIAL_ERRORS = ValueError, ArithmeticError, MemoryError
 
 
 class Search:
-    """Only the thread that calls `run` changes it; the executor gets nothing but stages."""
+    """Only the thread that calls `run` changes a search. The executor gets unfitted classifiers."""
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self.settings, self.board = settings, Leaderboard(settings.goal)
@@ -58,14 +61,16 @@ class Search:
             learners, profile, settings, self.dates, self.validation.fewest_rows - 1
         )
         notes = [each.note for each in self._spaces.values()]
-        notes.append(None if settings.point else self.validation.note)
+        notes.append(None if settings.point else self.validation.screening_note)
+        if isinstance(settings.folds, Splitter):
+            notes.append(settings.folds.leak_note(self.validation.folds, data.groups))
         self.data = replace(data, notes=(*data.notes, *filter(None, notes)))
-        scorers = [
-            config_for(*self.parameters(name, space.baseline or space.closest({}))).scorer
+        configs = [
+            _config_of(self.classifier(name, space.baseline or space.closest({})))
             for name, space in self._spaces.items()
         ]
-        require_room(data, scorers, settings.folds)
-        self._forecast = forecast(self.validation, encoded, scorers, settings)
+        require_room(data, configs, self.validation)
+        self._forecast = forecast(self.validation, encoded, configs, settings)
 
         self._samplers = {
             name: Sampler(name, space, settings.goal, settings.seed)
@@ -74,9 +79,7 @@ class Search:
         self._schedule = Schedule(
             settings.trials, self._samplers, self.board, self.validation.screening_rows
         )
-        self._executor: Executor = LocalExecutor()
-        self.own_evaluation: Evaluation | None = None
-        """Of the winner on its training rows, out of sample, if it has a tuned threshold."""
+        self._executor: Executor = LocalExecutor(self.validation)
 
     @property
     def trials(self) -> list[Trial]:
@@ -91,10 +94,11 @@ class Search:
         """That of the leading learner."""
         return self._samplers[self.leader.learner].study
 
-    def parameters(self, learner: str, point: Point) -> tuple[Any, Point]:
-        """As the classifiers take them: a user's own estimator stands in for its name."""
-        entrant = self.settings.learners.entrants.get(learner)
-        return entrant.at(point) if entrant else (learner, point)
+    def classifier(self, learner: str, params: Params) -> MultiLabelClassifier:
+        """Make the unfitted classifier of a trial."""
+        if custom_learner := self.settings.learners.custom.get(learner):
+            return classifier_for(*custom_learner.at(params))
+        return classifier_for(learner, params)
 
     @contextmanager
     def on_cluster(self, client: Any) -> Iterator[None]:
@@ -103,7 +107,7 @@ class Search:
             yield
             return
         modules = ["faiss"] if self.settings.search == "approximate" else []
-        with closing(DaskExecutor(client, modules)) as self._executor:
+        with closing(DaskExecutor(client, self.validation, modules)) as self._executor:
             yield
 
     def warning(self) -> str | None:
@@ -116,8 +120,8 @@ class Search:
         with threadpool_limits(1, "blas"):  # our own threads fill the cores
             self._fill(running, deadline)
             while running and not (time.monotonic() > deadline and self.board.has_winner()):
-                if computed := self._executor.poll(running[0][1]):
-                    self.record(self._trial(running.popleft()[0], computed))
+                if outcome := self._executor.poll(running[0][1]):
+                    self.record(self._trial(running.popleft()[0], outcome))
                     self._fill(running, deadline)
                     yield self.trials[-1]
         for _, job in running:
@@ -128,52 +132,28 @@ class Search:
         self.board.add(trial)
         self._samplers[trial.learner].tell(trial)
 
-    def refit(self, trial: Trial) -> tuple[MultiLabelClassifier, Predictions]:
-        """Fit on all training rows, and predict the test rows."""
-        model, tested, self.own_evaluation = self._refit(
-            self.validation, trial.learner, trial.params
-        )
-        if (
-            self.settings.min_precision
-            and self.own_evaluation
-            and not self.own_evaluation.predictions.chosen.any()
-        ):
+    def refit(self, trial: Trial) -> Refit:
+        """Fit a trial's classifier on all training rows, and predict the test rows."""
+        task = partial(Workspace.refit, model=self.classifier(trial.learner, trial.params))
+        workers = self._executor.workers if self.validation.sample else 1
+        with threadpool_limits(1, "blas"):  # The results must not depend on the machine's cores.
+            job = self._executor.submit([task], is_large=True, workers_per_task=workers)
+            while not (outcome := self._executor.poll(job)):
+                pass
+        if outcome.error:
+            raise outcome.error
+        refit: Refit = outcome.values[0]
+        model, data = refit.model, self.data
+        if self.settings.min_precision and not np.any(model.fitted_.threshold.applied):
             raise self.settings.goal.unreachable()
-        return model, tested
+        ids = None if data.ids is None else list(map(spell, data.ids.tolist()))
+        model.name_training_rows(ids, data.identity or model.training_rows_)
+        return refit
 
-    def only_point(self) -> tuple[str, Point]:
-        """Of a search that was given its point."""
+    def only_configuration(self) -> tuple[str, Params]:
+        """Give the learner and the parameters of a search that has nothing to choose."""
         ((learner, space),) = self._spaces.items()
         return learner, space.closest({})
-
-    def fit_on_all(
-        self, learner: str, point: Point, labels: Any
-    ) -> tuple[MultiLabelClassifier, Evaluation]:
-        """Also score every training row out of sample, with calibrated probabilities."""
-        point = {name: value for name, value in point.items() if name != "search"}
-        point |= {"cut_for": "micro_f1", "min_precision": None}
-        validation = replace(self.validation, data=replace(self.data, labels=labels))
-        model, _, own = self._refit(validation, learner, point)
-        assert own is not None
-        return model, own
-
-    def _refit(
-        self, validation: Validation, learner: str, point: Point
-    ) -> tuple[MultiLabelClassifier, Predictions, Evaluation | None]:
-        parameters = self.parameters(learner, point)
-        n_chunks = self._executor.workers if self.validation.sample else 1
-        stage = validation.refit(config_for(*parameters), n_chunks)
-        with threadpool_limits(1, "blas"):  # as in the trials, whatever the machine
-            job = self._executor.submit([stage], is_large=True)
-            while not (computed := self._executor.poll(job)):
-                pass
-        if computed.error:
-            raise computed.error
-        ((fitted, tested, own),), data = computed.values, self.data
-        model = set_fitted(classifier_for(*parameters), fitted, data.schema)
-        if data.ids is not None:
-            model.row_ids_ = list(map(spell, data.ids.tolist()))
-        return model, tested, own
 
     def _fill(self, running: deque[tuple[Proposal, Any]], deadline: float) -> None:
         while len(running) < self._executor.trials_at_once:
@@ -185,25 +165,34 @@ class Search:
             running.append((proposal, self._start(proposal)))
 
     def _start(self, proposal: Proposal) -> Any:
-        config, validation = config_for(*self.parameters(*proposal[:2])), self.validation
-        if validation.sample and not proposal.sample:
-            stages = validation.metrics(config, n_chunks=self._chunks_of_a_fold())
-            return self._executor.submit(stages, is_large=True)
-        config = replace(config, scorer=config.scorer.shared_within(self._spaces[proposal.learner]))
+        model = self.classifier(proposal.learner, proposal.params)
+        folds = [None] if proposal.sample else range(len(self.validation.folds))
+        is_finalist = bool(self.validation.sample and not proposal.sample)
+        shares_graphs = proposal.learner == DEFAULT_LEARNER and not is_finalist
+        # The finalists are too few, and their graphs too large, to gain from a deeper graph.
+        depth = self._spaces[proposal.learner].largest("k") + 1 if shares_graphs else 0
+        tasks = [
+            partial(Workspace.score_fold, model=model, fold=fold, neighbor_depth=depth)
+            for fold in folds
+        ]
         return self._executor.submit(
-            validation.metrics(config, bool(proposal.sample)), is_large=False
+            tasks, is_finalist, self._workers_per_fold() if is_finalist else 1
         )
 
-    def _chunks_of_a_fold(self) -> int:
-        """Whole folds come first: a chunk of a graph cannot use that distances are symmetric."""
+    def _workers_per_fold(self) -> int:
+        """Whole folds come first, since only a whole graph gains from symmetric distances."""
         return max(self._executor.workers // (FINALISTS * len(self.validation.folds)), 1)
 
-    def _trial(self, proposal: Proposal, computed: Computed) -> Trial:
-        folds, seconds, error = computed
+    def _trial(self, proposal: Proposal, outcome: Outcome) -> Trial:
+        folds, seconds, error = outcome
         if error and not isinstance(error, _TRIAL_ERRORS):
             raise error
         message = f"{type(error).__name__}: {error}" if error else None
         return Trial(len(self.trials), *proposal, CrossValidated.of(folds), seconds, message)
+
+
+def _config_of(model: MultiLabelClassifier) -> ModelConfig:
+    return ModelConfig.of(model.learner, model.get_params(deep=False))
 
 
 def _without_unseen_tags(data: Dataset) -> Dataset:

@@ -4,24 +4,27 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.metrics import metric_named
-from mlknn_mlflow.model.fitting import ModelConfig, check_precision
+from mlknn_mlflow.model.config import ModelConfig, check_precision
 from mlknn_mlflow.neighbors import SEARCHES
 from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
-from mlknn_mlflow.tuning.entrants import Learners
+from mlknn_mlflow.tuning.learners import Learners
+from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.tuning.trials import Goal
 
 
 @dataclass(frozen=True)
 class Settings:
     trials: int = 100
-    folds: int = 5
+    folds: Any = 5
+    """A number, or a scikit-learn splitter."""
     objective: str = "micro_f1"
     space: str = "wide"
     seed: int = 0
@@ -39,8 +42,10 @@ class Settings:
         metric_named(self.objective)
         check_choice("space", self.space, ("wide", "paper"))
         check_choice("search", self.search, SEARCHES)
+        if not isinstance(self.folds, Integral):
+            object.__setattr__(self, "folds", Splitter.of(self.folds))
         for name, least in (("trials", 1), ("folds", 2), ("seed", 0)):
-            if getattr(self, name) < least:
+            if not isinstance(getattr(self, name), Splitter) and getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
         check_precision(self.min_precision)
         # One spelling for each choice, so that settings can be stored and compared as text.

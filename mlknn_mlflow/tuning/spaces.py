@@ -7,14 +7,14 @@ import numpy as np
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.encoding import Encoded
-from mlknn_mlflow.scorers.axes import Point, Profile, SearchSpace
-from mlknn_mlflow.scorers.base import Scorer
+from mlknn_mlflow.scorers.base import Learner
 from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
+from mlknn_mlflow.scorers.search_space import DataProfile, Params, SearchSpace
 from mlknn_mlflow.tuning.settings import Settings
 
 
-def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
+def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> DataProfile:
     counts, scalings = encoded.counts, ["none"]
     if encoded.measures.shape[1]:
         scalings = ["quantile", "standard", "none"]
@@ -25,7 +25,7 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
     has_sparse = counts is not None or encoded.tokens is not None
     kinds = [column.kind for column in data.schema.features]
     plain = [kind for kind in kinds if kind in ("number", "boolean", "category", "date")]
-    return Profile(
+    return DataProfile(
         data.n_rows,
         data.n_labels,
         has_sparse,
@@ -36,11 +36,12 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> Profile:
         n_plain_columns=len(plain),
         is_mixed=len(set(plain)) > 1
         or (isinstance(data.X, np.ndarray) and bool(np.isnan(data.X).any())),
+        narrowed_axes=tuple(settings.narrowing),
     )
 
 
 def unsupported_reasons(
-    data: Dataset, profile: Profile, settings: Settings
+    data: Dataset, profile: DataProfile, settings: Settings
 ) -> dict[str, str | None]:
     """The learners that were asked for, each with the reason why it takes no part, if any."""
     task, asked = _task_of(data), settings.learners.ours
@@ -54,16 +55,16 @@ def unsupported_reasons(
         for name in names
         if task in LEARNERS[name].tasks
     }
-    settings.learners.require_entrants()
-    for name in settings.learners.entrants:
-        found[name] = Scorer.why_unsupported(profile)
+    settings.learners.require_custom()
+    for name in settings.learners.custom:
+        found[name] = Learner.why_unsupported(profile)
     if all(found.values()):
         raise InputError("\n".join(f"{name}: {why}" for name, why in found.items()))
     return found
 
 
 def spaces_of(
-    learners: list[str], profile: Profile, settings: Settings, dates: str, largest_k: int
+    learners: list[str], profile: DataProfile, settings: Settings, dates: str, largest_k: int
 ) -> dict[str, SearchSpace]:
     spaces = {name: _space(name, profile, settings, dates) for name in learners}
     axes = dict.fromkeys(axis.name for space in spaces.values() for axis in space.axes)
@@ -75,22 +76,22 @@ def spaces_of(
     }
 
 
-def _space(learner: str, profile: Profile, settings: Settings, dates: str) -> SearchSpace:
-    named: Point = {} if learner == DEFAULT_LEARNER else {"learner": learner}
-    fixed: Point = {} if dates == "all" else {"dates": dates}
+def _space(learner: str, profile: DataProfile, settings: Settings, dates: str) -> SearchSpace:
+    named: Params = {} if learner == DEFAULT_LEARNER else {"learner": learner}
+    fixed: Params = {} if dates == "all" else {"dates": dates}
     if settings.point:
         return SearchSpace([], fixed={**settings.point, **named, **fixed})
-    entrant = settings.learners.entrants.get(learner)
-    if settings.search != "exact" and not entrant and "search" in domains(LEARNERS[learner]):
+    custom_learner = settings.learners.custom.get(learner)
+    if settings.search != "exact" and not custom_learner and "search" in domains(LEARNERS[learner]):
         fixed["search"] = settings.search
     if settings.cut_for:
         fixed["cut_for"] = settings.cut_for
     if settings.min_precision:
         fixed["min_precision"] = settings.min_precision
     tuned = {"cut_for": settings.objective} if profile.is_wide else {}  # but not the baseline
-    return replace((entrant or LEARNERS[learner]).space(profile), fixed=named | tuned).with_fixed(
-        **fixed
-    )
+    return replace(
+        (custom_learner or LEARNERS[learner]).space(profile), fixed=named | tuned
+    ).with_fixed(**fixed)
 
 
 def _task_of(data: Dataset) -> str:

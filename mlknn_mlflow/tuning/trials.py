@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.model.classifier import default_parameters
-from mlknn_mlflow.scorers.axes import Point
-from mlknn_mlflow.scorers.mlknn_space import CLASSIC
-from mlknn_mlflow.scorers.registry import LEARNERS
+from mlknn_mlflow.model.config import default_parameters
+from mlknn_mlflow.scorers.mlknn_space import CLASSIC, takes_votes
+from mlknn_mlflow.scorers.parameters import domains
+from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
+from mlknn_mlflow.scorers.search_space import Params
 
 _NEVER_SEARCHED = ("search", "dates", "min_precision")
 _ABOVE_ANY_LOSS = 1e6
@@ -21,6 +22,8 @@ class CrossValidated(NamedTuple):
     mean: dict[str, float]
     spread: dict[str, float]
     """Standard deviations over the folds. Both skip folds in which a metric is undefined."""
+    folds: Sequence[dict[str, float]] = ()
+    """Each fold's metrics. For a trial that was read back from MLflow, only its objective."""
 
     @classmethod
     def of(cls, folds: Sequence[dict[str, float]]) -> "CrossValidated":
@@ -30,7 +33,7 @@ class CrossValidated(NamedTuple):
             mean[name] = statistics.fmean(values) if values else math.nan
             squares = sum((value - mean[name]) ** 2 for value in values)
             spread[name] = math.sqrt(squares / (len(values) - 1)) if len(values) > 1 else math.nan
-        return cls(mean, spread)
+        return cls(mean, spread, folds)
 
 
 class Goal(NamedTuple):
@@ -62,14 +65,14 @@ class Goal(NamedTuple):
 
 class Proposal(NamedTuple):
     learner: str
-    params: Point
+    params: Params
     sample: int | None = None
 
 
 class Trial(NamedTuple):
     number: int
     learner: str
-    params: Point
+    params: Params
     sample: int | None
     """For a screening trial, the training rows of its one split. Such a trial cannot win."""
     scores: CrossValidated
@@ -78,9 +81,20 @@ class Trial(NamedTuple):
 
     @property
     def name(self) -> str:
-        return (
-            LEARNERS[self.learner].title(self.params) if self.learner in LEARNERS else self.learner
-        )
+        """A few words that tell this trial from the others of its learner."""
+        if self.learner not in LEARNERS:
+            return self.learner
+        if self.learner == DEFAULT_LEARNER:
+            pattern = "k={k} {distance} {postprocessor}" if takes_votes(self.params) else "learned"
+            return pattern.format_map(self.params)
+        names = [
+            name for name in ("learner", *domains(LEARNERS[self.learner])) if name in self.params
+        ]
+        words = [self.params[name] for name in names if isinstance(self.params[name], str)]
+        numbers = [
+            f"{name}={self.params[name]}" for name in names if self.params[name] not in words
+        ]
+        return " ".join(words + numbers)
 
     @property
     def is_classic(self) -> bool:

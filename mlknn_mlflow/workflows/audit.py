@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mlflow.utils.autologging_utils import disable_autologging
+from scipy import sparse
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset, require_unread
+from mlknn_mlflow.metrics.evaluation import Evaluation
 from mlknn_mlflow.model import MultiLabelClassifier
-from mlknn_mlflow.model.doubts import doubtful_cells, without_unlikeliest
+from mlknn_mlflow.model.label_issues import doubtful_cells, without_unlikeliest
 from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.cells import spell
-from mlknn_mlflow.scorers.axes import Point
+from mlknn_mlflow.scorers.search_space import Params
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.tuning.validation import Validation
 from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
 from mlknn_mlflow.workflows.recipes import Recipe
 
@@ -72,9 +77,13 @@ def audit(
     settings = recipe.settings() if recipe else Settings(trials=_TRIALS, folds=_FOLDS)
     search = Search(data, settings)
     with disable_autologging():
-        learner, point = search.only_point() if recipe else _best_point(search, on_progress)
-        fitted, first = search.fit_on_all(learner, point, search.data.labels)
-        second = search.fit_on_all(learner, point, without_unlikeliest(first))[1]
+        learner, params = search.only_configuration() if recipe else _winner(search, on_progress)
+        # Every row is to be scored out of sample, with a calibrated probability.
+        params = {name: value for name, value in params.items() if name != "search"}
+        params |= {"cut_for": "micro_f1", "min_precision": None}
+        classifier = search.classifier(learner, params)
+        first = _fit_and_evaluate(classifier, search.validation, search.data.labels)
+        second = _fit_and_evaluate(clone(classifier), search.validation, without_unlikeliest(first))
     cells = doubtful_cells([first, second], least=0.5)
     rows, data = cells["row"].to_numpy(), search.data
     positions = np.arange(data.n_rows) if data.positions is None else data.positions
@@ -86,12 +95,22 @@ def audit(
             "label": np.array(data.label_names, object)[cells["label"]],
             "given": cells["given"],
             "score": cells["score"],
-            "neighbors": [ids[own].tolist() for own in _disagreeing(fitted, cells)],
+            "neighbors": [ids[own].tolist() for own in _disagreeing(classifier, cells)],
         }
     )
 
 
-def _best_point(search: Search, on_progress: OnProgress | None) -> tuple[str, Point]:
+def _fit_and_evaluate(
+    model: MultiLabelClassifier, validation: Validation, labels: sparse.csr_array
+) -> Evaluation:
+    groups = validation.fit_groups()
+    with threadpool_limits(1, "blas"):  # The results must not depend on the machine's cores.
+        evaluation = model.fit_and_evaluate(validation.rows, labels, validation.schema, groups)
+    assert evaluation is not None
+    return evaluation
+
+
+def _winner(search: Search, on_progress: OnProgress | None) -> tuple[str, Params]:
     with progress_bar(on_progress) as show:
         for _ in search.run():
             show(search)

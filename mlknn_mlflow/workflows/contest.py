@@ -13,6 +13,7 @@ from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.comparison import Contest, paired_contest
 from mlknn_mlflow.metrics.named import by_name, evaluate
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.schema.identity import key_hashes
 from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.tags import as_labels
@@ -92,7 +93,7 @@ def _near_training_rows(model: Any, table: TableRows, rows: np.ndarray) -> np.nd
     """
     repeats = model.training_rows_.repeats
     is_natural = repeats is not None and repeats.mean() > 0.1
-    if len(rows) and hasattr(model, "near_training_rows") and not is_natural:
+    if len(rows) and isinstance(model, MLkNNClassifier) and not is_natural:
         near = model.near_training_rows(take_rows(table.features_for(model), rows))
         if near.mean() > _MANY_NEAR_COPIES:
             return near

@@ -54,6 +54,7 @@ class Recipe(NamedTuple):
 
     def settings(self) -> Settings:
         point = self.stored.get("params") or self._parameters()
+        folds = self.stored.get("folds")
         return Settings(
             trials=1,
             objective=objective_of(self.model, "micro_f1"),
@@ -61,7 +62,9 @@ class Recipe(NamedTuple):
             point=point,
             dates=point.get("dates", "all"),
             min_precision=point.get("min_precision"),
-            **{name: self.stored[name] for name in ("folds", "seed") if name in self.stored},
+            # A stored model holds only the name of a splitter, so the default folds replace it.
+            folds=folds if isinstance(folds, int) else Settings.folds,
+            seed=self.stored.get("seed", Settings.seed),
         )
 
     def _parameters(self) -> dict[str, Any]:

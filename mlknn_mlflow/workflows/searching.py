@@ -14,6 +14,7 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.metrics import Evaluation, metrics_of
 from mlknn_mlflow.metrics.named import by_name
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.report.glance import promotion_figure
 from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.report.pictures import mistakes_section
@@ -39,9 +40,10 @@ from mlknn_mlflow.tracking.views import ProgressChart, save_views
 from mlknn_mlflow.tracking.winners import log_scores, log_winner, run_of_winner
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
+from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.tuning.trials import Trial
 from mlknn_mlflow.wording import number
-from mlknn_mlflow.workflows.own_estimators import require_storable
+from mlknn_mlflow.workflows.custom_estimators import require_storable, why_not_storable
 from mlknn_mlflow.workflows.progress import OnProgress, progress_bar
 from mlknn_mlflow.workflows.promote import Challenge, Rule, assign_alias, challenge
 
@@ -60,8 +62,8 @@ def run_search(
     search = Search(data, Settings.from_flat(plan.settings))
     # Autologging would make a run of every fit of a scikit-learn or LightGBM model.
     with search.on_cluster(cluster), disable_autologging():
-        require_storable(search)
         if plan.register:
+            require_storable(search)
             registry.require_registrable(store, plan.model_name)
         else:  # the winner meets the champion all the same
             registry.version_with(store, plan.model_name, CHAMPION)
@@ -111,17 +113,20 @@ def _conclude(
     tags: Mapping[str, str],
 ) -> TuneResult:
     best, objective = search.board.winner(), search.settings.objective
-    model, tested = search.refit(best)
+    model, tested, out_of_sample = search.refit(best)
     evaluation, test = None, {}
     if data.n_test_rows:
         evaluation = Evaluation(
             data.test_labels, by_name(tested, model.schema_.label_names, data.label_names)
         )
         test = metrics_of(evaluation)
+    validation = {"group": data.schema.group_column, "forward": search.data.times is not None}
+    if isinstance(search.settings.folds, Splitter):  # Its scores differ from those of our folds.
+        validation["splitter"] = search.settings.folds
     model.recipe_ = plan.recipe() | {
         "params": best.params,
         "table_rows": data.n_table_rows,
-        "validation": {"group": data.schema.group_column, "forward": search.data.times is not None},
+        "validation": validation,
         "cv": _defined(best.scores.mean),
         "test": _defined(test),
     }
@@ -146,8 +151,8 @@ def _conclude(
         skipped=search.skipped,
     )
     save_views(client, run, search)
-    report = search_report(search, evaluation, data.label_names, test)
-    if evaluation and plan.allow_explain and hasattr(model, "explain"):
+    report = search_report(search, evaluation, data.label_names, test, out_of_sample)
+    if evaluation and plan.allow_explain and isinstance(model, MLkNNClassifier):
         report.sections[1:1] = filter(None, [mistakes_section(model, data, evaluation)])
     report.figures.append(promotion_figure(*registration))
     if own_run != run.run_id:
@@ -171,20 +176,34 @@ def _store_winner(
     plan: Plan,
     test: Mapping[str, float],
     tags: Mapping[str, str],
-) -> tuple[str, Registration, Challenge]:
+) -> tuple[str | None, Registration, Challenge]:
     name, objective = plan.model_name, search.settings.objective
     options = {
-        "allow_explain": plan.allow_explain and hasattr(model, "explain"),
+        "allow_explain": plan.allow_explain and isinstance(model, MLkNNClassifier),
         "column_signature": plan.column_signature or registry.is_unity_catalog(),
     }
     earlier = version = registry.version_of_run(client, name, own_run) if plan.register else None
     if version is None or _lacks(f"models:/{name}/{version}", **options):
-        logged = log_winner(run, own_run, search, model, **options)
-        scores = {f"test/{key}": value for key, value in test.items()} | model.fitted_.diagnostics()
-        log_scores(client, own_run, logged.model_id, search, scores, dataset_inputs(data))
-        if not plan.register:
+        scores = {f"test/{key}": value for key, value in test.items()}
+        if isinstance(model, MLkNNClassifier) and model.search == "approximate":
+            scores["neighbors/recall_at_10"] = model.neighbor_recall_
+        if not plan.register and (reason := why_not_storable(model)):
+            _logger.warning("The winner is not logged, and is only in result.model. %s", reason)
+            logged = None
+        else:
+            logged = log_winner(run, own_run, search, model, **options)
+        log_scores(
+            client,
+            own_run,
+            logged.model_id if logged else None,
+            search,
+            scores,
+            dataset_inputs(data),
+        )
+        if logged is None or not plan.register:
             result = challenge(client, name, model, data, objective)
-            return logged.model_uri, Registration(name, None, None, result.finding), result
+            uri = logged.model_uri if logged else None
+            return uri, Registration(name, None, None, result.finding), result
         marks = {f"test_{objective}": number(test[objective])} if test else {}
         marks |= {**tags, "trial": str(search.leader.number)}
         with one_at_a_time():

@@ -40,7 +40,7 @@ def tune(
     encoding: str | None = None,
     header: bool | str | None = None,
     encoder: str | os.PathLike[str] | None = None,
-    folds: int | None = None,
+    folds: Any = None,
     objective: str | None = None,
     min_precision: float | None = None,
     space: str | None = None,
@@ -82,7 +82,8 @@ def tune(
         How many different points to cross-validate.
     labels, test, test_size, ignore, group, time, kinds, separator, encoding, header, encoder
         How to read `data`, as for `load_dataset`.
-    folds : int, default 5
+    folds : int or scikit-learn splitter, default 5
+        A splitter, such as `RepeatedKFold()`, gets the training rows, their labels and groups.
     objective : str, default "micro_f1"
         Any metric's name.
     min_precision : float, optional
@@ -106,7 +107,8 @@ def tune(
     promote : {"auto", "never", "always"}, default "auto"
         "auto" makes the winner the champion only if it is shown to be better.
     register : bool, default True
-        False only logs the winner.
+        If False, the winner is only logged. An estimator that cannot be stored may then compete
+        too. If it wins, it is returned as `result.model` and is not logged.
     model_name : str, default "mlknn-<data set>"
     allow_explain : bool, default False
         Let callers of a served ML-kNN model ask for the nearest training rows.

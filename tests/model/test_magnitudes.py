@@ -18,9 +18,9 @@ from mlknn_mlflow.neighbors import DISTANCES
 from mlknn_mlflow.neighbors.graph import blank_graph
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.scorers.base import Training
+from mlknn_mlflow.scorers.estimators import BASES, KERNELS
 from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import LEARNERS, POSTPROCESSORS, RIDGES
-from mlknn_mlflow.scorers.survey.binary import BASES, KERNELS
 from mlknn_mlflow.scorers.votes import VOTE_WEIGHTS, Votes
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 from mlknn_mlflow import InputError, MLkNNClassifier, load_model, save_model, scorer
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.model.sample_weights import repeated_rows
+from mlknn_mlflow.model.examples import repeated_rows
 
 X, Y = make_multilabel_classification(90, 8, n_classes=4, random_state=0)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(X))
@@ -16,10 +16,18 @@ REPEATED = np.repeat(np.arange(len(X)), WEIGHTS)
 
 
 @given(st.lists(st.floats(1e-6, 1e6), min_size=2, max_size=30))
-def test_every_row_stays_and_the_table_grows_only_so_far(weights):
+def test_any_weights_keep_their_proportions_and_the_table_grows_only_so_far(weights):
     counts = np.bincount(repeated_rows(weights, len(weights)), minlength=len(weights))
-    assert counts.min() >= 1
-    assert counts.sum() <= 5 * len(weights)
+    assert counts.sum() <= 4 * len(weights)
+    assert np.abs(counts - counts.sum() * np.divide(weights, sum(weights))).max() < 1.6
+
+
+def test_a_tiny_weight_counts_as_none():
+    is_tiny = np.arange(len(X)) % 2 == 1
+    spoiled = np.where(is_tiny[:, None], 1 - Y, Y)
+    weighted = MLkNNClassifier().fit(X, spoiled, sample_weight=np.where(is_tiny, 1e-9, 1))
+    without = MLkNNClassifier().fit(X[~is_tiny], Y[~is_tiny])
+    np.testing.assert_array_equal(weighted.predict_proba(X), without.predict_proba(X))
 
 
 @given(st.lists(st.sampled_from([0.5, 0.75, 1.3, 1.9]), min_size=1, max_size=30))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mlknn_mlflow import InputError, MLkNNClassifier, load_model, save_model, threads
 from mlknn_mlflow.neighbors import DISTANCES, NeighborIndex
-from mlknn_mlflow.scorers import neighbors
+from mlknn_mlflow.scorers import mlknn
 from tests.neighbors.brute_force import all_distances
 from tests.neighbors.test_index import assert_same
 
@@ -114,7 +114,7 @@ def test_a_damaged_index_is_refused(index, damage):
 
 
 def test_a_model_is_nearly_as_good_and_is_stored_with_its_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(neighbors, "LARGEST_APPROXIMATE_SAMPLE", 5_000)
+    monkeypatch.setattr(mlknn, "_LARGEST_APPROXIMATE_SAMPLE", 5_000)
     new, X = np.split(make("clusters", ROWS + 2_000), [2_000])
     point = {"postprocessor": "logistic", "blend": 0.5, "ridge": "linear", "cut_for": "micro_f1"}
     exact, model = (

@@ -19,8 +19,8 @@ from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.neighbors import NeighborIndex, rare_terms
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.scorers.base import Training
-from mlknn_mlflow.scorers.shortlist import svms
-from mlknn_mlflow.scorers.shortlist.evidence import DEPTHS, NAME, NEAREST, USES, Evidence, Shortlist
+from mlknn_mlflow.scorers.learned import svms
+from mlknn_mlflow.scorers.learned.shortlist import DEPTHS, NAME, NEAREST, USES, Evidence, Shortlist
 from tests.support import answers_of
 
 RANDOM = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mlknn_mlflow import CalibratedLabelRanking, InputError
 from mlknn_mlflow.model import LearnerClassifier
-from mlknn_mlflow.scorers.survey.binary import BASES, BinaryModel
+from mlknn_mlflow.scorers.estimators import BASES, BinaryModel
 
 X, Y = make_multilabel_classification(150, 8, n_classes=4, random_state=0)
 NEW = X + np.random.default_rng(0).normal(size=X.shape)

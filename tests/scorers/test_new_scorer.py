@@ -8,15 +8,15 @@ from scipy.special import expit
 
 from mlknn_mlflow import load_model, tune
 from mlknn_mlflow.metrics import Scores
-from mlknn_mlflow.scorers.axes import Axis
-from mlknn_mlflow.scorers.base import Scorer
+from mlknn_mlflow.scorers.base import SimpleLearner
 from mlknn_mlflow.scorers.parameters import Number, parameter
 from mlknn_mlflow.scorers.registry import LEARNERS
+from mlknn_mlflow.scorers.search_space import Axis, SearchSpace
 from tests.support import numeric_table
 
 
 @dataclass(frozen=True)
-class Centroids(Scorer):
+class Centroids(SimpleLearner):
     slope: float = parameter(1.0, Number())
 
     def fit(self, training):
@@ -30,8 +30,8 @@ class Centroids(Scorer):
         )
 
     @classmethod
-    def axes(cls, profile):
-        return [Axis("slope", (1.0, 3.0))]
+    def space(cls, profile):
+        return SearchSpace([Axis("slope", (1.0, 3.0))])
 
 
 def test_it_is_searched_stored_and_loaded(store, monkeypatch):

@@ -13,8 +13,8 @@ from mlknn_mlflow import MLkNNClassifier
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.scorers.base import Training
-from mlknn_mlflow.scorers.postprocessors.newton import fit_logistic
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS
+from mlknn_mlflow.scorers.solvers import fit_logistic
 
 
 def bayes(votes, Y, k):

@@ -5,14 +5,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mlknn_mlflow import (
-    MLkNNClassifier,
-    autolog,
-    load_dataset,
-    load_model,
-    scorer,
-    tune,
-)
+from mlknn_mlflow import MLkNNClassifier, autolog, load_dataset, load_model, scorer, tune
 from mlknn_mlflow.metrics.table import evaluation_of, metrics_of
 from tests.support import numeric_table
 

@@ -3,13 +3,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import cross_validate
 
-from mlknn_mlflow import (
-    InputError,
-    MLkNNClassifier,
-    load_dataset,
-    load_model,
-    tune,
-)
+from mlknn_mlflow import InputError, MLkNNClassifier, load_dataset, load_model, tune
 from mlknn_mlflow.data import stratified_folds
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.metrics.table import evaluation_of, metrics_of

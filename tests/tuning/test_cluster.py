@@ -13,12 +13,11 @@ from distributed import Client, LocalCluster, get_task_stream
 
 from mlknn_mlflow import InputError, load_dataset, tune
 from mlknn_mlflow.errors import ClusterError
-from mlknn_mlflow.model.classifier import config_for
-from mlknn_mlflow.stages import compute
 from mlknn_mlflow.tuning.cluster import connection, workers
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.trials import CrossValidated
+from mlknn_mlflow.tuning.workspace import Workspace
 from tests.scorers.test_learned import questions
 from tests.support import children, free_port, mixed_table, mlknn, numeric_table
 
@@ -84,14 +83,15 @@ def finished(client, data=DATA, each_trial=lambda search: None, **settings):
     with search.on_cluster(client):
         for _ in search.run():
             each_trial(search)
-        return search, *search.refit(search.board.winner())
+        return search, *search.refit(search.board.winner())[:2]
 
 
 def assert_scores_are_the_local_ones(search):
-    local = Search(search.data, search.settings).validation
+    local = Workspace(search.validation, cache_bytes=0)
     for trial in search.trials:
-        stages = local.metrics(config_for(trial.learner, trial.params), bool(trial.sample))
-        expected = CrossValidated.of(list(map(compute, stages))).mean
+        model = search.classifier(trial.learner, trial.params)
+        folds = [None] if trial.sample else range(len(search.validation.folds))
+        expected = CrossValidated.of([local.score_fold(model, fold) for fold in folds]).mean
         assert trial.scores.mean == pytest.approx(expected, rel=1e-12, nan_ok=True)
 
 
@@ -99,7 +99,7 @@ def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
     client, uploads = staffed.client, set()
 
     def note_uploads(search):
-        uploads.update(key for key in client.who_has() if key.startswith("StageResult"))
+        uploads.update(key for key in client.who_has() if key.startswith("Workspace"))
 
     search, *_ = finished(client, DATA, note_uploads, trials=24, learners="mlknn,binary_relevance")
     assert len({repr(trial.params) for trial in search.trials}) == 24
@@ -113,10 +113,14 @@ def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
 
 @pytest.mark.parametrize("method", ["exact", "approximate"])
 def test_graphs_of_large_data_are_found_in_chunks(staffed, monkeypatch, method):
-    monkeypatch.setattr(Search, "_chunks_of_a_fold", lambda self: 3)
+    monkeypatch.setattr(Search, "_workers_per_fold", lambda self: 2)
     data = load_dataset(numeric_table(40_000), "tags")
     settings = {"trials": 4, "folds": 3, "space": "paper", "search": method}
-    search, model, tested = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
+    with get_task_stream(staffed.client) as stream:
+        search, model, tested = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
+    chunks = [task for task in stream.data if "run_chunk" in task["key"]]
+    assert len({task["worker"] for task in chunks}) == 2
+    assert {task["status"] for task in chunks} == {"OK"}
     assert [bool(trial.sample) for trial in search.trials] == [True, True, False, False]
     assert (model.neighbor_recall_ < 1) == (method == "approximate")
     assert_scores_are_the_local_ones(search)
@@ -124,13 +128,29 @@ def test_graphs_of_large_data_are_found_in_chunks(staffed, monkeypatch, method):
     np.testing.assert_array_equal(tested.decisions, local_tested.decisions)
 
 
-def test_each_graph_is_found_once_and_all_workers_take_part(staffed):
+def test_a_worker_finds_the_graphs_of_its_fold_once_and_keeps_them(staffed):
+    def count_graphs():
+        from mlknn_mlflow.neighbors import NeighborIndex
+
+        original, NeighborIndex.graphs = NeighborIndex.leave_one_out, []
+
+        def counted(index, *arguments):
+            NeighborIndex.graphs.append(original)
+            return original(index, *arguments)
+
+        NeighborIndex.leave_one_out = counted
+
+    def stop_counting():
+        from mlknn_mlflow.neighbors import NeighborIndex
+
+        NeighborIndex.leave_one_out = NeighborIndex.graphs[0]
+        return len(NeighborIndex.graphs)
+
+    staffed.client.run(count_graphs)
     with get_task_stream(staffed.client) as stream:
         finished(staffed.client, trials=20, folds=2, space="paper")
-    graphs = [task for task in stream.data if task["key"].startswith("out_of_sample")]
-    computed = [task for task in graphs if task["startstops"][-1]["action"] == "compute"]
-    assert len(computed) <= 2 * 3 + 1  # folds × distances, and the refit's
-    assert len({task["worker"] for task in stream.data}) == 2
+    assert sorted(staffed.client.run(stop_counting).values()) == [3, 3 + 1]  # distances, and refit
+    assert {step["action"] for task in stream.data for step in task["startstops"]} == {"compute"}
 
 
 def test_a_point_that_fails_on_a_worker_fails_only_its_trial(staffed):

@@ -4,7 +4,7 @@ import pytest
 from mlknn_mlflow import InputError, load_dataset
 from mlknn_mlflow.data import stratified_folds
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.tuning import needs
+from mlknn_mlflow.tuning import resources
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.validation import Validation
@@ -120,12 +120,12 @@ def test_finalists_are_validated_on_just_enough_folds(n_rows, n_folds):
     validation = Validation.of(data, 5, seed=0)
     expected = stratified_folds(data.labels, 5, 0)[-n_folds:]
     assert [held.tolist() for _, held in validation.folds] == [h.tolist() for _, h in expected]
-    assert f"on {n_rows // 5 * n_folds:,} rows, in {n_folds} folds" in validation.note
+    assert f"on {n_rows // 5 * n_folds:,} rows, in {n_folds} folds" in validation.screening_note
     assert len(Search(data, Settings(trials=1, point={"k": 5})).validation.folds) == 2
 
 
 def test_a_search_too_large_for_memory_is_refused_at_once(monkeypatch):
-    monkeypatch.setattr(needs, "memory_bytes", lambda: 10_000)
+    monkeypatch.setattr(resources, "memory_bytes", lambda: 10_000)
     with pytest.raises(InputError, match="4 labels needs about"):
         Search(DATA, Settings())
 

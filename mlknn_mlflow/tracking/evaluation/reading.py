@@ -10,9 +10,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.models.evaluation import EvaluationDataset
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.metrics.named import evaluate
 from mlknn_mlflow.metrics.scoring import label_probabilities, ranking_scores
+from mlknn_mlflow.model.classifier import MultiLabelClassifier
 from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.tracking.evaluation.columns import LabelColumns, name_columns, read_columns
 
@@ -27,7 +29,7 @@ def read_evaluation(
         raise InputError("A multilabel evaluation needs targets=.")
     known = [str(name) for name in config.get("label_names", ())]
     raw = _raw_model(model)
-    if hasattr(raw, "predictions"):
+    if isinstance(raw, MultiLabelClassifier | StoredPipeline):
         return _own_evaluation(raw, dataset, known)
     truth, X = _read_targets(dataset, known), dataset.features_data
     if model is not None:

@@ -1,1 +1,1 @@
-"""Dask, which is optional: reaching a cluster, and handing it a graph of stages."""
+"""Searching on a Dask cluster, which is optional."""

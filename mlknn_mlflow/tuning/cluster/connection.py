@@ -48,7 +48,7 @@ def workers_of(client: Any) -> dict[str, Any]:
     return info["workers"]
 
 
-def require_fit(client: Any, modules: Sequence[str]) -> None:
+def require_usable(client: Any, modules: Sequence[str]) -> None:
     address = client.scheduler.address
     if not _gets_worker(client, _SECONDS_FOR_FIRST_WORKER):
         is_ordered = getattr(client.cluster, "requested", None)  # as from a batch queue
@@ -59,7 +59,7 @@ def require_fit(client: Any, modules: Sequence[str]) -> None:
             )
     faults = worker_faults(client, workers_of(client), modules)
     if faults := faults or _scheduler_faults(client):
-        raise InputError(complaint(faults))
+        raise InputError(fault_message(faults))
 
 
 def _gets_worker(client: Any, seconds: float) -> bool:
@@ -81,9 +81,9 @@ def worker_faults(client: Any, workers: dict[str, Any], modules: Sequence[str]) 
     return faults
 
 
-def complaint(faults: Faults) -> str:
+def fault_message(faults: Faults) -> str:
     first, *others = faults
-    also = f" Also unfit: {listed(others)}." if others else ""
+    also = f" These have faults too: {listed(others)}." if others else ""
     return (
         f"The Dask {faults[first]}.{also} Install mlknn-mlflow {__version__} there, with the same "
         "extras as here."

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlknn_mlflow.errors import ClusterError
-from mlknn_mlflow.tuning.cluster.connection import complaint, worker_faults, workers_of
-from mlknn_mlflow.tuning.cluster.tasks import settle_in
+from mlknn_mlflow.tuning.cluster.connection import fault_message, worker_faults, workers_of
+from mlknn_mlflow.tuning.cluster.tasks import prepare_worker
 
 _SECONDS_WITHOUT_WORKERS = 120
 _SECONDS_PAUSED = 10
@@ -18,11 +18,11 @@ _logger = logging.getLogger(__name__)
 class Workers:
     def __init__(self, client: Any, modules: Sequence[str]) -> None:
         self._client, self._modules, self._address = client, modules, client.scheduler.address
-        self.able: dict[str, Any] = {}
+        self.ready: dict[str, Any] = {}
         """What the scheduler says of each, by address."""
-        self._is_fit: dict[str, bool] = {}
+        self._is_usable: dict[str, bool] = {}
         self._active_at: dict[str, float] = {}
-        self._staffed_at = time.monotonic()
+        self._last_ready_at = time.monotonic()
 
     def update(self) -> None:
         if self._client.status != "running":
@@ -30,28 +30,28 @@ class Workers:
         problem = ""
         try:
             present = workers_of(self._client)
-            if new := {at: facts for at, facts in present.items() if at not in self._is_fit}:
-                self._enlist(new)
-            self.able = {at: facts for at, facts in present.items() if self._is_able(at, facts)}
+            if new := {at: facts for at, facts in present.items() if at not in self._is_usable}:
+                self._check_and_prepare(new)
+            self.ready = {at: facts for at, facts in present.items() if self._is_ready(at, facts)}
         except Exception as error:  # a process may die at any point of it; the next call will tell
             problem = f" The last problem was: {error!r}"
-        if self.able:
-            self._staffed_at = time.monotonic()
-        elif time.monotonic() - self._staffed_at > _SECONDS_WITHOUT_WORKERS:
+        if self.ready:
+            self._last_ready_at = time.monotonic()
+        elif time.monotonic() - self._last_ready_at > _SECONDS_WITHOUT_WORKERS:
             raise ClusterError(
                 f"The Dask scheduler at {self._address} has no workers left.{problem}"
             )
 
-    def _enlist(self, new: dict[str, Any]) -> None:
+    def _check_and_prepare(self, new: dict[str, Any]) -> None:
         if faults := worker_faults(self._client, new, self._modules):
-            _logger.warning("%s The search goes on with the others.", complaint(faults))
-        if fit := [address for address in new if address not in faults]:
-            self._client.run(settle_in, workers=fit)
-        self._is_fit |= {address: address in fit for address in new}
+            _logger.warning("%s The search goes on with the others.", fault_message(faults))
+        if usable := [address for address in new if address not in faults]:
+            self._client.run(prepare_worker, workers=usable)
+        self._is_usable |= {address: address in usable for address in new}
 
-    def _is_able(self, address: str, facts: dict[str, Any]) -> bool:
+    def _is_ready(self, address: str, facts: dict[str, Any]) -> bool:
         """Dask pauses a worker that is short of memory: it ends its tasks, and starts none."""
         if facts["status"] == "running" or facts["metrics"]["task_counts"].get("executing"):
             self._active_at[address] = time.monotonic()
         idle = time.monotonic() - self._active_at.get(address, -_SECONDS_PAUSED)
-        return self._is_fit[address] and idle < _SECONDS_PAUSED
+        return self._is_usable[address] and idle < _SECONDS_PAUSED

@@ -1,0 +1,1 @@
+"""The post-processor `learned`: a shortlist of labels, evidence for each, and a small network."""

@@ -1,1 +1,0 @@
-"""The other learners of the multi-label survey, mostly made of scikit-learn's estimators."""
