@@ -83,7 +83,7 @@ class Half(Postprocessor):
 class Bayes(Postprocessor):
     """Zhang and Zhou's posterior probability of a label, given the number of its votes."""
 
-    smoothing: float
+    smoothing: float = 1.0
 
     needs_all_labels = False
 

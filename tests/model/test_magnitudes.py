@@ -177,4 +177,4 @@ def test_nan_never_becomes_an_index(call):
 def test_an_unfilled_graph_casts_no_votes():
     votes = Votes(None, 3, "uniform")
     with pytest.raises(ValueError, match="not among the training rows"):
-        votes.score(votes.fit(TRAINING), None, blank_graph(2, 3))
+        votes.score(votes.fit(TRAINING, None), None, blank_graph(2, 3))

@@ -53,15 +53,15 @@ def test_kernel_ridge_leaves_each_row_out_exactly(form):
 def test_landmarks_at_every_row_give_the_exact_fit(form, monkeypatch):
     ridge, training = RIDGES["kernel"](), Training(form(X), as_labels(Y))
     exact = ridge.score(ridge.fit(training), form(X / 2)).matrix
-    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.kernel.MOST_EXACT_ROWS", 10)
+    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.MOST_EXACT_ROWS", 10)
     np.testing.assert_allclose(
         ridge.score(ridge.fit(training), form(X / 2)).matrix, exact, atol=0.01
     )
 
 
 def test_landmarks_score_each_group_unseen_and_are_stored(monkeypatch, tmp_path):
-    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.kernel.MOST_EXACT_ROWS", 10)
-    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.kernel._LANDMARKS", 150)
+    monkeypatch.setattr("mlknn_mlflow.scorers.ridges.MOST_EXACT_ROWS", 10)
+    monkeypatch.setattr("mlknn_mlflow.scorers.ridges._LANDMARKS", 150)
     random, groups = np.random.default_rng(0), np.arange(600) // 3
     rows, labels = random.normal(size=(200, 20))[groups], random.integers(2, size=(200, 2))[groups]
     labels[:, 0] = rows[:, 0] > 0

@@ -80,7 +80,7 @@ def test_the_shortlist_has_the_labels_with_most_votes_or_with_their_name_in_the_
         NeighborIndex(ROWS, "cosine").leave_one_out(100),
     )
     shortlist = Shortlist(None)
-    labels, signs = shortlist.out_of_sample(shortlist.fit(training), training, graph)
+    labels, signs = shortlist.out_of_sample(shortlist.fit(training, graph), training, graph)
     near, carried = 1 - graph.distances[..., None], Y[graph.indices]
     votes = [
         (near**3 * carried)[:, :depth].sum(1) / (1e-9 + (near**3)[:, :depth].sum(1))

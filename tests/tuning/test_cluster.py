@@ -107,7 +107,9 @@ def test_scores_are_the_local_ones_and_the_data_travels_once(staffed):
     assert len(uploads) == 1
     again, *_ = finished(client, trials=24, learners="mlknn,binary_relevance")
     assert [trial.params for trial in again.trials] == [trial.params for trial in search.trials]
-    while any(client.has_what().values()):  # nothing stays behind
+    deadline = time.monotonic() + 20
+    while left_behind := list(client.who_has()):
+        assert time.monotonic() < deadline, left_behind
         time.sleep(0.1)
 
 
@@ -119,7 +121,7 @@ def test_graphs_of_large_data_are_found_in_chunks(staffed, monkeypatch, method):
     with get_task_stream(staffed.client) as stream:
         search, model, tested = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
     chunks = [task for task in stream.data if "run_chunk" in task["key"]]
-    assert len({task["worker"] for task in chunks}) == 2
+    assert len(chunks) == 2 * (2 * len(search.validation.folds) + 1)  # Each fit has two graphs.
     assert {task["status"] for task in chunks} == {"OK"}
     assert [bool(trial.sample) for trial in search.trials] == [True, True, False, False]
     assert (model.neighbor_recall_ < 1) == (method == "approximate")

@@ -26,6 +26,11 @@ class _Job:
     workers_per_task: int
     futures: list[Any] = field(default_factory=list)
 
+    def release(self) -> None:
+        """Let Dask drop the tasks and their results."""
+        while self.futures:
+            self.futures.pop().release()
+
 
 class DaskExecutor:
     """Dask cannot recompute uploaded data, so after any loss all open jobs start again."""
@@ -80,9 +85,8 @@ class DaskExecutor:
         return outcome
 
     def cancel(self, job: _Job) -> None:
-        """Dask drops a task once no future refers to it."""
         self._jobs.remove(job)
-        job.futures = []
+        job.release()
 
     def close(self) -> None:
         self._release_futures()
@@ -144,9 +148,11 @@ class DaskExecutor:
             )
 
     def _release_futures(self) -> None:
-        self._uploaded = None
         for job in self._jobs:
-            job.futures = []
+            job.release()
+        if self._uploaded is not None:
+            self._uploaded.release()
+            self._uploaded = None
 
 
 def _workers_of_fold(workers: list[str], fold: int, n_folds: int) -> list[str]:
