@@ -4,36 +4,36 @@ name: mlknn-mlflow
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pip
   - pip:
-      - cachetools>=5.3
+      - cachetools>=8.0
       - charset-normalizer>=3.5
-      - filelock>=3.12
+      - filelock>=4.7
       - jinja2>=3.1
-      - joblib>=1.4
+      - joblib>=1.6
       - liac-arff>=2.5
-      - lightgbm>=4.6
-      - llvmlite>=0.44
-      - markupsafe>=2.1
+      - lightgbm>=4.7
+      - llvmlite>=0.50
+      - markupsafe>=3.0
       - mlflow>=3.19,<4
-      - numba>=0.61.2
-      - numpy>=2.2.5
+      - numba>=0.68
+      - numpy>=2.5
       - optuna>=5.1
       - pandas>=3.1
-      - pooch>=1.8
-      - psutil>=5.9
-      - pyarrow>=21
-      - python-calamine>=0.3
-      - pyyaml>=6
-      - requests>=2.32
-      - rich>=13.7
-      - river>=0.22
-      - scikit-learn>=1.9
-      - scipy>=1.15
-      - skops>=0.15
-      - sqlalchemy>=2
-      - threadpoolctl>=3.5
-      - tqdm>=4.66
-      - typer>=0.16
-      - urllib3>=2.2
+      - pooch>=1.9
+      - psutil>=7.2
+      - pyarrow>=26.0
+      - python-calamine>=0.12
+      - pyyaml>=6.0
+      - requests>=2.34
+      - rich>=15.0
+      - river>=0.28
+      - scikit-learn>=1.10
+      - scipy>=1.18
+      - skops>=0.16
+      - sqlalchemy>=2.1
+      - threadpoolctl>=3.8
+      - tqdm>=4.70
+      - typer>=0.37
+      - urllib3>=2.8

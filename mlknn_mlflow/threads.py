@@ -9,13 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import joblib
 import numpy as np
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _LEAST_SECONDS_PER_THREAD = 1e-3  # less is not worth starting a thread for
 
@@ -23,7 +20,9 @@ _LEAST_SECONDS_PER_THREAD = 1e-3  # less is not worth starting a thread for
 class Helpers(Protocol):
     """Other processes that can take a share of the rows."""
 
-    def __call__(self, function: Callable[[np.ndarray], Result], rows: np.ndarray) -> list[Result]:
+    def __call__[Result](
+        self, function: Callable[[np.ndarray], Result], rows: np.ndarray
+    ) -> list[Result]:
         """Call the function on consecutive chunks of the rows."""
 
 
@@ -57,7 +56,7 @@ def using_threads(count: int, helpers: Helpers | None = None) -> Iterator[None]:
         _this_thread.allowance, _this_thread.helpers = before
 
 
-def share_rows(
+def share_rows[Result](
     function: Callable[[np.ndarray | None], Result], n_rows: int, positions: np.ndarray | None
 ) -> list[Result]:
     """Call a function on the rows at these positions, in chunks if there are helpers.
@@ -75,7 +74,9 @@ def seconds_on_one_thread(work: Callable[[], object]) -> float:
         return min(timeit.repeat(work, number=1, repeat=2))
 
 
-def run_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def run_parallel[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Return ``[function(item) for item in items]``, computed on all threads.
 
     A call from inside a worker runs inline, so nesting never oversubscribes the cores.
@@ -119,7 +120,7 @@ def run_in_blocks(
     run_parallel(function, blocks)
 
 
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Yield the items, none of them None, while another thread already computes the next."""
     if thread_count() == 1:
         yield from items

@@ -170,10 +170,10 @@ def retrain(
 
 
 def _run(
-    workflow: Callable[..., "TuneResult"],
+    workflow: Callable[..., TuneResult],
     context: typer.Context,
     guard: AbstractContextManager[None],
-) -> "TuneResult":
+) -> TuneResult:
     from mlknn_mlflow.cli import terminal
     from mlknn_mlflow.tracking import store
 

@@ -75,13 +75,13 @@ def _table(*headers: str) -> Table:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[["Search"], None]]:
+def progress() -> Iterator[Callable[[Search], None]]:
     from mlknn_mlflow.tracking.store import active_run_id
 
     columns = (TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bar = Progress(*columns, TextColumn("{task.description}"), console=Console(stderr=True))
 
-    def show(search: "Search") -> None:
+    def show(search: Search) -> None:
         if not bar.tasks:
             _say(f"{search.data.name}: {search.data.n_rows:,} training rows", style="bold")
             _say(*(f"  {note}" for note in search.data.notes))
@@ -102,7 +102,7 @@ def progress() -> Iterator[Callable[["Search"], None]]:
             bar.stop()
 
 
-def show_result(result: "TuneResult") -> None:
+def show_result(result: TuneResult) -> None:
     from mlknn_mlflow.model import MLkNNClassifier
 
     count = len(result.ranked)
@@ -140,16 +140,16 @@ def show_result(result: "TuneResult") -> None:
     _show_next_steps(result)
 
 
-def show_contest(contest: "Contest", first: str, second: str) -> None:
+def show_contest(contest: Contest, first: str, second: str) -> None:
     _say(f"{first} {contest.finding} {second}:", style="bold")
     _say(f"{contest.reason.rstrip('.')}.")
 
 
-def show_promotion(registration: "Registration") -> None:
+def show_promotion(registration: Registration) -> None:
     _say(f"{registration.name} version {registration.version} is @champion. {registration.reason}")
 
 
-def show_monitoring(result: "MonitorResult") -> None:
+def show_monitoring(result: MonitorResult) -> None:
     from mlknn_mlflow.model.monitoring import BROKEN_COLUMN_REMEDY
 
     if result.metrics:
@@ -169,7 +169,7 @@ def warn(line: str) -> None:
     print(_printable(line), file=sys.stderr)
 
 
-def _trial_table(result: "TuneResult") -> Table:
+def _trial_table(result: TuneResult) -> Table:
     table = _table("trial", result.objective, "± sd", "parameters")
     ranked = [trial for trial in result.ranked if not trial.error]
     shown = ranked[:_BEST_TRIALS] + [trial for trial in ranked[_BEST_TRIALS:] if trial.number == 0]
@@ -184,11 +184,11 @@ def _trial_table(result: "TuneResult") -> Table:
     return table
 
 
-def _screened(trial: "Trial") -> str:
+def _screened(trial: Trial) -> str:
     return f" (only screened, on {trial.sample:,} rows)" if trial.sample else ""
 
 
-def _learner_table(result: "TuneResult") -> Table:
+def _learner_table(result: TuneResult) -> Table:
     table = _table("learner", result.objective, "± sd", "trials", "seconds per trial")
     for learner in dict.fromkeys(trial.learner for trial in result.ranked):
         trials = [trial for trial in result.ranked if trial.learner == learner]
@@ -211,7 +211,7 @@ def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
     _console().print(table)
 
 
-def show_labels(labels: "pd.DataFrame") -> None:
+def show_labels(labels: pd.DataFrame) -> None:
     """The commonest labels' own figures."""
     figures = ["precision", "recall", "f1", "auc"]
     table = _table("label", "rows", *figures)
@@ -223,7 +223,7 @@ def show_labels(labels: "pd.DataFrame") -> None:
     _console().print(table)
 
 
-def _show_next_steps(result: "TuneResult") -> None:
+def _show_next_steps(result: TuneResult) -> None:
     from mlknn_mlflow.tracking.store import is_server, shown_tracking_uri
 
     store = shown_tracking_uri()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from mlknn_mlflow.wording import counted
 if TYPE_CHECKING:
     from mlknn_mlflow.schema.identity import Identity
 
-Features: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
+type Features = np.ndarray | sparse.csr_matrix | pd.DataFrame
 # So many rows of an array stay in cache.
 _BLOCK_ROWS = 1024
 
@@ -60,7 +60,7 @@ class Dataset:
     test_groups: np.ndarray | None = None
     is_test: np.ndarray | None = None
     """For each row of the table, if the test rows were held out of it."""
-    identity: "Identity | None" = None
+    identity: Identity | None = None
     """Of the training rows."""
     options: dict[str, Any] = field(default_factory=dict)
     """What `load_dataset` was told, where that is text or a number."""

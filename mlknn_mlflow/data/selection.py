@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from os import PathLike
-from typing import TypeAlias
 
 from mlknn_mlflow.data.paths import user_path
 from mlknn_mlflow.data.readers.mulan import read_label_list
@@ -13,7 +12,7 @@ from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.schema import KINDS
 
-Spec: TypeAlias = str | PathLike[str] | Iterable[str]
+type Spec = str | PathLike[str] | Iterable[str]
 
 
 def select_columns(table: Table, spec: Spec, option: str) -> list[str]:

@@ -16,7 +16,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.cells import as_text
 from mlknn_mlflow.schema.matching import Header
 from mlknn_mlflow.schema.nested import Opens, flat_frame
-from mlknn_mlflow.threads import Item, Result, run_parallel
+from mlknn_mlflow.threads import run_parallel
 from mlknn_mlflow.wording import listed, nearest
 
 NO_ROWS = "There are no rows of data. Give a table with a header and at least one row."
@@ -100,7 +100,7 @@ class Table:
         values[self.matrix.indices[entries]] = self.matrix.data[entries]
         return pd.Series(values, index=self.frame.index, name=name)
 
-    def for_columns(
+    def for_columns[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Result]:
         """On all cores, unless the columns are so short that threads would only take turns."""

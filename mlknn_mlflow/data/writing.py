@@ -84,7 +84,7 @@ def _is_replaceable(path: Path, format: Format | None, header: str) -> bool:
     with path.open("r+b") as file:  # so that a write-protected file is refused
         try:
             names = list(format.read_header(file)) if format else []
-        except (ValueError, OSError):
+        except ValueError, OSError:
             return False
     return bool(re.search(header, "\0".join(["", *names])))
 

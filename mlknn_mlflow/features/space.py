@@ -114,7 +114,7 @@ class Space(NamedTuple):
     @classmethod
     def fit(
         cls, encoded: Encoded, labels: Any, scaling: str, feature_weights: str
-    ) -> tuple["Space", Matrix]:
+    ) -> tuple[Space, Matrix]:
         for_measures, for_counts = SCALINGS[scaling]
         blocks = [block for block in encoded.blocks if block is not None]
         filled = sum(block.size for block in blocks)  # of a sparse one, its entries

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from mlknn_mlflow.errors import InputError
 
-Requirements: TypeAlias = Iterable[str] | str | os.PathLike[str] | None
+type Requirements = Iterable[str] | str | os.PathLike[str] | None
 """Requirements, or the path of a file of them."""
-CondaEnv: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
+type CondaEnv = Mapping[str, Any] | str | os.PathLike[str] | None
 
 _SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 _UV_FILES = ("uv.lock", "pyproject.toml", ".python-version")

@@ -124,7 +124,7 @@ def _read_state(folder: Path) -> dict[str, Any]:
 def _as_damage(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (ImportError, MemoryError):  # this machine's fault, not the model's
+    except ImportError, MemoryError:  # this machine's fault, not the model's
         raise
     except Exception as error:  # wrong content can fail in any way
         raise InputError(

@@ -23,14 +23,14 @@ class Counts(NamedTuple):
     """How many decisions each count is out of."""
 
     @classmethod
-    def of(cls, lines: np.ndarray, is_hit: np.ndarray, relevant: np.ndarray, size: int) -> "Counts":
+    def of(cls, lines: np.ndarray, is_hit: np.ndarray, relevant: np.ndarray, size: int) -> Counts:
         """`lines` holds the row, or the label, of each prediction."""
         hits, predicted = (
             np.bincount(each, minlength=len(relevant)) for each in (lines[is_hit], lines)
         )
         return cls(hits, predicted, relevant, size)
 
-    def pooled(self) -> "Counts":
+    def pooled(self) -> Counts:
         hits, predicted, relevant = (counts.sum(axis=-1) for counts in self[:3])
         return Counts(hits, predicted, relevant, self.size * self.relevant.shape[-1])
 

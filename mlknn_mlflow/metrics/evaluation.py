@@ -66,10 +66,10 @@ class Evaluation:
     def _scored(self) -> tuple[Candidates, Any, np.ndarray]:
         return self.predictions.candidates, self.predictions.decisions, self.is_true
 
-    def of_rows(self, is_kept: np.ndarray) -> "Evaluation":
+    def of_rows(self, is_kept: np.ndarray) -> Evaluation:
         return Evaluation(self.truth[is_kept], self.predictions.of_rows(is_kept))
 
-    def sample(self, most_candidates: int) -> "Evaluation":
+    def sample(self, most_candidates: int) -> Evaluation:
         """Random rows, where all would be too many."""
         is_kept = self.sampled_groups(most_candidates, self.n_rows)
         return self if is_kept.all() else self.of_rows(is_kept)

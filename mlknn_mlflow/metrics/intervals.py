@@ -30,7 +30,7 @@ def intervals(
 ) -> dict[str, tuple[float, float]]:
     """Around each metric's value. A large table is sampled, and the width scaled to its size."""
     codes = np.arange(evaluation.n_rows) if groups is None else pd.factorize(groups)[0]
-    is_sampled = evaluation.sampled_groups(_MOST_CANDIDATES, codes.max(initial=0) + 1, _BLOCKS)
+    is_sampled = evaluation.sampled_groups(_MOST_CANDIDATES, int(codes.max(initial=0)) + 1, _BLOCKS)
     if is_sampled.sum() < 2:
         return {}
     is_kept = is_sampled[codes]

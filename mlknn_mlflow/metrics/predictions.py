@@ -101,17 +101,17 @@ class Predictions(NamedTuple):
             Candidates.every(*chosen.shape), np.ravel(chosen).astype(bool, copy=False), *flat
         )
 
-    def select(self, places: np.ndarray, counts: np.ndarray) -> "Predictions":
+    def select(self, places: np.ndarray, counts: np.ndarray) -> Predictions:
         """The candidates at these places, of which each row in turn gets so many."""
         labels, n_labels = self.candidates.labels[places], self.candidates.n_labels
         values: list[Any] = [None if part is None else part[places] for part in self[1:]]
         return Predictions(Candidates(np.append(0, counts.cumsum()), labels, n_labels), *values)
 
-    def of_rows(self, is_kept: np.ndarray) -> "Predictions":
+    def of_rows(self, is_kept: np.ndarray) -> Predictions:
         counts = np.diff(self.candidates.starts)
         return self.select(np.repeat(is_kept, counts), counts[is_kept])
 
-    def relabelled(self, new_labels: np.ndarray, n_labels: int) -> "Predictions":
+    def relabelled(self, new_labels: np.ndarray, n_labels: int) -> Predictions:
         """`new_labels` has each label's new number, or −1 to drop it."""
         old = self.candidates
         renamed = self._replace(candidates=Candidates(old.starts, new_labels[old.labels], n_labels))

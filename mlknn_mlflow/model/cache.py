@@ -1,9 +1,6 @@
 """What lets the many fits of a search share their expensive steps."""
 
 from collections.abc import Callable, Hashable
-from typing import TypeVar
-
-Value = TypeVar("Value")
 
 
 class Cache:
@@ -16,7 +13,7 @@ class Cache:
     neighbor_depth = 0
     """How many neighbours to find at least, so that one graph serves every smaller k."""
 
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Return the value that was remembered under this key, or else compute it."""
         return compute()
 

@@ -96,7 +96,7 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
         candidates, *values = model.predictions(gaps)
         require_consistent(candidates.n_labels == n_labels, "scores")
         is_finite = np.isfinite(np.array([candidates.labels, *values], dtype=float)).all()
-        require_consistent(is_finite, "scores")
+        require_consistent(bool(is_finite), "scores")
     return model
 
 

@@ -33,9 +33,7 @@ class Threshold(NamedTuple):
     """The share of them to which it is applied, out of sample."""
 
     @classmethod
-    def fit_for_precision(
-        cls, scores: Scores, truth: sparse.csr_array, target: float
-    ) -> "Threshold":
+    def fit_for_precision(cls, scores: Scores, truth: sparse.csr_array, target: float) -> Threshold:
         is_true = scores.candidates.among(truth)
         points, chances = _calibrate(_bins(scores.values), scores.values, is_true)
         # The highest scores matter most here, so the curve goes on rising to the last of them.
@@ -45,7 +43,7 @@ class Threshold(NamedTuple):
         return cls(at, False, curve, corrections)
 
     @classmethod
-    def fit(cls, scores: Scores, truth: sparse.csr_array, objective: str) -> "Threshold":
+    def fit(cls, scores: Scores, truth: sparse.csr_array, objective: str) -> Threshold:
         """Choose what does best on the objective; on micro-F1 if no threshold changes that."""
         metric = METRICS["micro_f1" if METRICS[objective].reads == "scores" else objective]
         candidates, values = scores

@@ -47,7 +47,7 @@ class _Sample(NamedTuple):
     truth: Graph
 
     @classmethod
-    def of(cls, exact: DenseSearch, own: np.ndarray) -> "_Sample":
+    def of(cls, exact: DenseSearch, own: np.ndarray) -> _Sample:
         return cls(own, without_own(exact.query(exact.own_rows(own), _RECALL_DEPTH + 1), own))
 
     def recall(self, search: ApproximateSearch) -> float:

@@ -37,7 +37,7 @@ class DenseRows(NamedTuple):
     values: np.ndarray
     sizes: np.ndarray
 
-    def take(self, which: slice | np.ndarray) -> "DenseRows":
+    def take(self, which: slice | np.ndarray) -> DenseRows:
         return DenseRows(self.values[which], self.sizes[which])
 
 

@@ -1,7 +1,7 @@
 """Rows that belong together, and so must not score each other."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.neighbors.graph import Graph
 from mlknn_mlflow.neighbors.index import NeighborIndex
 
-Groups: TypeAlias = np.ndarray | None
+type Groups = np.ndarray | None
 """Each row's group, numbered from 0; None where every row stands alone."""
 
 _SPARE_DEPTH = 16
@@ -51,13 +51,13 @@ def leave_group_out(
         return index.leave_one_out(k, of)
     own = np.arange(len(groups)) if of is None else of
     sizes = np.bincount(groups)
-    first_try = index.leave_one_out(k + min(sizes.max() - 1, _SPARE_DEPTH), of)
+    first_try = index.leave_one_out(k + min(int(sizes.max()) - 1, _SPARE_DEPTH), of)
     graph, is_short = _outside(first_try, groups[own], groups, k)
     is_large = sizes[groups[own]] >= _LARGE_GROUP
     again = np.flatnonzero(is_short & ~is_large)
     for start in range(0, len(again), _BLOCK_ROWS):
         block = again[start : start + _BLOCK_ROWS]
-        deeper = index.leave_one_out(k + sizes[groups[own[block]]].max() - 1, own[block])
+        deeper = index.leave_one_out(k + int(sizes[groups[own[block]]].max()) - 1, own[block])
         graph.distances[block], graph.indices[block] = _outside(
             deeper, groups[own[block]], groups, k
         )[0]

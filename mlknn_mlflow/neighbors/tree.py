@@ -21,7 +21,7 @@ _CLIP = 1e150  # the tree names no row for a distance that overflows
 _BELOW_ROUNDING = 1 - 1e-5
 
 
-def with_tree_if_faster(plain: DenseSearch) -> "DenseSearch | TreeSearch":
+def with_tree_if_faster(plain: DenseSearch) -> DenseSearch | TreeSearch:
     """Try both on a few rows: it depends on how the rows lie, and the results are the same."""
     n_rows, n_features = plain.rows.values.shape
     if n_features > _MOST_FEATURES or n_rows < _FEWEST_ROWS_PER_FEATURE * n_features:

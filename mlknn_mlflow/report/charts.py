@@ -26,7 +26,7 @@ class Scale(NamedTuple):
     log: bool = False
 
     @classmethod
-    def around(cls, title: str, values: Any, log: bool = False) -> "Scale":
+    def around(cls, title: str, values: Any, log: bool = False) -> Scale:
         low, high = float(np.min(values)), float(np.max(values))
         if log:
             return cls(title, min(low / 1.2, max(low - 1, 0.8)), max(high * 1.2, high + 1), log)

@@ -44,7 +44,7 @@ class Distribution(NamedTuple):
 
     @classmethod
     def of(
-        cls, measures: np.ndarray, least_width: np.ndarray, training: "Distribution | None" = None
+        cls, measures: np.ndarray, least_width: np.ndarray, training: Distribution | None = None
     ) -> Self:
         """Count the measures against the quantiles of `training`, or else against their own."""
         ordered = np.sort(np.where(measures == 0, np.nan, measures))  # NaN comes last.

@@ -108,7 +108,7 @@ def _as_bytes(cell: Any) -> bytes:
     if isinstance(cell, str) and (start := _BASE64.match(cell)):
         try:
             return base64.b64decode(cell[start.end() :])
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             pass
     raise InputError(
         "is no JPEG, PNG or WebP file in base64.\nSend the file's content in base64; a request's "

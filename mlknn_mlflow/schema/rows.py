@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from mlknn_mlflow.schema.frames import as_frame
 from mlknn_mlflow.schema.matching import header_of
 from mlknn_mlflow.schema.nested import flat_frame, leading_to
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
 
 
@@ -37,7 +37,7 @@ class Rows:
             self._derived[key] = derive()
         return self._derived[key]
 
-    def take(self, indices: np.ndarray) -> "Rows":
+    def take(self, indices: np.ndarray) -> Rows:
         others = [
             pd.Series(
                 take_cells(values.array, indices), dtype=values.dtype, name=values.name, copy=False

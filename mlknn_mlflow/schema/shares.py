@@ -26,7 +26,7 @@ class ShareChange(NamedTuple):
         return cls(before, now, evidence > np.log(n_tests / _FALSE_ALARM_RATE))
 
     @property
-    def rest(self) -> "ShareChange":
+    def rest(self) -> ShareChange:
         """The same change, seen from the other rows."""
         return ShareChange(1 - self.before, 1 - self.now, self.is_significant)
 
@@ -46,7 +46,7 @@ class ShareChange(NamedTuple):
         """Tell whether less than this part of the earlier share is left."""
         return self.is_significant & (self.now < part * self.before)
 
-    def at(self, position: int) -> "ShareChange":
+    def at(self, position: int) -> ShareChange:
         return ShareChange(*(values[position] for values in self))
 
     def in_words(self, what: str) -> str:

@@ -21,7 +21,7 @@ def parse_vector(cell: Any) -> np.ndarray | None:
         return None
     try:
         vector = np.asarray(cell, dtype=np.float64).ravel()
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.array([np.nan])
     return vector if vector.size else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,6 @@ from mlknn_mlflow.scorers.search_space import DataProfile, SearchSpace
 
 State = dict[str, Any]
 """What a scorer has learned. It is stored with the model, except for keys that start with `_`."""
-Output = TypeVar("Output", covariant=True)
 View = Literal["features", "cells", "columns"]
 """The form in which a scorer gets the rows.
 
@@ -79,7 +78,7 @@ def require_consistent(is_consistent: bool, part: str) -> None:
 
 
 @dataclass(frozen=True)
-class Scorer(Generic[Output]):
+class Scorer[Output]:
     """One step of a model, such as the neighbours, their votes, a ridge or a post-processor.
 
     Its fields are its parameters. It never changes: what it learns is passed around as a `State`.
@@ -97,7 +96,7 @@ class Scorer(Generic[Output]):
         check_parameters(self)
 
     @property
-    def inputs(self) -> tuple["Scorer[object]", ...]:
+    def inputs(self) -> tuple[Scorer[object], ...]:
         return ()
 
     def fit(self, training: Training, /, *inputs: Any, **_: Any) -> State:

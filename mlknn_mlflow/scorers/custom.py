@@ -51,7 +51,7 @@ class CustomEstimator(SklearnScorer):
         if steps is not None:
             try:
                 rows = _as_taken(steps.fit_transform(rows), last)
-            except (ValueError, TypeError):  # a selection of features, say, needs its one label
+            except ValueError, TypeError:  # a selection of features, say, needs its one label
                 steps, last, is_whole = None, model, False
         if is_whole:
             return {"steps": steps, "together": last.fit(rows, Y)}

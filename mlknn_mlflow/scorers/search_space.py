@@ -117,16 +117,16 @@ class SearchSpace:
         """Give the largest value on an ascending axis, or 0 if there is no such axis."""
         return next((axis.values[-1] for axis in self.axes if axis.name == name), 0)
 
-    def settled_at(self, point: Params) -> "SearchSpace":
+    def settled_at(self, point: Params) -> SearchSpace:
         own = (axis for axis in self.axes if axis.name in self.settled)
         return self.narrowed({axis.name: [axis.closest(point.get(axis.name))] for axis in own})
 
-    def with_fixed(self, **values: Any) -> "SearchSpace":
+    def with_fixed(self, **values: Any) -> SearchSpace:
         return replace(
             self, fixed=self.fixed | values, baseline=self.baseline and self.baseline | values
         )
 
-    def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> "SearchSpace":
+    def narrowed(self, choices: Mapping[str, Sequence[Any]]) -> SearchSpace:
         """Keep only the given values on the named axes."""
         axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]
         space = self._with_axes(axes, changed=choices)
@@ -136,7 +136,7 @@ class SearchSpace:
         is_moved = space.baseline != self.baseline
         return replace(space, baseline=space.baseline | self.fixed) if is_moved else space
 
-    def capped(self, name: str, most: int) -> "SearchSpace":
+    def capped(self, name: str, most: int) -> SearchSpace:
         """Drop the values of an ascending axis that there are too few rows for."""
         axes = list(self.axes)
         for place, axis in enumerate(axes):
@@ -146,7 +146,7 @@ class SearchSpace:
                 axes[place] = axis._replace(values=axis.values[: bisect_right(axis.values, most)])
         return self._with_axes(axes, changed=())
 
-    def _with_axes(self, axes: Sequence[Axis], changed: Container[str]) -> "SearchSpace":
+    def _with_axes(self, axes: Sequence[Axis], changed: Container[str]) -> SearchSpace:
         """The baseline moves only as far as the new axes demand."""
         space = replace(self, axes=axes)
         closest = space.closest(self.baseline) if self.baseline else {}

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
         allow_explain: bool,
         promote: str,
         register: bool,
-    ) -> "Plan":
+    ) -> Plan:
         check_choice("value for --promote", promote, PROMOTIONS)
         digests = data_identity(data)
         return cls(
@@ -59,7 +59,7 @@ class Plan(NamedTuple):
         return {_key(part): text[at : at + _LONGEST_TAG] for part, at in enumerate(starts)}
 
     @classmethod
-    def of(cls, client: MlflowClient, run_id: str) -> "Plan":
+    def of(cls, client: MlflowClient, run_id: str) -> Plan:
         tags = client.get_run(run_id).data.tags
         if PLAN_TAG not in tags:
             raise InputError(f"Run {run_id} is not the parent run of a search.")
@@ -96,7 +96,7 @@ class Plan(NamedTuple):
             return cls.of(MlflowClient(), run_id).recipe()
         return None
 
-    def require_same(self, other: "Plan", sources: tuple[str | None, str]) -> None:
+    def require_same(self, other: Plan, sources: tuple[str | None, str]) -> None:
         """Of all that decides a trial's score, only the number of trials may change."""
         before, now = self.settings, other.settings
         changes = [

@@ -58,7 +58,7 @@ class TuneResult:
     registration: Registration
     contest: Contest
     problems: list[str]
-    study: "optuna.Study"
+    study: optuna.Study
     ranked: list[Trial]
     skipped: dict[str, str]
     deleted_rows: dict[str, int] = field(default_factory=dict)

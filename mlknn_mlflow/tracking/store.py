@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from getpass import getuser
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import mlflow
 import requests
@@ -22,8 +22,6 @@ from sqlalchemy.exc import DBAPIError
 from urllib3.exceptions import ProtocolError
 
 from mlknn_mlflow.errors import ClusterError, InputError
-
-Result = TypeVar("Result")
 
 _READ = ("PRAGMA schema_version",)
 _WRITE_AND_UNDO = ("BEGIN IMMEDIATE", "PRAGMA user_version = 0", "ROLLBACK")
@@ -62,7 +60,7 @@ def is_reachable() -> bool:
             requests.get(f"{uri.rstrip('/')}/health", timeout=5)
     except requests.exceptions.SSLError:  # someone is there; MLflow has its own certificates
         return True
-    except (requests.ConnectionError, requests.Timeout):
+    except requests.ConnectionError, requests.Timeout:
         return False
     return True
 
@@ -105,7 +103,9 @@ def require_readable() -> None:
     _try_sqlite(_READ, "read")
 
 
-def repeat_if_cut(request: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+def repeat_if_cut[Result](
+    request: Callable[..., Result], *arguments: Any, **options: Any
+) -> Result:
     """Repeat a request whose connection broke, which MLflow does not always do itself."""
     try:
         return request(*arguments, **options)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache
 
-from mlknn_mlflow.model.cache import Cache, Value
+from mlknn_mlflow.model.cache import Cache
 
 
 def bytes_held(value: object) -> int:
@@ -43,7 +43,7 @@ class Memory:
         self._lock = threading.Lock()
         self._key_locks: dict[Hashable, threading.Lock] = {}
 
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         with self._lock:
             key_lock = self._key_locks.setdefault(key, threading.Lock())
         with key_lock:  # A thread waits for a value that another thread is already computing.
@@ -67,5 +67,5 @@ class RowsCache(Cache):
     def __init__(self, memory: Memory, rows: Hashable, neighbor_depth: int = 0) -> None:
         self._memory, self._rows, self.neighbor_depth = memory, rows, neighbor_depth
 
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         return self._memory.get((self._rows, key), compute)

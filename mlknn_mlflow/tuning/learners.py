@@ -97,7 +97,7 @@ class Learners(str):
     custom: dict[str, CustomLearner]
 
     @classmethod
-    def of(cls, given: Any) -> "Learners":
+    def of(cls, given: Any) -> Learners:
         if isinstance(given, Learners):
             return given
         if isinstance(given, str):
@@ -168,7 +168,7 @@ def digest_of(value: object) -> str:
     """Give a short hash that is the same in every process."""
     try:
         return joblib.hash(value)[:8]
-    except (PicklingError, AttributeError):  # It holds a local class or a lambda.
+    except PicklingError, AttributeError:  # It holds a local class or a lambda.
         return joblib.hash(re.sub(r" at 0x\w+", "", repr(value)))[:8]
 
 

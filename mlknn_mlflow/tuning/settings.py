@@ -55,7 +55,7 @@ class Settings:
         )
 
     @classmethod
-    def from_flat(cls, given: Mapping[str, Any]) -> "Settings":
+    def from_flat(cls, given: Mapping[str, Any]) -> Settings:
         """Any name that is no setting narrows the axis of that name."""
         own = {name: given[name] for name in given if name in cls.__dataclass_fields__}
         usual = "micro_recall" if own.get("min_precision") else cls.objective

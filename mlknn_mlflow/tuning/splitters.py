@@ -25,12 +25,12 @@ class Splitter(str):
     _splitter: Any = None
 
     @classmethod
-    def of(cls, given: Any) -> "Splitter":
+    def of(cls, given: Any) -> Splitter:
         if isinstance(given, str) and "#" in given:
             return given if isinstance(given, Splitter) else cls(given)
         try:
             splitter = check_cv(given)  # It also takes a list of (train, validation) pairs.
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"folds must be a whole number or a scikit-learn splitter, not {given!r}."
             ) from None

@@ -26,7 +26,7 @@ class CrossValidated(NamedTuple):
     """Each fold's metrics. For a trial that was read back from MLflow, only its objective."""
 
     @classmethod
-    def of(cls, folds: Sequence[dict[str, float]]) -> "CrossValidated":
+    def of(cls, folds: Sequence[dict[str, float]]) -> CrossValidated:
         mean, spread = {}, {}
         for name in METRICS:
             values = [fold[name] for fold in folds if not math.isnan(fold[name])]

@@ -41,9 +41,13 @@ def find_known_rows(model: Any, table: TableRows) -> KnownRows:
         label_sets = np.split(codes.astype(np.uint64), [len(trained.content)])
 
     old, new = trained.content, content
-    by_id = trained.keys is not None and keys is not None
-    by_id = by_id and _ids_are_stable(trained.keys, keys, old, new, label_sets)
-    if by_id:
+    by_id = False
+    if (
+        trained.keys is not None
+        and keys is not None
+        and _ids_are_stable(trained.keys, keys, old, new, label_sets)
+    ):
+        by_id = True
         old = np.where(trained.keys != 0, trained.keys, old)
         new = np.where(keys != 0, keys, new)
     places = _find(old, new)

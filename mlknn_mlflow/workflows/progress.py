@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from mlknn_mlflow.tuning.search import Search
 
-OnProgress: TypeAlias = Callable[[Search], object]
+type OnProgress = Callable[[Search], object]
 
 
 @contextmanager

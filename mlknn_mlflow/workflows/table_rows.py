@@ -29,7 +29,7 @@ class TableRows(NamedTuple):
     groups: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Dataset) -> "TableRows":
+    def of(cls, data: Dataset) -> TableRows:
         """The training rows tell which groups a model has seen."""
         n_train, n_test = data.n_rows, data.n_test_rows
         others = pd.concat([data.others, data.test_others], ignore_index=True)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from time import monotonic
-from typing import Any, TypeAlias
+from typing import Any
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset, require_unread
@@ -21,7 +21,7 @@ from mlknn_mlflow.workflows.format_1 import as_in_format_1
 from mlknn_mlflow.workflows.progress import OnProgress
 from mlknn_mlflow.workflows.searching import run_search
 
-Values: TypeAlias = str | float | Iterable[str | float] | None
+type Values = str | float | Iterable[str | float] | None
 """The values to search on an axis: one, several, or text such as `a,b` and `5:30`."""
 
 

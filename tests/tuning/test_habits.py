@@ -71,7 +71,9 @@ def test_a_tuned_model_equals_a_plain_fit_with_its_parameters(store, table):
         np.testing.assert_array_equal(tuned.predict(X), plain.predict(X))
         # A search holds BLAS to one thread, which may change the last digit.
         for method in ("predict_proba", "decision_function"):
-            np.testing.assert_allclose(getattr(tuned, method)(X), getattr(plain, method)(X), atol=1e-9)
+            np.testing.assert_allclose(
+                getattr(tuned, method)(X), getattr(plain, method)(X), atol=1e-9
+            )
         assert tuned.score(X, y) == tuned.score(X, data.Y) == plain.score(X, y) > 0
         assert scorer("micro_f1")(tuned, X, y) == scorer("micro_f1")(tuned, X, data.Y) > 0.3
 

@@ -38,7 +38,7 @@ def array_table(X: Any) -> Table:
         return Table(positional_names(X.shape[1]), rows, matrix, named=False)
     try:
         return frame_table(pd.DataFrame(X).infer_objects())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             "Give a data set's name, a path, a DataFrame, or an array of shape (rows, features)."
         ) from None

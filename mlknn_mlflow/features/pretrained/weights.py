@@ -27,7 +27,7 @@ class Weights(NamedTuple):
     digest: str
 
     @classmethod
-    def named(cls, name: str) -> "Weights":
+    def named(cls, name: str) -> Weights:
         _require_libraries()
         folder = Path(name).expanduser()
         if name.startswith((".", "/", "~")) and not folder.is_dir():
@@ -43,7 +43,7 @@ class Weights(NamedTuple):
         return cls(name, digest)
 
     @classmethod
-    def of(cls, column: Column) -> "Weights | None":
+    def of(cls, column: Column) -> Weights | None:
         return cls(*column.encoder) if column.encoder else None
 
     @property

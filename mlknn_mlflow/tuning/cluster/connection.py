@@ -32,7 +32,7 @@ def connected(client: Any) -> Iterator[Any]:
     distributed = import_distributed()
     try:
         own = distributed.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"No Dask scheduler answers at {client}. Start one with `dask scheduler`, or correct "
             "the address, which looks like tcp://HOST:8786."

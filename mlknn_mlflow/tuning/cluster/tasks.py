@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mlknn_mlflow.threads import Result, using_threads
+from mlknn_mlflow.threads import using_threads
 from mlknn_mlflow.tuning.cluster.connection import import_distributed
 from mlknn_mlflow.tuning.executor import Task
 from mlknn_mlflow.tuning.workspace import Workspace
@@ -32,7 +32,7 @@ async def prepare_worker(dask_worker: Any) -> None:
     await dask_worker.set_resources(**WHOLE_WORKER)
 
 
-def _share_rows(
+def _share_rows[Result](
     helpers: Sequence[str], function: Callable[[np.ndarray], Result], rows: np.ndarray
 ) -> list[Result]:
     """Compute one chunk of the rows here, and one on each helper."""
@@ -57,7 +57,7 @@ def _share_rows(
     return results
 
 
-def _run_chunk(function: Callable[[np.ndarray], Result], rows: np.ndarray) -> Result:
+def _run_chunk[Result](function: Callable[[np.ndarray], Result], rows: np.ndarray) -> Result:
     with using_threads(_worker_threads()):
         return function(rows)
 
