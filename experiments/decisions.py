@@ -20,7 +20,7 @@ from experiments.scratch import load, scratch_store
 from mlknn_mlflow import InputError, audit, load_dataset, tune
 from mlknn_mlflow.data import take_rows
 from mlknn_mlflow.model.precision import lowest_cut
-from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.threads import run_parallel
 
 SETS = ["emotions", "enron", "cooking", "goemotions"]

@@ -21,7 +21,7 @@ from experiments.endpoint_load import ask, serving
 from experiments.scratch import dense_table, scratch_store, sparse_table
 from mlknn_mlflow import MLkNNClassifier, load_dataset, tune
 from mlknn_mlflow.neighbors import NeighborIndex
-from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.schema.conversion import convert_rows
 
 
 def recall_on_test_rows(model, rows):

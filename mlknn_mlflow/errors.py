@@ -27,7 +27,8 @@ class CellError(InputError):
 
     @property
     def for_logs(self) -> str:
-        return f"Column {self.column!r} has cells that cannot be read as in training."
+        subject = f"Column {self.column!r}" if self.column else "A column"
+        return f"{subject} has cells that cannot be read as in training."
 
 
 class MissingExtraError(InputError, ImportError):

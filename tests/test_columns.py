@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema import Column, convert, infer_column
+from mlknn_mlflow.inspection.kinds import infer_column
+from mlknn_mlflow.schema import Column, convert
 
 NAN = np.nan
 

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.model_selection import RepeatedKFold
 
 from mlknn_mlflow import Dataset, MLkNNClassifier, multilabel_metrics
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 
 DISTANCES = ("euclidean", "manhattan", "cosine")
 POSTPROCESSORS = ("half", "bayes", "logistic", "threshold", "linear")
@@ -40,9 +40,9 @@ def cross_validated(data: Dataset, distances: Iterable[str], repeats: int) -> pd
             data.name,
             data.source,
             X[train],
-            as_labels(Y[train]),
+            as_label_matrix(Y[train]),
             X[held],
-            as_labels(Y[held]),
+            as_label_matrix(Y[held]),
             data.schema,
         )
         for train, held in splits

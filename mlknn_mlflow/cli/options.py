@@ -92,10 +92,10 @@ def require_labels(
     """In a small file, a mistyped --labels is found before MLflow is imported."""
     if not (data and labels and Path(data).is_file() and Path(data).stat().st_size < _SMALL_FILE):
         return
-    from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
-    from mlknn_mlflow.data.selection import select_columns
     from mlknn_mlflow.data.sources import open_source
-    from mlknn_mlflow.data.table import naming
+    from mlknn_mlflow.inspection.selection import select_columns
+    from mlknn_mlflow.readers.options import Reading, yes_or_no
+    from mlknn_mlflow.schema.table import naming
 
     source = open_source(data, labels, Reading(encoding, yes_or_no(header)))
     with naming(source.origin):

@@ -1,11 +1,10 @@
 """Files and named sets to a Dataset; splits; statistics."""
 
-from mlknn_mlflow.data.dataset import Dataset
+from mlknn_mlflow.data.dataset import Dataset, describe
 from mlknn_mlflow.data.later_rows import load_labelled, read_rows
 from mlknn_mlflow.data.loading import load_dataset, load_whole
 from mlknn_mlflow.data.splits import stratified_folds
-from mlknn_mlflow.data.statistics import describe
-from mlknn_mlflow.data.writing import choose_output
+from mlknn_mlflow.readers.writing import choose_output
 from mlknn_mlflow.schema.rows import take_rows
 
 __all__ = [

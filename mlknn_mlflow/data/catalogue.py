@@ -1,17 +1,16 @@
 """The named public data sets, and where their files come from."""
 
 import os
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.data.readers.files import read_file
-from mlknn_mlflow.data.table import Table
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.readers.files import read_file
 from mlknn_mlflow.schema import Column, convert
+from mlknn_mlflow.schema.table import Table
 
 NAMES = ("yeast", "scene", "image135", "emotions", "birds", "medical", "enron", "bibtex", "cooking")
 HOST = "https://raw.githubusercontent.com"
@@ -89,8 +88,10 @@ def _split(
     frame: pd.DataFrame, n_labels: int, train: np.ndarray, test: np.ndarray
 ) -> tuple[Table, Table]:
     names = list(frame.columns)
-    whole = Table(names, frame, declared_labels=tuple(names[-n_labels:]))
-    return replace(whole, frame=frame.iloc[train]), replace(whole, frame=frame.iloc[test])
+    labels = tuple(names[-n_labels:])
+    return Table.of(frame.iloc[train], declared_labels=labels), Table.of(
+        frame.iloc[test], declared_labels=labels
+    )
 
 
 def _folder(name: str) -> Path:

@@ -1,6 +1,7 @@
-"""Training and test rows, with how their columns were understood."""
+"""Training and test rows with their schema, and the figures that describe them."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +10,22 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.schema import Schema
-from mlknn_mlflow.schema.rows import take_rows
+from mlknn_mlflow.schema.conversion import convert_rows
+from mlknn_mlflow.schema.identity import Identity
+from mlknn_mlflow.schema.labels import label_set_codes
+from mlknn_mlflow.schema.rows import Rows, take_rows
 from mlknn_mlflow.wording import counted
 
 if TYPE_CHECKING:
     from mlknn_mlflow.schema.identity import Identity
 
-type Features = np.ndarray | sparse.csr_matrix | pd.DataFrame
+type Features = Any
+"""An array, a CSR matrix or a DataFrame; or `Rows`, while a Dataset is being loaded."""
 # So many rows of an array stay in cache.
 _BLOCK_ROWS = 1024
+
+# With fewer rows than this, some of the default five folds cannot test the label.
+RARE_BELOW = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +60,8 @@ class Dataset:
     """For each training row, its position in the table, where empty rows count too."""
     notes: tuple[str, ...] = ()
     """How the columns were understood, what was left out, and how the rows were split."""
+    column_notes: tuple[str, ...] = ()
+    """The notes without those on the split."""
     doubtful: tuple[str, ...] = ()
     """The features that were kept although they may be leaks."""
     others: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -112,6 +122,9 @@ class Dataset:
 
 def keep_rows(X: Features, indices: np.ndarray) -> Features:
     """`take_rows` for sorted indices that reuses the memory of an array, and so spoils it."""
+    if isinstance(X, Rows) and isinstance(X.numbers, np.ndarray):
+        others = replace(X, numbers=X.numbers[:, :0]).take(indices)
+        return replace(others, numbers=keep_rows(X.numbers, indices))
     if not isinstance(X, np.ndarray):
         return take_rows(X, indices)
     kept = X[: len(indices)]
@@ -128,3 +141,42 @@ def stack_rows(top: Features, bottom: Features) -> Features:
     if sparse.issparse(top):
         return sparse.vstack([top, bottom], format="csr")
     return np.vstack([top, bottom])
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """Figures over the training and test rows together, as plain JSON values.
+
+    `cardinality` is the mean number of labels on a row and `density` that over the number of
+    labels. A label's imbalance is the commonest label's count over its own.
+    """
+    labels = dataset.all_labels
+    n_rows = labels.shape[0]
+    counts = dict(zip(dataset.label_names, labels.sum(axis=0).tolist(), strict=True))
+    imbalance = max(counts.values()) / np.array([count for count in counts.values() if count])
+    cardinality = sum(counts.values()) / n_rows
+    parts = (convert_rows(X, dataset.schema) for X in (dataset.X, dataset.X_test))
+    contents = [Identity.of(rows, dataset.schema).content for rows in parts]
+    return {
+        "name": dataset.name,
+        "rows": n_rows,
+        "features": len(dataset.schema.features),
+        "feature_kinds": dict(Counter(column.kind for column in dataset.schema.features)),
+        "missing_values": _gaps(dataset.X) + _gaps(dataset.X_test),
+        "labels": len(counts),
+        "multiclass": dataset.schema.multiclass,
+        "cardinality": cardinality,
+        "density": cardinality / len(counts),
+        "distinct_label_sets": int(label_set_codes(labels).max() + 1),
+        "mean_imbalance": float(imbalance.mean()),
+        "max_imbalance": float(imbalance.max()),
+        "unlabelled_rows": int((np.diff(labels.indptr) == 0).sum()),
+        "duplicate_rows": n_rows - len(pd.unique(np.concatenate(contents))),
+        "label_counts": counts,
+        "rare_labels": [name for name, count in counts.items() if count < RARE_BELOW],
+        "notes": list(dataset.notes),
+    }
+
+
+def _gaps(X: Features) -> int:
+    cells = sparse.csr_matrix(X).data if sparse.issparse(X) else X
+    return int(np.asarray(pd.isna(cells)).sum())

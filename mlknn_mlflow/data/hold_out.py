@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import copies
+from mlknn_mlflow.data import duplicates
 from mlknn_mlflow.data.dataset import Dataset, keep_rows
 from mlknn_mlflow.data.splits import group_times
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema.identity import Identity, key_hashes, mixed
-from mlknn_mlflow.schema.repeats import all_differ
-from mlknn_mlflow.schema.rows import convert_rows, take_rows
+from mlknn_mlflow.schema.conversion import convert_rows
+from mlknn_mlflow.schema.identity import Identity, all_differ, key_hashes, mixed
+from mlknn_mlflow.schema.rows import Rows, take_rows
 from mlknn_mlflow.wording import counted
 
 _FEWEST_GROUPS = 10
@@ -31,16 +31,16 @@ def with_identity(data: Dataset) -> Dataset:
     )
     data = replace(data, identity=identity)
     if identity.groups is None:
-        return _with_copies_grouped(data, identity)
+        return _with_copies_grouped(data, rows, identity)
     return _with_groups_joined(data, identity, identity.groups)
 
 
 def _with_groups_joined(data: Dataset, identity: Identity, own: np.ndarray) -> Dataset:
     """Join the user's groups that share a row, unless that would chain much of the table."""
-    repeated = copies.equal_links(identity.content, ~np.asarray(identity.repeats))
+    repeated = duplicates.equal_links(identity.content, ~np.asarray(identity.repeats))
     if not len(repeated[0]):
         return data
-    groups = copies.components(data.n_rows, repeated, copies.equal_links(own, own != 0))
+    groups = duplicates.components(data.n_rows, repeated, duplicates.equal_links(own, own != 0))
     sizes, joined = np.bincount(groups), len(pd.unique(own)) - groups.max() - 1
     if not joined:
         return data
@@ -51,19 +51,19 @@ def _with_groups_joined(data: Dataset, identity: Identity, own: np.ndarray) -> D
     return replace(data, groups=groups, notes=(*data.notes, note))
 
 
-def _with_copies_grouped(data: Dataset, identity: Identity) -> Dataset:
+def _with_copies_grouped(data: Dataset, rows: Rows, identity: Identity) -> Dataset:
     n_rows, repeats = data.n_rows, np.asarray(identity.repeats)
     links = [
-        copies.equal_links(identity.content, ~repeats),
-        *copies.picture_links(data.X, data.schema),
+        duplicates.equal_links(identity.content, ~repeats),
+        *duplicates.picture_links(rows, data.schema),
     ]
     if identity.keys is not None:
-        links.append(copies.equal_links(identity.keys, identity.keys != 0))
+        links.append(duplicates.equal_links(identity.keys, identity.keys != 0))
     distinct = np.flatnonzero(~_duplicated(identity.content, keep="first"))
     if repeats.mean() > 0.1:  # among a few categories, every other row is far
         distinct = distinct[:0]
-    near = copies.near_links(data.X, data.labels, data.schema, distinct)
-    groups = copies.components(n_rows, *links, near)
+    near = duplicates.near_links(rows, data.labels, data.schema, distinct)
+    groups = duplicates.components(n_rows, *links, near)
     count = groups.max() + 1
     if not _FEWEST_GROUPS <= count < n_rows:
         return data

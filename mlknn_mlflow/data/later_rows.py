@@ -1,7 +1,7 @@
 """Rows that come after training, to test or to predict, read as the training rows were."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.data import long_form
 from mlknn_mlflow.data.dataset import Features
-from mlknn_mlflow.data.features import feature_columns, other_columns, read_features
-from mlknn_mlflow.data.labels import labels_like
-from mlknn_mlflow.data.paths import user_path
-from mlknn_mlflow.data.readers.files import read_in_parts
-from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
-from mlknn_mlflow.data.selection import Spec, in_file_order, matching_patterns, select_columns
 from mlknn_mlflow.data.sources import Source, open_source
-from mlknn_mlflow.data.table import NO_ROWS, Table, naming
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.inspection import long_form
+from mlknn_mlflow.inspection.labels import labels_like
+from mlknn_mlflow.inspection.selection import Spec, in_file_order, matching_patterns, select_columns
+from mlknn_mlflow.readers.files import read_in_parts
+from mlknn_mlflow.readers.options import Reading, user_path, yes_or_no
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.cells import as_text
-from mlknn_mlflow.schema.nested import leading_to
+from mlknn_mlflow.schema.conversion import convert_table, feature_columns
+from mlknn_mlflow.schema.frames import leading_to
 from mlknn_mlflow.schema.pictures import picture_names
+from mlknn_mlflow.schema.table import NO_ROWS, Table, naming, notes_on
 from mlknn_mlflow.wording import listed
 
 
@@ -80,19 +79,23 @@ def read_rows(
                 continue
             table, has_rows = table.without_empty_rows() if id_columns else table, True
             X = read_features(table, schema, trained_label_columns(table, schema))
-            ids = {name: as_text(table.written(own), ("",)) for name, own in id_columns.items()}
+            ids = {name: as_text(table.column(own), ("",)) for name, own in id_columns.items()}
             ids |= _picture_paths(table, schema)
-            yield X, pd.DataFrame(ids, index=table.frame.index).reset_index(drop=True)
+            yield X, pd.DataFrame(ids, index=table.index).reset_index(drop=True)
         if not has_rows:
             raise InputError(NO_ROWS)
 
 
+def read_features(table: Table, schema: Schema, label_columns: Collection[str] = ()) -> Features:
+    return convert_table(table, schema, label_columns).as_table(schema)
+
+
 def _tell(path: object, table: Table, schema: Schema, told: set[str]) -> None:
     """Say how the file was read, unless that is just as in training."""
-    for note in table.notes:
-        if note not in told and (schema.named or "--header" not in note):
+    for note in notes_on(table) if schema.named else table.notes:
+        if note not in told:
             _logger.warning("%s: %s", path, note)
-    told.update(table.notes)
+            told.add(note)
 
 
 def _id_columns(table: Table, schema: Schema) -> dict[str, str]:
@@ -107,7 +110,7 @@ def _id_columns(table: Table, schema: Schema) -> dict[str, str]:
 def _picture_paths(table: Table, schema: Schema) -> dict[str, pd.Series]:
     """They name their rows as ids do."""
     return {
-        column.name: picture_names(table.written(own))
+        column.name: picture_names(table.column(own))
         for column in schema.features
         if column.kind == "image" and (own := table.find(column.name))
     }
@@ -134,7 +137,7 @@ def read_labelled(
                 table, labels, long_form.number_items(table, own)[0]
             )
         taken = {*labels.columns, *feature_columns(table, schema, labels.columns)}
-        others = other_columns(table, [name for name in table.frame if name not in taken])
+        others = table.select([name for name in table.dense if name not in taken])
         X = read_features(table, schema, labels.columns)
         return Labelled(X, labels.matrix, labels.names, others)
 

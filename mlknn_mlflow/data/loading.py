@@ -12,18 +12,26 @@ from scipy import sparse
 from mlknn_mlflow.data.dataset import Dataset, stack_rows
 from mlknn_mlflow.data.hold_out import with_hold_out, with_identity
 from mlknn_mlflow.data.later_rows import open_test, read_labelled
-from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
-from mlknn_mlflow.data.selection import Spec, read_kinds, terms_of
 from mlknn_mlflow.data.sources import Source, open_source
-from mlknn_mlflow.data.table import naming
-from mlknn_mlflow.data.training import Overrides, read_groups, read_times, read_training
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.features.pretrained.weights import weights_in, with_encoders
+from mlknn_mlflow.inspection.selection import Spec, read_kinds, terms_of
+from mlknn_mlflow.inspection.training_table import (
+    Overrides,
+    inspect_table,
+    read_groups,
+    read_times,
+    row_names,
+    suggesting_kinds,
+)
 from mlknn_mlflow.limits import require_memory
+from mlknn_mlflow.readers.options import Reading, yes_or_no
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.conversion import convert_rows, convert_table
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.matching import name_key
-from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.schema.rows import Rows, take_rows
+from mlknn_mlflow.schema.table import naming, notes_on
 from mlknn_mlflow.wording import counted, listed
 
 
@@ -94,27 +102,32 @@ def load_dataset(
 def load_whole(data: Any, labels: Any = None, **options: Any) -> Dataset:
     """Every row in `X` and `Y`, as the table has them. The options are `load_dataset`'s."""
     source, dataset = _read(data, options | {"labels": labels}, None)
-    return _with_all_rows(dataset, source, options)
+    return _with_tables(_with_all_rows(dataset, source, options))
 
 
 def read_dataset(data: Any, options: Mapping[str, Any], like: Schema | None = None) -> Dataset:
-    """`load_dataset` with its options in a mapping, and perhaps an earlier model's features."""
+    """Do what `load_dataset` does. `like` is an earlier model's schema, whose features are kept."""
     options = {"test_size": 0.2, "seed": 0, **given(options)}
     source, dataset = _read(data, options, like)
     dataset = _with_encoders(replace(dataset, options=_storable(options)), like)
+    dataset = replace(dataset, column_notes=dataset.notes)
+    return _with_tables(_split(dataset, source, options))
+
+
+def _split(dataset: Dataset, source: Source, options: Mapping[str, Any]) -> Dataset:
     if "test" in options:
         later = Reading(header=yes_or_no(options.get("header")), schema=dataset.schema)
         test = open_test(options["test"], None, later)
         dataset = _with_test(with_identity(dataset), test, source.spec, options.get("separator"))
-    elif source.standard_test and options["test_size"] and not options.keys() & {"group", "time"}:
-        dataset = _with_test(with_identity(dataset), replace(source, table=source.standard_test))
-    else:
-        with naming(source.origin):
-            dataset = with_identity(_with_all_rows(dataset, source, options))
-            if options["test_size"]:
-                return with_hold_out(dataset, options["test_size"], options["seed"])
-        return replace(dataset, notes=(*dataset.notes, "Test: none; all rows are trained on."))
-    return _with_overlap_note(dataset)
+        return _with_overlap_note(dataset)
+    if source.standard_test and options["test_size"] and not options.keys() & {"group", "time"}:
+        test = replace(source, table=source.standard_test)
+        return _with_overlap_note(_with_test(with_identity(dataset), test))
+    with naming(source.origin):
+        dataset = with_identity(_with_all_rows(dataset, source, options))
+        if options["test_size"]:
+            return with_hold_out(dataset, options["test_size"], options["seed"])
+    return replace(dataset, notes=(*dataset.notes, "Test: none. All rows are used for training."))
 
 
 def _with_encoders(dataset: Dataset, like: Schema | None) -> Dataset:
@@ -175,7 +188,38 @@ def _read(data: Any, options: Mapping[str, Any], like: Schema | None) -> tuple[S
     reading = Reading(options.get("encoding"), yes_or_no(options.get("header")), named)
     source = open_source(data, options.get("labels"), reading)
     with naming(source.origin):
-        return source, read_training(source, overrides)
+        path = None if source.in_memory else source.origin
+        inspection = inspect_table(source.records(), source.spec, overrides, path)
+        table, schema, labels = inspection.table, inspection.schema, inspection.labels
+        with suggesting_kinds():
+            rows = convert_table(inspection.typed_table, schema, labels.columns)
+        group = schema.group_column
+        time = table.find(overrides.time) if overrides.time else None
+        return source, Dataset(
+            name=source.name,
+            source=source.origin,
+            X=rows,
+            labels=labels.matrix,
+            X_test=rows.take(np.arange(0)),
+            test_labels=labels.matrix[:0],
+            schema=schema,
+            groups=read_groups(table, group) if group else None,
+            times=read_times(table, time) if time else None,
+            others=table.select([*schema.id_columns, *schema.unused_columns]),
+            ids=row_names(inspection),
+            positions=source.record_positions()[inspection.positions],
+            notes=inspection.notes,
+            doubtful=inspection.doubtful,
+        )
+
+
+def _with_tables(dataset: Dataset) -> Dataset:
+    """During loading the features are `Rows`, but users get a matrix or a DataFrame."""
+    X, X_test = (
+        X.as_table(dataset.schema) if isinstance(X, Rows) else X
+        for X in (dataset.X, dataset.X_test)
+    )
+    return replace(dataset, X=X, X_test=X_test)
 
 
 def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any]) -> Dataset:
@@ -183,7 +227,7 @@ def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any])
     rest = source.standard_test
     if rest is None:
         return dataset
-    both = _with_test(dataset, replace(source, table=rest))
+    both = _with_tables(_with_test(dataset, replace(source, table=rest)))
     X, labels = stack_rows(both.X, both.X_test), both.all_labels
     by_row: dict[str, Any] = {
         field: np.concatenate([own, read(rest, rest.require(options[option], f"for --{option}"))])
@@ -195,6 +239,7 @@ def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any])
     return replace(
         dataset,
         X=X,
+        X_test=take_rows(X, np.arange(0)),
         labels=labels,
         test_labels=labels[:0],
         schema=both.schema,
@@ -211,13 +256,13 @@ def _with_test(
     X_test, test_labels, names, others = read_labelled(
         test, dataset.schema, training_spec, separator
     )
-    if sparse.issparse(dataset.X):
+    if sparse.issparse(convert_rows(dataset.X, dataset.schema).numbers):
         X_test = sparse.csr_matrix(X_test)
     elif isinstance(X_test, sparse.csr_matrix):
         require_memory(X_test.shape[0], X_test.shape[1], 8, "features")
         X_test = X_test.toarray()
     origin = "the standard split" if test.standard_test else test.origin
-    notes = [*dataset.notes, *(f"{origin}: {note}" for note in test.table.notes)]
+    notes = [*dataset.notes, *(f"{origin}: {note}" for note in notes_on(test.table))]
     notes += [f"Test: {counted(X_test.shape[0], 'row')} from {origin}."]
     if new := names[dataset.n_labels :]:
         notes.append(f"Only the test rows have {listed(new)}; these count as misses.")

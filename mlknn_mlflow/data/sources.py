@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import catalogue
-from mlknn_mlflow.data.paths import shown, user_path
-from mlknn_mlflow.data.readers.files import read_file, unpacked_name
-from mlknn_mlflow.data.readers.memory import array_table, with_labels
-from mlknn_mlflow.data.readers.reading import Reading
-from mlknn_mlflow.data.selection import Spec, terms_of
-from mlknn_mlflow.data.table import Table, naming
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema.frames import in_order_of
-from mlknn_mlflow.schema.nested import all_but, leading_to
+from mlknn_mlflow.inspection.selection import Spec, terms_of
+from mlknn_mlflow.readers.files import read_file, unpacked_name
+from mlknn_mlflow.readers.memory import array_table, with_labels
+from mlknn_mlflow.readers.options import Reading, shown, user_path
+from mlknn_mlflow.schema.frames import all_but, in_order_of, leading_to
+from mlknn_mlflow.schema.table import Table, naming
 from mlknn_mlflow.wording import nearest
 
 

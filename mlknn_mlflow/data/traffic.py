@@ -8,14 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.data.dataset import Features
-from mlknn_mlflow.data.features import read_features
-from mlknn_mlflow.data.later_rows import open_test, read_labelled, trained_label_columns
-from mlknn_mlflow.data.readers.reading import Reading, yes_or_no
-from mlknn_mlflow.data.selection import Spec
+from mlknn_mlflow.data.later_rows import (
+    open_test,
+    read_features,
+    read_labelled,
+    trained_label_columns,
+)
 from mlknn_mlflow.data.sources import Source
-from mlknn_mlflow.data.table import Table, is_empty, naming
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.inspection.selection import Spec
+from mlknn_mlflow.readers.options import Reading, yes_or_no
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.table import Table, is_empty, naming
 
 _logger = logging.getLogger(__name__)
 
@@ -46,10 +50,8 @@ def load_traffic(
         unreadable = _unreadable_columns(table, schema)
         if not unreadable:
             raise
-    emptied = dict.fromkeys((table.find(name) or name for name in unreadable), np.nan)
-    frame = table.frame.assign(**emptied)
-    parsed = {name: cells for name, cells in table.parsed.items() if name not in emptied}
-    table = replace(table, names=list(frame), frame=frame, parsed=parsed)
+    empty = np.full(len(table), np.nan)
+    table = table.with_columns({table.find(name) or name: empty for name in unreadable})
     return Traffic(source.name, read_features(table, schema), None, [], unreadable)
 
 
@@ -57,7 +59,7 @@ def _read(source: Source, schema: Schema, separator: str | None) -> Traffic:
     with naming(source.origin):
         table = source.records()
         columns = trained_label_columns(table, schema)
-        if source.spec is None and all(is_empty(table.written(name)) for name in columns):
+        if source.spec is None and all(is_empty(table.column(name)) for name in columns):
             return Traffic(source.name, read_features(table, schema, columns), None, [], {})
     rows = read_labelled(source, schema, separator=separator)
     return Traffic(source.name, rows.X, rows.labels, rows.label_names, {})

@@ -9,18 +9,12 @@ import pandas as pd
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema.dates import days_since_1970
 from mlknn_mlflow.wording import listed
 
 PARTS = {"trend": [0], "hour": [1, 4], "weekday": [2, 5], "season": [3, 6]}
 """Each part's places among the day, three sines and three cosines."""
 CYCLES_IN_DAYS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}
-_NANOSECONDS_PER_DAY = 86_400e9
-
-
-def days_since_1970(values: pd.Series) -> np.ndarray:
-    elapsed = values.to_numpy("datetime64[us]") - np.datetime64(0, "us")
-    # As floats, since whole nanoseconds end in 2262. Stored models rounded in this unit.
-    return elapsed / np.timedelta64(1, "us") * 1000 / _NANOSECONDS_PER_DAY
 
 
 def uses(dates: str, column: str, part: str) -> bool:

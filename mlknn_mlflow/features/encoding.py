@@ -13,8 +13,8 @@ from mlknn_mlflow.features.pretrained.vectors import embed
 from mlknn_mlflow.features.pretrained.weights import Weights
 from mlknn_mlflow.features.terms import tokenised
 from mlknn_mlflow.features.text import TextEncoder, learn_text
-from mlknn_mlflow.schema import Column, Schema
-from mlknn_mlflow.schema.cells import as_arrow, level_codes
+from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.categories import Categories
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
@@ -41,23 +41,27 @@ class Encoded(NamedTuple):
         return self[:4]
 
 
-def _category_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
-    # Made once, so that a request's time does not grow with the number of levels.
-    levels = {level: place for place, level in enumerate(learned["levels"])}
+class CategoryEncoder:
+    """One-hot encodes all category columns together."""
 
-    def one_hot(values: pd.Series) -> sparse.csr_matrix:
-        cells = as_arrow(values.array).fill_null("")
-        distinct = cells.unique().to_pylist()
-        places = np.array([levels.get(cell, -1) for cell in distinct], np.intp)
-        codes = places[level_codes(cells, distinct)]
-        is_known = codes >= 0  # an unseen category is equally far from all others
-        starts = np.append(0, np.cumsum(is_known))
-        return sparse.csr_matrix(
-            (np.full(starts[-1], learned["weight"]), codes[is_known], starts),
-            shape=(len(values), len(levels)),
-        )
+    def __init__(self, columns: Sequence[dict[str, Any]]) -> None:
+        pairs = [(at, level) for at, column in enumerate(columns) for level in column["levels"]]
+        self._positions = {pair: position for position, pair in enumerate(pairs)}
+        self._weights = np.array([columns[at]["weight"] for at, _ in pairs])
+        self.starts = np.cumsum([0, *(len(column["levels"]) for column in columns)])
 
-    return one_hot
+    def positions(self, categories: Categories) -> np.ndarray:
+        """Give each cell's position in the encoding, or −1 for a level that training lacked."""
+        pairs = zip(categories.owners.tolist(), categories.levels, strict=True)
+        by_level = np.array([self._positions.get(pair, -1) for pair in pairs], np.int32)
+        return by_level[categories.codes]
+
+    def one_hot(self, positions: np.ndarray) -> sparse.csr_matrix:
+        """An unknown level gets no entry, so it is equally far from all known ones."""
+        is_known = positions >= 0
+        indices, starts = positions[is_known], np.append(0, is_known.sum(axis=1).cumsum())
+        shape = len(positions), len(self._weights)
+        return sparse.csr_matrix((self._weights[indices], indices, starts), shape=shape)
 
 
 def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
@@ -69,7 +73,6 @@ def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
 
 _ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[Any], Matrix]]] = {
     "text": TextEncoder,
-    "category": _category_encoder,
     "date": date_encoder,
     "vector": _vector_encoder,
     "image": lambda learned: lambda values: np.empty((len(values), 0)),  # it has only an embedding
@@ -77,14 +80,16 @@ _ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[Any], Matrix]]] = {
 """Each takes what was learned of a column. Tokens come out sparse, and measures dense."""
 
 
-def _learn(column: Column, values: pd.Series, dates: str, is_beside_text: bool) -> dict[str, Any]:
-    if column.kind == "date":
-        return learn_dates(column, values, dates)
-    if column.kind == "category":
-        weight = _CATEGORY_BESIDE_TEXT if is_beside_text else 1.0
-        levels = as_arrow(values.array).fill_null("").unique().to_pylist()
-        return {"levels": sorted(levels), "weight": weight}
-    return {"size": column.size}
+def _learn_categories(categories: Categories, weight: float) -> list[dict[str, Any]]:
+    is_used = categories.counts() > 0
+    return [
+        {
+            "kind": "category",
+            "levels": categories.levels[span][is_used[span]].tolist(),
+            "weight": weight,
+        }
+        for span in categories.spans()
+    ]
 
 
 def _cells(table: Rows, place: int, kind: str) -> Any:
@@ -111,9 +116,12 @@ class Encoder:
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
-        self.of_column: list[Any] = [
-            _ENCODERS[column["kind"]](column) for column in state["columns"]
-        ]
+        columns = state["columns"]
+        self._categories = CategoryEncoder([each for each in columns if each["kind"] == "category"])
+        self._others = [each for each in columns if each["kind"] != "category"]
+        self.of_column: list[Any] = [_ENCODERS[each["kind"]](each) for each in self._others]
+        """The encoder of each column in `Rows.others`."""
+        self._token_order = _token_order(columns)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.state,)
@@ -125,19 +133,28 @@ class Encoder:
         """`for_text` adds character n-grams, and makes a category beside text count as a word."""
         check_dates(dates, schema)
         has_text = any(column.kind == "text" for column in schema.features)
-        columns, blocks = [], []
+        others, blocks = [], []
         for place, column in enumerate(schema.other_features):
             cells = _cells(table, place, column.kind)
             if column.kind == "text":
                 learned, block = learn_text(cells, for_text)
             else:
-                learned = _learn(column, cells, dates, for_text and has_text)
+                is_date = column.kind == "date"
+                learned = learn_dates(column, cells, dates) if is_date else {"size": column.size}
                 block = _ENCODERS[column.kind](learned)(cells)
             if column.encoder:
                 size = _embeddings(table, place, column.encoder, None).shape[1]
                 learned |= {"encoder": column.encoder, "size": size}
-            columns.append({"kind": column.kind, **learned})
+            others.append({"kind": column.kind, **learned})
             blocks.append(block)
+        weight = _CATEGORY_BESIDE_TEXT if for_text and has_text else 1.0
+        learned_of = {
+            "categories": iter(_learn_categories(table.categories, weight)),
+            "others": iter(others),
+        }
+        columns = [
+            next(learned_of[each.storage]) for each in schema.features if not each.is_numeric
+        ]
         encoder = cls({"columns": columns, "is_count": _mostly_zero(table.numbers)})
         with_gaps = encoder._join(table, blocks)
         present = ~np.isnan(with_gaps.measures)
@@ -149,7 +166,7 @@ class Encoder:
     def transform(self, table: Rows) -> Encoded:
         blocks = [
             self.of_column[place](_cells(table, place, column["kind"]))
-            for place, column in enumerate(self.state["columns"])
+            for place, column in enumerate(self._others)
         ]
         encoded = self._fill(self._join(table, blocks))
         return encoded._replace(
@@ -181,48 +198,58 @@ class Encoder:
         if is_blank.any():
             is_blank = np.isnan(table.numbers[:, :1]).all(axis=1)
             is_blank[is_blank] = np.isnan(table.numbers[is_blank]).all(axis=1)
-        for place, (column, block) in enumerate(zip(self.state["columns"], blocks, strict=True)):
+        if is_blank.any():
+            categories = table.categories
+            is_missing = (categories.levels == "")[categories.codes]
+            is_blank &= (is_missing | (self._categories.positions(categories) < 0)).all(axis=1)
+        for place, (column, block) in enumerate(zip(self._others, blocks, strict=True)):
             if not is_blank.any():
                 break
             if column["kind"] == "text" and "encoder" not in column:
                 is_blank &= self.of_column[place].are_blank(_cells(table, place, "text"), block)
-            elif column["kind"] == "category":
-                is_blank &= table.others[place].isna().to_numpy() | (np.diff(block.indptr) == 0)
-            elif block.shape[1] or "encoder" in column:  # a date may be unused
+            elif block.shape[1] or "encoder" in column:  # A date may be unused.
                 is_blank &= table.others[place].isna().to_numpy()
         return is_blank
 
     def plain_cells(self, table: Rows) -> np.ndarray:
-        """The categories by number, then the dates' parts and the numbers; gaps stay NaN."""
-        categories, dates = [], []
-        for column, encode, values in zip(
-            self.state["columns"], self.of_column, table.others, strict=True
-        ):
-            if column["kind"] == "category":
-                block, codes = encode(values), np.full(len(values), np.nan)
-                codes[np.diff(block.indptr) > 0] = block.indices
-                categories.append(codes)
-            elif column["kind"] == "date":
-                dates.append(encode(values))
+        """Give the categories as numbers, then the dates' parts, then the numeric columns.
+
+        Missing values and unknown categories are NaN.
+        """
+        positions = self._categories.positions(table.categories)
+        categories = np.where(positions >= 0, positions - self._categories.starts[:-1], np.nan)
+        dates = [
+            encode(values)
+            for column, encode, values in zip(
+                self._others, self.of_column, table.others, strict=True
+            )
+            if column["kind"] == "date"
+        ]
         numbers = table.numbers.toarray() if sparse.issparse(table.numbers) else table.numbers
-        return no_data_as_gaps(np.column_stack([*categories, *dates, numbers]))
+        return no_data_as_gaps(np.column_stack([categories, *dates, numbers]))
 
     @property
     def n_categories(self) -> int:
-        return sum(column["kind"] == "category" for column in self.state["columns"])
+        return len(self._categories.starts) - 1
 
     def names_as_tokens(self, names: Sequence[str]) -> sparse.csr_matrix | None:
         """Encode each name as if it stood in every text column; None if there is no such column."""
-        kinds = [column["kind"] for column in self.state["columns"]]
-        if "text" not in kinds:
+        encoders = [each for each in self.of_column if isinstance(each, TextEncoder)]
+        if not encoders:
             return None
-        texts = pd.Series(names, dtype="str").str.replace("[-_]", " ", regex=True)
-        blocks = [
-            encode(tokenised(texts)) if kind == "text" else encode(texts) * 0
-            for kind, encode in zip(kinds, self.of_column, strict=True)
-            if kind in ("text", "category")
-        ]
-        return sparse.hstack(blocks, format="csr")
+        texts = tokenised(pd.Series(names, dtype="str").str.replace("[-_]", " ", regex=True))
+        no_categories = np.full((len(names), self.n_categories), -1)
+        return self._tokens(no_categories, [encode(texts) for encode in encoders])
+
+    def _tokens(self, positions: np.ndarray, texts: list[Matrix]) -> sparse.csr_matrix | None:
+        blocks = [self._categories.one_hot(positions), *texts] if self.n_categories else texts
+        if len(blocks) <= 1:
+            return blocks[0] if blocks else None
+        tokens = sparse.hstack(blocks, format="csr")
+        tokens.indices = self._token_order[tokens.indices].astype(tokens.indptr.dtype)
+        tokens.has_sorted_indices = False
+        tokens.sort_indices()
+        return tokens
 
     def _join(self, table: Rows, blocks: list[Matrix]) -> Encoded:
         numbers, is_count, counts = table.numbers, self.state["is_count"], None
@@ -232,16 +259,16 @@ class Encoder:
             numbers = numbers[:, ~is_count]
         measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]
         measures += [block for block in blocks if not sparse.issparse(block)]
-        tokens = [block for block in blocks if sparse.issparse(block)]
+        texts = [block for block in blocks if sparse.issparse(block)]
         embeddings = [
             _embeddings(table, place, column["encoder"], column["size"])
-            for place, column in enumerate(self.state["columns"])
+            for place, column in enumerate(self._others)
             if "encoder" in column
         ]
         return Encoded(
             no_data_as_gaps(np.hstack(measures)),
             counts,
-            sparse.hstack(tokens, format="csr") if tokens else None,
+            self._tokens(self._categories.positions(table.categories), texts),
             np.hstack(embeddings, dtype=float) if embeddings else None,
         )
 
@@ -253,6 +280,17 @@ class Encoder:
             counts = with_values(counts, np.nan_to_num(counts.data)).copy()
             counts.eliminate_zeros()
         return encoded._replace(counts=counts)
+
+
+def _token_order(columns: Sequence[dict[str, Any]]) -> np.ndarray:
+    """Map the tokens of all categories, and then of all texts, to the order of the columns."""
+    widths = [
+        len(column.get("levels", ()))
+        + sum(len(each["idf"]) for each in column.get("vocabularies", ()))
+        for column in columns
+    ]
+    is_text = np.repeat([column["kind"] == "text" for column in columns], np.array(widths, int))
+    return np.argsort(is_text, kind="stable")
 
 
 def _mostly_zero(numbers: Matrix) -> np.ndarray:

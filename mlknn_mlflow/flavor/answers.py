@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
-from mlknn_mlflow.schema.rows import convert_rows
+from mlknn_mlflow.schema.conversion import convert_rows
 
 Form = Callable[..., Any]
 _SCORE_STEPS = 10_000  # in a file: four decimals

@@ -12,8 +12,8 @@ from mlknn_mlflow.features.dates import PARTS
 from mlknn_mlflow.features.terms import term_hashes
 from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.schema.categories import fragile_codes
-from mlknn_mlflow.schema.id_names import is_named_like_key
 from mlknn_mlflow.schema.identity import key_hashes
+from mlknn_mlflow.schema.matching import is_named_like_key
 from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import LEARNERS
 

@@ -9,10 +9,9 @@ from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema import Column, Schema, convert, match_features
-from mlknn_mlflow.schema.frames import as_frame
-from mlknn_mlflow.schema.nested import flat_record, leading_to
+from mlknn_mlflow.schema.conversion import in_schema_order
+from mlknn_mlflow.schema.frames import as_frame, flat_record, leading_to
 from mlknn_mlflow.schema.pictures import to_pictures
-from mlknn_mlflow.schema.rows import in_schema_order
 
 
 def as_table(payload: Any, schema: Schema) -> Any:

@@ -12,9 +12,9 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.record import TrainingRecord
-from mlknn_mlflow.schema import Column, Schema, infer_column
+from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.schema.conversion import in_schema_order
 from mlknn_mlflow.schema.identity import Identity
-from mlknn_mlflow.schema.rows import in_schema_order
 from mlknn_mlflow.scorers.pipelines import first_step, reads_texts, working_steps
 
 
@@ -82,6 +82,8 @@ class StoredPipeline(Pipeline):
         return rows
 
     def _input_schema(self, example: Any) -> Schema:
+        from mlknn_mlflow.inspection.kinds import infer_column  # A served model does not need it.
+
         first = first_step(self)
         named = hasattr(first, "feature_names_in_")
         if reads_texts(self):

@@ -76,11 +76,11 @@ def _from_json(body: dict[str, Any], schema: Schema) -> dict[str, Any]:
 
 
 def _from_csv(body: bytes | str, schema: Schema) -> dict[str, Any]:
-    from mlknn_mlflow.data.features import feature_columns
-    from mlknn_mlflow.data.readers.decoding import Text
-    from mlknn_mlflow.data.readers.delimited import read_delimited
-    from mlknn_mlflow.data.readers.reading import Reading
-    from mlknn_mlflow.data.table import NoRowsError
+    from mlknn_mlflow.readers.decoding import Text
+    from mlknn_mlflow.readers.delimited import read_delimited
+    from mlknn_mlflow.readers.options import Reading
+    from mlknn_mlflow.schema.conversion import feature_columns
+    from mlknn_mlflow.schema.table import NoRowsError
 
     reading = Reading("utf-8", schema=schema, to_predict=True)
     text = Text(BytesIO(body.encode() if isinstance(body, str) else body), reading)
@@ -88,7 +88,7 @@ def _from_csv(body: bytes | str, schema: Schema) -> dict[str, Any]:
         table = read_delimited(iter(text), reading)
     except NoRowsError:
         return {"dataframe_records": []}
-    cells = map(table.written, feature_columns(table, schema))
+    cells = map(table.column, feature_columns(table, schema))
     # A column signature wants its numbers typed.
     columns = [
         (convert(column, values) if column.is_numeric else values).tolist()

@@ -9,7 +9,7 @@ from scipy import sparse
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics.table import METRICS, evaluation_of, metric_named
 from mlknn_mlflow.metrics.weighted import weighted_metric
-from mlknn_mlflow.schema.tags import read_tags, tag_cells
+from mlknn_mlflow.schema.cells import spell
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,9 @@ class MetricScorer:
             scores = ranking_scores(estimator, X)
             if scores is None:
                 raise InputError(f"{self.name} needs decision_function or predict_proba.")
+        y = in_form_of(predicted, y, getattr(estimator, "classes_", None))
         if predicted.ndim == 1:
             y, predicted, scores = _one_hot(estimator.classes_, np.ravel(y), predicted, scores)
-        else:
-            y = as_matrix_for(estimator, y)
         evaluation = evaluation_of(y, predicted, scores)
         if sample_weight is None:
             value = metric.of(evaluation)
@@ -64,12 +63,17 @@ def scorer(name: str) -> MetricScorer:
     return MetricScorer(name)
 
 
-def as_matrix_for(estimator: Any, y: Any) -> Any:
-    """Turn tags into the columns of a model that was fitted on tags. Unknown ones are left out."""
-    names = list(getattr(estimator, "classes_", ()))
-    if not (names and isinstance(names[0], str)) or (cells := tag_cells(y)) is None:
+def in_form_of(predicted: np.ndarray, y: Any, classes: Any) -> Any:
+    """Bring `y` into the form of the predictions, which are a class or a 0/1 row for each row."""
+    from mlknn_mlflow.inspection.labels import given_labels, single_column  # Serving needs neither.
+
+    if not isinstance(classes, np.ndarray):  # Such an estimator is not one of ours.
         return y
-    return read_tags(cells, names).matrix[:, : len(names)].toarray()
+    is_single = single_column(y, len(classes)) is not None
+    if is_single == (predicted.ndim == 1):
+        return y
+    labels = given_labels(y, list(map(spell, classes))).matrix[:, : len(classes)].toarray()
+    return classes[labels.argmax(axis=1)] if predicted.ndim == 1 else labels
 
 
 def ranking_scores(estimator: Any, X: Any) -> np.ndarray | None:

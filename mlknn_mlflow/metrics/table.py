@@ -11,7 +11,7 @@ from mlknn_mlflow.metrics.counts import Counts, mean_over_labels, mean_over_rows
 from mlknn_mlflow.metrics.evaluation import Evaluation
 from mlknn_mlflow.metrics.predictions import Predictions
 from mlknn_mlflow.metrics.ranks import TOP_RANKS
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 
 
 class Metric(NamedTuple):
@@ -123,7 +123,7 @@ def evaluation_of(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> Evaluation:
     predictions = Predictions.of(chosen, scores)
     if predictions.decisions is not None and np.isnan(predictions.decisions).any():
         raise InputError("Y_score holds NaN. Every label needs a score in every row.")
-    return Evaluation(as_labels(truth), predictions)
+    return Evaluation(as_label_matrix(truth), predictions)
 
 
 def _matrix(name: str, values: Any, shape: tuple[int, ...] | None) -> np.ndarray:

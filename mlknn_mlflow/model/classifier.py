@@ -12,7 +12,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.metrics.evaluation import Evaluation
 from mlknn_mlflow.metrics.predictions import Scores
-from mlknn_mlflow.metrics.scoring import as_matrix_for
+from mlknn_mlflow.metrics.scoring import in_form_of
 from mlknn_mlflow.model.cache import NO_CACHE, Cache
 from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.model.fitted import Fitted
@@ -20,8 +20,9 @@ from mlknn_mlflow.model.fitting import fit_model
 from mlknn_mlflow.model.novelty import Novelty
 from mlknn_mlflow.model.record import TrainingRecord, fingerprint_rows
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.schema.identity import Identity, content_hashes
-from mlknn_mlflow.schema.rows import Rows, convert_rows
+from mlknn_mlflow.schema.rows import Rows
 from mlknn_mlflow.scorers.search_space import Params
 
 _NO_CANDIDATE = -2.0  # below the decision value of any share of votes
@@ -202,7 +203,11 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of rows whose labels are all right; y is in any form that `fit` takes."""
-        return super().score(X, y if self._gives_classes else as_matrix_for(self, y), sample_weight)
+        from sklearn.metrics import accuracy_score
+
+        predicted = self.predict(X)
+        truth = in_form_of(predicted, y, self.classes_)
+        return accuracy_score(truth, predicted, sample_weight=sample_weight)
 
     def identify(self, X: Any) -> np.ndarray:
         """Hash each row's content, as `training_rows_.content` holds that of the training rows."""

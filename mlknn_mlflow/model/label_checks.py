@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.schema.column_checks import FEWEST_ROWS
-from mlknn_mlflow.schema.shares import ShareChange, percent, share
+from mlknn_mlflow.schema.distribution import ShareChange, percent, share
 from mlknn_mlflow.wording import listed
 
 FAR_BELOW = 0.85

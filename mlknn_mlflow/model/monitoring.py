@@ -15,8 +15,9 @@ from mlknn_mlflow.model.classifier import recorded_score
 from mlknn_mlflow.model.label_checks import FAR_BELOW, label_problem, score_change
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.schema.column_checks import FEWEST_ROWS, check_columns
-from mlknn_mlflow.schema.rows import convert_rows, sample_positions, take_rows
-from mlknn_mlflow.schema.shares import ShareChange, percent
+from mlknn_mlflow.schema.conversion import convert_rows
+from mlknn_mlflow.schema.distribution import ShareChange, percent
+from mlknn_mlflow.schema.rows import sample_positions, take_rows
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS
 from mlknn_mlflow.wording import counted, listed
 

@@ -13,6 +13,7 @@ from mlknn_mlflow.metrics import Predictions
 from mlknn_mlflow.model.fitted import Fitted
 from mlknn_mlflow.neighbors import Graph, NeighborIndex
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.categories import Categories
 from mlknn_mlflow.schema.rows import Rows
 from mlknn_mlflow.scorers.base import Scorer, State
 from mlknn_mlflow.scorers.blend import Blend
@@ -119,6 +120,11 @@ def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[
     filled = filled[np.argsort(-np.abs(numbers[filled]), kind="stable")[:_MOST_NUMBERS]]
     numeric = [column.name for column in schema.features if column.is_numeric]
     names: list[dict[str, Any]] = [{"column": numeric[at], "word": None} for at in filled]
+    levels = row.categories.levels[row.categories.codes[0]]
+    categories = np.flatnonzero(levels != "")
+    category_names = [column.name for column in schema.features if column.kind == "category"]
+    names += [{"column": category_names[at], "word": None} for at in categories]
+    n_before = 1 + len(names)
     cells, changes = [values.iloc[0] for values in row.others], list[tuple[int, Any]]()
     for place, column in enumerate(schema.other_features):
         if column.kind == "text":
@@ -132,10 +138,13 @@ def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[
             changes.append((place, None))
     others = []
     for place, values in enumerate(row.others):
-        own = [cells[place]] * (1 + len(filled))
+        own = [cells[place]] * n_before
         own += [cell if at == place else cells[place] for at, cell in changes]
         others.append(pd.Series(own, dtype=values.dtype))
-    return names, Rows(_with_gaps(row.numbers, filled, 1 + len(names), is_count), others)
+    codes = np.repeat(np.arange(len(levels))[:, None], 1 + len(names), axis=1)
+    codes[categories, 1 + len(filled) + np.arange(len(categories))] = len(levels)
+    numbers = _with_gaps(row.numbers, filled, 1 + len(names), is_count)
+    return names, Rows(numbers, Categories.of(codes, [*levels, None]), others)
 
 
 def _with_gaps(numbers: Any, columns: np.ndarray, count: int, is_count: np.ndarray) -> Any:

@@ -16,8 +16,8 @@ from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.groups import group_codes
 from mlknn_mlflow.schema import Schema
+from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.schema.identity import Identity
-from mlknn_mlflow.schema.rows import convert_rows
 from mlknn_mlflow.scorers.base import Training, chain_of, require_consistent
 
 

@@ -18,7 +18,7 @@ _BLOCK_ROWS = 2048
 _SECONDS_PER_QUERY = 5e-5
 
 
-class Cells(NamedTuple):
+class Partition(NamedTuple):
     """All that is learned, as plain data. Filling faiss's lists from it takes seconds."""
 
     origin: np.ndarray
@@ -35,7 +35,7 @@ def import_faiss() -> Any:
 
 
 class ApproximateSearch:
-    def __init__(self, rows: DenseRows, kind: int, cells: Cells) -> None:
+    def __init__(self, rows: DenseRows, kind: int, cells: Partition) -> None:
         _check(cells, rows)
         self.cells, self._rows = cells, rows
         self._frame = Frame(kind, cells.origin, cells.scale)
@@ -94,7 +94,7 @@ class ApproximateSearch:
         return listed
 
 
-def _empty_lists(cells: Cells, kind: int) -> Any:
+def _empty_lists(cells: Partition, kind: int) -> Any:
     faiss = import_faiss()
     n_cells, n_features = cells.centres.shape
     centres = faiss.IndexFlatL2(n_features)
@@ -109,7 +109,7 @@ def _empty_lists(cells: Cells, kind: int) -> Any:
     return lists
 
 
-def _check(cells: Cells, rows: DenseRows) -> None:
+def _check(cells: Partition, rows: DenseRows) -> None:
     """faiss takes all this on trust, and a stored model may be damaged."""
     width = rows.values.shape[1]
     if not (

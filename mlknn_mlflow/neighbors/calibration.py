@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Cells, faiss_threads
+from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Partition, faiss_threads
 from mlknn_mlflow.neighbors.dense import DenseSearch
 from mlknn_mlflow.neighbors.graph import Graph, without_own
 from mlknn_mlflow.neighbors.sketch import Frame, in_frame
@@ -56,7 +56,7 @@ class _Sample(NamedTuple):
         return float(np.mean(found.distances <= self.truth.distances[:, -1:]))
 
 
-def _train(frame: Frame, points: np.ndarray, n_cells: int) -> Cells:
+def _train(frame: Frame, points: np.ndarray, n_cells: int) -> Partition:
     n_features = points.shape[1]
     with faiss_threads(thread_count()) as faiss:
         means = faiss.Kmeans(n_features, n_cells, niter=10, seed=0, min_points_per_centroid=1)
@@ -64,7 +64,7 @@ def _train(frame: Frame, points: np.ndarray, n_cells: int) -> Cells:
         coder = faiss.ProductQuantizer(n_features, n_features, 4)
         coder.train(points)
         levels = faiss.vector_to_array(coder.centroids).reshape(n_features, 16)
-    return Cells(frame.centre, frame.scale, means.centroids, levels)
+    return Partition(frame.centre, frame.scale, means.centroids, levels)
 
 
 def _probes_needed(search: ApproximateSearch, sample: _Sample) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Cells
+from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Partition
 from mlknn_mlflow.neighbors.calibration import learn_approximation
 from mlknn_mlflow.neighbors.dense import DenseSearch, as_dense_rows
 from mlknn_mlflow.neighbors.distances import DISTANCES
@@ -50,7 +50,7 @@ class NeighborIndex:
         if 0 in rows.shape:
             raise InputError(f"The search needs a row and a feature, but got shape {rows.shape}.")
         self._method: Method = (
-            ApproximateSearch(as_dense_rows(rows, kind), kind, Cells(**approximation))
+            ApproximateSearch(as_dense_rows(rows, kind), kind, Partition(**approximation))
             if approximation
             else _fastest_method(rows, kind, search)
         )

@@ -2,20 +2,70 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from mlknn_mlflow.schema.cells import QUOTED, as_arrow, as_text, once_per_level, refuse_cells, spell
+from mlknn_mlflow.schema.cells import QUOTED, as_arrow, as_text, refuse_cells, spell
 from mlknn_mlflow.schema.columns import Column
+from mlknn_mlflow.schema.lists import list_items
 from mlknn_mlflow.schema.numbers import PLAIN_NUMBER
-from mlknn_mlflow.schema.tag_lists import list_items
 
 _WRITTEN_LIST = rf"\[(?:(?:{QUOTED}|-?\d+),?\s*)*\]"
 _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
+
+
+class Categories(NamedTuple):
+    """The category columns of some rows, as codes into one list of levels."""
+
+    codes: np.ndarray
+    """Of shape (rows, columns). Each code is a position in `levels`."""
+    levels: np.ndarray
+    """The sorted levels of the first column, then those of the next. A missing value is ""."""
+    owners: np.ndarray
+    """The column of each level."""
+
+    @classmethod
+    def of(cls, codes: np.ndarray, values: Sequence[str | None]) -> Self:
+        """Take codes of shape (columns, rows) into values that all columns share."""
+        ranks, distinct = pd.factorize(
+            np.array([value or "" for value in values], object), sort=True
+        )
+        width = max(len(distinct), 1)
+        keys = ranks[codes] + width * np.arange(len(codes))[:, None]
+        levels, used = pd.factorize(keys.ravel(), sort=True)
+        by_row = np.ascontiguousarray(levels.reshape(codes.shape).T, np.int32)
+        return cls(by_row, distinct[used % width], used // width)
+
+    @classmethod
+    def none(cls, n_rows: int) -> Self:
+        return cls(np.empty((n_rows, 0), np.int32), np.empty(0, object), np.empty(0, np.intp))
+
+    def counts(self) -> np.ndarray:
+        """Count the rows that have each level."""
+        return np.bincount(self.codes.ravel(), minlength=len(self.levels))
+
+    def spans(self) -> list[slice]:
+        """Give the part of `levels` that belongs to each column."""
+        starts = np.searchsorted(self.owners, np.arange(self.codes.shape[1] + 1))
+        return [slice(*pair) for pair in pairwise(starts.tolist())]
+
+    def as_pandas(self) -> list[pd.Categorical]:
+        columns, dtypes = [], dict[tuple[str, ...], pd.CategoricalDtype]()
+        for codes, span in zip(self.codes.T, self.spans(), strict=True):
+            levels = tuple(filter(None, self.levels[span]))
+            if levels not in dtypes:  # A dtype is slow to make, and wide tables repeat a few.
+                dtypes[levels] = pd.CategoricalDtype(pd.Index(levels, dtype="str"))
+            first = span.stop - len(levels)  # The missing value sorts first, and so becomes −1.
+            columns.append(
+                pd.Categorical.from_codes(codes - first, dtype=dtypes[levels], validate=False)
+            )
+        return columns
 
 
 def as_words(values: pd.Series) -> pd.Series:
@@ -32,7 +82,6 @@ def as_words(values: pd.Series) -> pd.Series:
     return as_text(text)
 
 
-@once_per_level
 def as_categories(values: pd.Series) -> pd.Series:
     words = as_words(values)
     if not pc.any(pc.ends_with(as_arrow(words.array), ".0")).as_py():
@@ -41,7 +90,7 @@ def as_categories(values: pd.Series) -> pd.Series:
     return words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
-def _once_typed(category: str) -> str:
+def once_typed(category: str) -> str:
     """What is left of a category that pandas or a spreadsheet took for a number or a boolean."""
     if _WHOLE.fullmatch(category):
         return str(int(category))
@@ -52,7 +101,7 @@ def _once_typed(category: str) -> str:
 
 def fragile_codes(categories: Iterable[str]) -> tuple[str, ...]:
     """Those that change when typed, and those that they could then be taken for."""
-    typed = {category: _once_typed(category) for category in categories}
+    typed = {category: once_typed(category) for category in categories}
     changed = {value for category, value in typed.items() if value != category}
     return tuple(sorted(category for category, value in typed.items() if value in changed))
 
@@ -60,8 +109,8 @@ def fragile_codes(categories: Iterable[str]) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)
 def _spellings(codes: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
     """The code that each typed value stands for, and the values that stand for several."""
-    counts = Counter(map(_once_typed, codes))
-    restored = {_once_typed(code): code for code in codes if counts[_once_typed(code)] == 1}
+    counts = Counter(map(once_typed, codes))
+    restored = {once_typed(code): code for code in codes if counts[once_typed(code)] == 1}
     return restored, [value for value, count in counts.items() if count > 1]
 
 

@@ -1,8 +1,7 @@
 """Cells as text, gaps, and the error that points at one cell."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, wraps
-from typing import Any, Concatenate, ParamSpec, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,17 +13,26 @@ from mlknn_mlflow.errors import CellError
 
 SEQUENCES = (list, tuple, set, np.ndarray)
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-GAPS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
+MISSING_MARKS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#num!", "#ref!", "#name?")
 # Among words these can be meant: NA is North America, and None an answer.
-GAPS_AMONG_VALUES = (*GAPS, "na", "none", "nat", "-", "--", "–", "—", ".", "\\n", *_SHEET_ERRORS)
-_LONGEST_GAP = max(map(len, GAPS_AMONG_VALUES))
+MISSING_MARKS_AMONG_VALUES = (
+    *MISSING_MARKS,
+    "na",
+    "none",
+    "nat",
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+    "\\n",
+    *_SHEET_ERRORS,
+)
+_LONGEST_MARK = max(map(len, MISSING_MARKS_AMONG_VALUES))
 # A reader names its index so, when it holds the numbers that users see in their file.
 PLACES = ("row", "line")
-_FEW_LEVELS = 100
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
-
-Options = ParamSpec("Options")
 
 
 def spell(cell: Any) -> str:
@@ -38,21 +46,6 @@ def spell(cell: Any) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-@lru_cache(maxsize=256)
-def _category_type(levels: tuple[str, ...]) -> pd.CategoricalDtype:
-    """A wide file has the same levels in a thousand columns, and the type is slow to make."""
-    return pd.CategoricalDtype(pd.Index(levels, dtype="str"))
-
-
-def few_levels(values: pd.Series) -> tuple[str, ...] | None:
-    """The levels of a categorical column, if they are a few words."""
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        return None
-    levels = values.dtype.categories.array
-    are_few_words = len(levels) <= _FEW_LEVELS and isinstance(levels.dtype, pd.StringDtype)
-    return tuple(as_arrow(levels).to_pylist()) if are_few_words else None
-
-
 def as_arrow(text: ExtensionArray | Sequence[str | None]) -> pa.Array:
     """For work that is repeated on many columns: Arrow's calls cost less than those of pandas."""
     return pa.array(text, pa.large_string(), from_pandas=True)
@@ -62,60 +55,18 @@ def from_arrow(text: pa.Array | pa.ChunkedArray) -> ExtensionArray:
     return pd.arrays.ArrowStringArray(text, dtype=_TEXT)
 
 
-def take_cells(cells: ExtensionArray, positions: np.ndarray) -> ExtensionArray:
-    is_text = cells.dtype == _TEXT
-    return from_arrow(as_arrow(cells).take(positions)) if is_text else cells.take(positions)
-
-
-def level_codes(text: pa.Array, levels: Sequence[str]) -> np.ndarray:
-    """Each cell's place among the levels, or −1."""
-    return pc.index_in(text, as_arrow(levels)).fill_null(-1).to_numpy()
-
-
-def as_categorical(text: ExtensionArray | Sequence[str | None]) -> pd.Categorical:
-    cells = as_arrow(text)
-    levels = tuple(sorted(cells.unique().drop_null().to_pylist()))
-    make_type = _category_type if len(levels) <= _FEW_LEVELS else _category_type.__wrapped__
-    return pd.Categorical.from_codes(level_codes(cells, levels), dtype=make_type(levels))
-
-
-def once_per_level(
-    convert: Callable[Concatenate[pd.Series, Options], pd.Series],
-) -> Callable[Concatenate[pd.Series, Options], pd.Series]:
-    """Let a function of single cells convert just the levels of a categorical column of words.
-
-    They are remembered, since a wide table has the same few in a thousand columns.
-    """
-
-    @lru_cache(maxsize=256)
-    def of_levels(levels: tuple[str, ...], *args: Any, **kwargs: Any) -> Any:
-        return convert(pd.Series([*levels, np.nan], dtype=object), *args, **kwargs).array
-
-    @wraps(convert)
-    def of_cells(values: pd.Series, /, *args: Any, **kwargs: Any) -> pd.Series:
-        if (words := few_levels(values)) is None:
-            return convert(values, *args, **kwargs)
-        codes = cast(pd.Categorical, values.array).codes
-        places = np.where(codes < 0, len(words), codes)
-        converted = take_cells(of_levels(words, *args, **kwargs), places)
-        return pd.Series(converted, values.index, name=values.name, copy=False)
-
-    return of_cells
-
-
-@once_per_level
-def as_text(values: pd.Series, gaps: tuple[str, ...] = GAPS) -> pd.Series:
+def as_text(values: pd.Series, marks: tuple[str, ...] = MISSING_MARKS) -> pd.Series:
     """Stripped text, with NaN for the gaps."""
     if isinstance(values.dtype, pd.StringDtype):
         text = as_arrow(values.array)
     else:
         cells = np.asarray(values.array.astype(object, copy=False))
         pairs = zip(cells, pd.isna(cells), strict=True)
-        text = as_arrow([None if is_gap else spell(cell) for cell, is_gap in pairs])
+        text = as_arrow([None if is_missing else spell(cell) for cell, is_missing in pairs])
     text = pc.utf8_trim_whitespace(text)
-    beginnings = pc.utf8_lower(pc.utf8_slice_codeunits(text, 0, _LONGEST_GAP + 1))
-    is_gap = pc.is_in(beginnings, as_arrow(gaps))
-    text = pc.if_else(is_gap, None, text) if pc.any(is_gap).as_py() else text
+    beginnings = pc.utf8_lower(pc.utf8_slice_codeunits(text, 0, _LONGEST_MARK + 1))
+    is_missing = pc.is_in(beginnings, as_arrow(marks))
+    text = pc.if_else(is_missing, None, text) if pc.any(is_missing).as_py() else text
     return pd.Series(from_arrow(text), values.index, name=values.name, copy=False)
 
 

@@ -19,12 +19,13 @@ from mlknn_mlflow.schema.distribution import (
     LOWER_QUARTILE,
     MEDIAN,
     UPPER_QUARTILE,
+    ShareChange,
+    share,
 )
 from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.measures import are_hashed, kinds_of
 from mlknn_mlflow.schema.rows import Rows
-from mlknn_mlflow.schema.shares import ShareChange, share
-from mlknn_mlflow.schema.summary import Summary, cells_of_kind
+from mlknn_mlflow.schema.summary import Summary, category_counts, cells_of_kind
 from mlknn_mlflow.wording import listed
 
 FEWEST_ROWS = 30
@@ -60,8 +61,8 @@ def check_columns(summary: Summary, rows: Rows, schema: Schema) -> ColumnFinding
         for at in np.flatnonzero(is_broken).tolist():
             problems.setdefault(at, describe(at))
     has_drifted = comparison.drift()
-    for at, values in cells_of_kind("category", comparison.sample, schema).items():
-        problem, has_drifted[at] = comparison.categories(at, values)
+    for at, counts in category_counts(comparison.sample, schema).items():
+        problem, has_drifted[at] = comparison.categories(at, counts)
         problems = ({at: problem} if problem else {}) | problems
     for at, values in cells_of_kind("text", comparison.sample, schema).items():
         if problem := comparison.words(at, values):
@@ -107,12 +108,12 @@ class _Comparison:
         has_moved &= self._has_range & (self._kinds != "date")
         return has_moved | self._zeros.has_drifted | self._missing.has_drifted
 
-    def categories(self, at: int, values: pd.Series) -> tuple[str | None, bool]:
+    def categories(self, at: int, counts: dict[str, int]) -> tuple[str | None, bool]:
         """Give the problem of a column of categories, and whether it has drifted.
 
         A new category beside the old ones is drift. One that replaces an old one is a problem.
         """
-        known, counts = self._summary.categories[at], values.value_counts().to_dict()
+        known = self._summary.categories[at]
         n_before, n_now = self._before.filled[at], self._now.filled[at]
         weight, n_tests = self._independence[at], len(self._kinds)
 

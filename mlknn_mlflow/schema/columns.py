@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
+import numpy as np
+
 Kind = Literal["number", "boolean", "category", "date", "text", "vector", "image"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -31,6 +33,13 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         return self.kind in ("number", "boolean")
+
+    @property
+    def storage(self) -> Literal["numbers", "categories", "others"]:
+        """The field of `Rows` that holds this column."""
+        if self.kind == "category":
+            return "categories"
+        return "numbers" if self.is_numeric else "others"
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,12 @@ class Schema:
 
     @property
     def other_features(self) -> list[Column]:
-        """Those that are no numbers or booleans."""
-        return [column for column in self.features if not column.is_numeric]
+        """The features that are not numbers, booleans or categories."""
+        return [column for column in self.features if column.storage == "others"]
+
+    def positions_in(self, storage: str) -> np.ndarray:
+        """Give the positions of the features that one field of `Rows` holds."""
+        return np.flatnonzero([column.storage == storage for column in self.features])
 
     @property
     def label_columns(self) -> tuple[str, ...]:

@@ -1,5 +1,8 @@
-"""The tables of other libraries as DataFrames, and how two DataFrames' rows pair up."""
+"""Tables of other libraries as DataFrames, with nested objects flattened into columns."""
 
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from itertools import chain
 from typing import Any
 
@@ -8,6 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.schema.matching import name_key
+
+Opens = Callable[[str], Collection[str] | None]
+"""An object's name → the columns known to lie within it; None if it stays one cell."""
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:
@@ -22,6 +29,7 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         return None if X.dtype.kind in "biuf" else X.to_frame(0 if X.name is None else X.name)
     if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):  # Arrow, Polars
         cells = pa.chunked_array(X)
+        cells = cells.cast(_without_views(cells.type))
         if not pa.types.is_struct(cells.type):
             return cells.to_pandas().to_frame(0)
         # As floats, long ids beside a gap would lose their last digits.
@@ -29,6 +37,19 @@ def as_frame(X: Any) -> pd.DataFrame | None:
     if isinstance(X, list | tuple | np.ndarray) and _holds_words(X):
         return pd.DataFrame(list(X)).infer_objects()
     return None
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars holds text as string views, which pandas cannot take inside a list."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int64(), _without_views(kind.value_type))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return pa.large_list(_without_views(kind.value_type))
+    return kind
 
 
 def _holds_words(rows: Any) -> bool:
@@ -63,3 +84,64 @@ def in_order_of(X: Any, y: Any) -> Any:
 
 def _only_counts(index: pd.Index) -> bool:
     return index.name is None and index.equals(pd.RangeIndex(len(index)))
+
+
+def leading_to(columns: Collection[str]) -> Opens:
+    """Opens just the objects within which these columns lie."""
+    within = defaultdict(list)
+    for name in columns:
+        for dot in re.finditer(r"\.", name):
+            within[name_key(name[: dot.start()])].append(name)
+    return lambda name: within.get(name_key(name)) if within else None
+
+
+def all_but(whole: Collection[str]) -> Opens:
+    keys = set(map(name_key, whole))
+    return lambda name: None if name_key(name) in keys else ()
+
+
+def flat_record(record: Mapping[str, Any], opens: Opens, prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict) and opens(name) is not None:
+            flat.update(flat_record(value, opens, f"{name}."))
+        elif value is None and (inner := opens(name)):  # all that lies within is a gap
+            flat = dict.fromkeys(inner) | flat | {name: None}
+        else:
+            flat[name] = value
+    return flat
+
+
+def flat_frame(frame: pd.DataFrame, opens: Opens) -> pd.DataFrame:
+    nested = [
+        position
+        for position, (name, dtype) in enumerate(frame.dtypes.items())
+        if dtype == "object" and _holds_objects(frame.iloc[:, position], opens(str(name)), frame)
+    ]
+    if not nested:
+        return frame
+    parts = [
+        _opened(str(name), values, opens) if position in nested else values
+        for position, (name, values) in enumerate(frame.items())
+    ]
+    return pd.concat(parts, axis=1)
+
+
+def _holds_objects(values: pd.Series, inner: Collection[str] | None, frame: pd.DataFrame) -> bool:
+    if inner is None:
+        return False
+    stands_for_gaps = bool(inner) and values.isna().all() and not frame.columns.isin(inner).any()
+    return stands_for_gaps or any(isinstance(cell, dict) for cell in values)
+
+
+def _opened(name: str, values: pd.Series, opens: Opens) -> pd.DataFrame:
+    cells = values.where(values.notna(), None)
+    opened = records_frame([flat_record({name: cell}, opens) for cell in cells], values.index)
+    return opened.drop(columns=name) if name in opened and opened[name].isna().all() else opened
+
+
+def records_frame(records: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
+    """Columns with gaps stay objects, since long ids would lose their last digits as floats."""
+    frame = pd.DataFrame(records, index=index, dtype=object)
+    return frame.apply(lambda values: values if values.hasnans else values.infer_objects())

@@ -9,17 +9,23 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import pdtrc
 
 from mlknn_mlflow.compiling import kernel, step
-from mlknn_mlflow.schema.categories import as_categories
+from mlknn_mlflow.schema.categories import Categories, as_categories
 from mlknn_mlflow.schema.columns import Schema
 from mlknn_mlflow.schema.matching import natural_order
-from mlknn_mlflow.schema.repeats import repeats_by_nature
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DROPPED_BITS = np.uint64(16)  # a trip through a text file may change the last digits
 _GAP = np.array(np.nan).view(np.uint64)[()]
+
+_FEW_VALUES = 50  # A column with no more values than this behaves like a category.
+# A row repeats by chance if chance would give it this many equals, and a Poisson test agrees.
+_LEAST_EXPECTED, _SIGNIFICANCE = 0.2, 0.02
+# Correlated columns make a row likelier than computed, so a frequent row needs less.
+_FREQUENT, _LEAST_EXPECTED_OF_FREQUENT_ROWS = 10, 0.01
 
 
 class Identity(NamedTuple):
@@ -50,11 +56,14 @@ class Identity(NamedTuple):
 def content_hashes(rows: Rows, schema: Schema, salts: np.ndarray) -> np.ndarray:
     """Without the dates, which a copy or a new export may renew, unless there is nothing else."""
     hashes = np.zeros(rows.numbers.shape[0], dtype=np.uint64)
-    is_numeric = np.array([column.is_numeric for column in schema.features])
-    add_numbers(hashes, rows.numbers, salts[is_numeric])
+    add_numbers(hashes, rows.numbers, salts[schema.positions_in("numbers")])
+    codes, _, owners = rows.categories
+    if codes.size:
+        level_salts = salts[schema.positions_in("categories")][owners]
+        hashes += mixed(level_hashes(rows.categories), level_salts)[codes].sum(axis=1)
     only_dates = all(column.kind == "date" for column in schema.features)
     for column, values, salt in zip(
-        schema.other_features, rows.others, salts[~is_numeric], strict=True
+        schema.other_features, rows.others, salts[schema.positions_in("others")], strict=True
     ):
         if column.kind == "vector":
             cells = np.zeros(len(values), dtype=np.uint64)
@@ -74,6 +83,11 @@ def content_hashes(rows: Rows, schema: Schema, salts: np.ndarray) -> np.ndarray:
 def key_hashes(values: pd.Series) -> np.ndarray:
     """Of ids or groups, the same for 3, 3.0 and "3"; 0 for a gap."""
     return _text_hashes(as_categories(values))
+
+
+def level_hashes(categories: Categories) -> np.ndarray:
+    """Hash each level. A missing value gets 0."""
+    return _text_hashes(pd.Series(categories.levels, dtype="str").replace("", None))
 
 
 def _text_hashes(text: pd.Series) -> np.ndarray:
@@ -127,3 +141,46 @@ def _add_sparse(
     for row in range(len(hashes)):
         for place in range(starts[row], starts[row + 1]):
             hashes[row] += _hash_number(values[place], salts[place])
+
+
+def all_differ(hashes: np.ndarray) -> bool:
+    """They mostly do, and sorting shows it several times as fast as a hash table."""
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
+def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.ndarray:
+    """Which rows have their equal by chance, as in a table of a few categories.
+
+    That chance is the product of how common each of the row's cells is. It underrates columns that
+    go together, so a row that recurs very often needs less of it.
+    """
+    if all_differ(content):
+        return np.zeros(len(content), dtype=bool)
+    codes = pd.factorize(content)[0]
+    copies = np.bincount(codes)[codes]
+    expected = np.where(copies > 1, float(len(codes)), 0.0)
+    if sparse.issparse(rows.numbers):
+        expected *= _chance_of_pattern(rows.numbers)
+    kinds = [column.kind for column in schema.other_features]
+    if "vector" in kinds or "image" in kinds:
+        return np.zeros(len(codes), dtype=bool)
+    expected *= (rows.categories.counts() / len(codes))[rows.categories.codes].prod(axis=1)
+    columns = [] if sparse.issparse(rows.numbers) else list(rows.numbers.T)
+    columns += [values for kind, values in zip(kinds, rows.others, strict=True) if kind == "text"]
+    for values in columns:
+        if expected.max() < _LEAST_EXPECTED_OF_FREQUENT_ROWS:
+            break
+        cells, levels = pd.factorize(values, use_na_sentinel=False)
+        # A measurement or a sentence is not common just because this row was duplicated.
+        duplicates = 0 if len(levels) <= _FEW_VALUES else copies
+        expected *= (np.bincount(cells)[cells] - duplicates) / len(codes)
+    is_likely = pdtrc(np.maximum(copies - 2, 0), expected) > _SIGNIFICANCE
+    is_frequent = (copies >= _FREQUENT) & (expected >= _LEAST_EXPECTED_OF_FREQUENT_ROWS)
+    return ((expected >= _LEAST_EXPECTED) & is_likely) | is_frequent
+
+
+def _chance_of_pattern(numbers: sparse.csr_matrix) -> np.ndarray:
+    filled = numbers != 0
+    share = (np.asarray(filled.sum(axis=0)).ravel() + 0.5) / (numbers.shape[0] + 1)
+    return np.exp(filled @ np.log(share / (1 - share)) + np.log(1 - share).sum())

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.schema.columns import Column, Schema
-from mlknn_mlflow.schema.identity import key_hashes, mixed
+from mlknn_mlflow.schema.dates import days_since_1970
+from mlknn_mlflow.schema.identity import key_hashes, level_hashes, mixed
 from mlknn_mlflow.schema.rows import Rows
 
 _LARGEST = 1e100  # Sums and differences of such numbers cannot overflow.
@@ -19,15 +20,23 @@ _HASH_BITS_DROPPED = np.uint64(24)  # What remains of a hash is exact as a float
 
 def measures_of(rows: Rows, schema: Schema, columns: np.ndarray) -> np.ndarray:
     """Measure the feature columns at these positions. The result has shape (columns, rows)."""
-    is_numeric = np.array([column.is_numeric for column in schema.features])
-    places = np.where(is_numeric, is_numeric.cumsum(), (~is_numeric).cumsum())[columns] - 1
-    is_numeric = is_numeric[columns]
+    measures = np.empty((len(columns), len(rows)))
 
-    measures = np.empty((len(columns), rows.numbers.shape[0]))
-    numbers = rows.numbers[:, places[is_numeric]]
-    measures[is_numeric] = (numbers.toarray() if sparse.issparse(numbers) else numbers).T
-    for at in np.flatnonzero(~is_numeric):
-        measures[at] = _measure(schema.features[columns[at]], rows.others[places[at]])
+    def among(storage: str) -> tuple[np.ndarray, np.ndarray]:
+        """Give the places of a storage's columns in the result, and within that storage."""
+        positions = schema.positions_in(storage)
+        places = np.flatnonzero(np.isin(columns, positions))
+        return places, np.searchsorted(positions, columns[places])
+
+    places, stored = among("numbers")
+    numbers = rows.numbers[:, stored]
+    measures[places] = (numbers.toarray() if sparse.issparse(numbers) else numbers).T
+    if len(rows.categories.levels):
+        places, stored = among("categories")
+        by_level = _measure_hashes(level_hashes(rows.categories))
+        measures[places] = by_level[rows.categories.codes[:, stored].T]
+    for place, other in zip(*among("others"), strict=True):
+        measures[place] = _measure(schema.features[columns[place]], rows.others[other])
     return measures.clip(-_LARGEST, _LARGEST, out=measures)
 
 
@@ -42,13 +51,15 @@ def are_hashed(kinds: np.ndarray) -> np.ndarray:
 
 def _measure(column: Column, values: pd.Series) -> np.ndarray:
     if column.kind == "date":
-        elapsed = values.to_numpy("datetime64[us]") - np.datetime64(0, "us")
-        return elapsed / np.timedelta64(1, "D")
+        return days_since_1970(values)
     if column.kind == "text":
         return values.str.len().to_numpy(np.float64, na_value=np.nan)
     if column.kind == "vector":
         return np.array([np.nan if cell is None else _projection(cell) for cell in values])
-    hashes = key_hashes(values.astype("str"))
+    return _measure_hashes(key_hashes(values.astype("str")))
+
+
+def _measure_hashes(hashes: np.ndarray) -> np.ndarray:
     return np.where(hashes == 0, np.nan, hashes >> _HASH_BITS_DROPPED)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
 
-from mlknn_mlflow.schema.cells import GAPS_AMONG_VALUES, as_text, once_per_level, refuse_cells
+from mlknn_mlflow.schema.cells import MISSING_MARKS_AMONG_VALUES, as_text, refuse_cells
 from mlknn_mlflow.schema.columns import Column
 
 # Spreadsheets save booleans in the language of their menus.
@@ -23,7 +23,7 @@ DURATION = (
     r"(?:-?\d{1,5} days?,? \+?)?\d{1,6}:[0-5]\d:[0-5]\d(?:\.\d{1,6})?|-?\d{1,5} days?"
     r"|-?P(?:-?\d{1,5}D)?T(?:\d{1,2}H)?(?:\d{1,2}M)?(?:\d{1,2}(?:\.\d{1,6})?S)?"
 )
-_OTHER_MARK = {".": ",", ",": "."}
+OTHER_MARK = {".": ",", ",": "."}
 _SPACED_THOUSANDS = "[+-]?[0-9]{1,3}(?:[ \u00a0\u202f'’][0-9]{3})+(?:[.,][0-9]+)?"
 
 
@@ -31,7 +31,7 @@ def is_numeric(values: pd.Series) -> bool:
     return values.dtype.kind in "biuf"
 
 
-def _undecorated(text: pd.Series) -> pd.Series:
+def undecorated(text: pd.Series) -> pd.Series:
     """Without currency and percent signs and spaced thousands, and with a plain minus."""
     if text.str.contains("[０-９]").any():
         text = text.mask(text.str.contains("[０-９]"), text.str.normalize("NFKC"))
@@ -44,29 +44,17 @@ def _undecorated(text: pd.Series) -> pd.Series:
     )
 
 
-def _fits(text: pd.Series, decimal: str) -> pd.Series:
+def fits_mark(text: pd.Series, decimal: str) -> pd.Series:
     """Which cells are numbers under this decimal mark."""
-    thousands = rf"(?:\{_OTHER_MARK[decimal]}[0-9]{{3}})+"
+    thousands = rf"(?:\{OTHER_MARK[decimal]}[0-9]{{3}})+"
     grouped = rf"[+-]?[1-9][0-9]{{0,2}}{thousands}(?:\{decimal}[0-9]*)?"
     plain = PLAIN_NUMBER.replace(r"\.", "\\" + decimal)
     return text.str.fullmatch(f"(?:{plain}|{grouped})")
 
 
 def looks_numeric(text: pd.Series) -> pd.Series:
-    text = _undecorated(text)
-    return _fits(text, ".") | _fits(text, ",")
-
-
-def decimal_mark(text: pd.Series) -> str | None:
-    """The mark under which more cells are numbers; None where the cells do not tell."""
-    text = _undecorated(text)
-    lead = int(_fits(text, ".").sum()) - int(_fits(text, ",").sum())
-    return None if lead == 0 else "." if lead > 0 else ","
-
-
-def groups_thousands(text: pd.Series, decimal: str) -> bool:
-    text = _undecorated(text)
-    return bool((_fits(text, decimal) & text.str.contains(_OTHER_MARK[decimal], regex=False)).any())
+    text = undecorated(text)
+    return fits_mark(text, ".") | fits_mark(text, ",")
 
 
 def plain_numbers(text: ExtensionArray, decimal: str | None) -> np.ndarray | None:
@@ -91,16 +79,18 @@ def _cast(cells: pa.Array) -> np.ndarray:
 
 def _without_gaps(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(GAPS_AMONG_VALUES)), None, cells)
+    return pc.if_else(
+        pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_MARKS_AMONG_VALUES)), None, cells
+    )
 
 
 def _parse(column: Column, values: pd.Series) -> np.ndarray:
     """The column's decimal mark decides only where a cell can be read both ways."""
-    written = as_text(values, GAPS_AMONG_VALUES)
-    text = _undecorated(_in_seconds(written, column.decimal) if column.duration else written)
+    written = as_text(values, MISSING_MARKS_AMONG_VALUES)
+    text = undecorated(_in_seconds(written, column.decimal) if column.duration else written)
     own = column.decimal or "."
-    other = _OTHER_MARK[own]
-    fits_own, fits_other = _fits(text, own), _fits(text, other)
+    other = OTHER_MARK[own]
+    fits_own, fits_other = fits_mark(text, own), fits_mark(text, other)
     refuse_cells(
         column.name,
         values,
@@ -116,7 +106,7 @@ def _parse(column: Column, values: pd.Series) -> np.ndarray:
             f"\nWrite it as 1{own}234 or as 1234.",
         )
     readings = [
-        text.str.replace(_OTHER_MARK[mark], "").str.replace(mark, ".") for mark in (own, other)
+        text.str.replace(OTHER_MARK[mark], "").str.replace(mark, ".") for mark in (own, other)
     ]
     numbers = _cast(pa.array(readings[0].where(fits_own, readings[1]), pa.large_string()))
     return np.where(written.str.endswith("%"), numbers / 100, numbers)
@@ -156,7 +146,6 @@ def to_numbers(column: Column, values: pd.Series) -> pd.Series:
     return pd.Series(numbers, index=values.index, name=column.name, copy=False)
 
 
-@once_per_level
 def truth_values(values: pd.Series) -> pd.Series:
     """1 and 0 for truth words, the number for a number, NaN for a gap, infinity for the rest."""
     if is_numeric(values):
@@ -166,7 +155,7 @@ def truth_values(values: pd.Series) -> pd.Series:
         and (plain := plain_numbers(values.array, ".")) is not None
     ):
         return pd.Series(plain, index=values.index, copy=False)
-    codes, distinct = pd.factorize(as_text(values, GAPS_AMONG_VALUES))
+    codes, distinct = pd.factorize(as_text(values, MISSING_MARKS_AMONG_VALUES))
     words = pd.Series(distinct).str.lower()
     numbers = pd.to_numeric(words.str.replace(",", ".").str.replace("−", "-"), errors="coerce")
     known = words.map(TRUTH_WORDS).astype("float64").fillna(numbers).fillna(np.inf)

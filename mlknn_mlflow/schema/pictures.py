@@ -4,7 +4,7 @@ import base64
 import binascii
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.errors import InputError, import_extra
-from mlknn_mlflow.schema.cells import GAPS, place, spread_sample
+from mlknn_mlflow.errors import CellError, InputError, import_extra
+from mlknn_mlflow.schema.cells import MISSING_MARKS, place
 from mlknn_mlflow.schema.columns import Column
 
 MAX_BYTES, MAX_PIXELS = 100_000_000, 150_000_000
 _FORMATS = "JPEG", "PNG", "WEBP"
-_FILE_NAME = re.compile(r"(?i)\.(jpe?g|png|webp)\s*$")
+PICTURE_NAME = re.compile(r"(?i)\.(jpe?g|png|webp)\s*$")
 _BEGINNINGS = b"\xff\xd8\xff", b"\x89PNG", b"RIFF"
 _BASE64 = re.compile(r"\s*(data:[\w/+.-]*;base64,|(?=/9j/|iVBOR|UklGR))")
 
@@ -57,26 +57,13 @@ class Picture:
             return image.convert("RGB")
 
 
-def names_pictures(values: pd.Series) -> bool:
-    """Whether the cells look like the paths of pictures, be they there or not."""
-    return _are_mostly(values, lambda cell: _is_path(cell) and bool(_FILE_NAME.search(str(cell))))
-
-
-def holds_pictures(values: pd.Series, folder: Path = Path()) -> bool:
-    """File names whose files are all elsewhere only name the rows."""
-    if names_pictures(values):
-        names = spread_sample(values.dropna(), 100)
-        return any(_is_file(_path(name, folder)) for name in names if _is_path(name))
-    return _are_mostly(values, _is_embedded)
-
-
 def to_pictures(column: Column, values: pd.Series, folder: Path | None = Path()) -> pd.Series:
     """Paths start from `folder`. Without one, as in a request, text can only be base64."""
     pictures = np.full(len(values), None)
     for position, cell in enumerate(values.tolist()):
         if isinstance(cell, Picture):
             pictures[position] = cell
-        elif not _is_gap(cell):
+        elif not is_missing_picture(cell):
             where = f"Column {column.name!r}, {place(values.index, position)}"
             pictures[position] = _read(cell, folder, where)
     return pd.Series(pictures, index=values.index, dtype=object, name=column.name)
@@ -84,14 +71,14 @@ def to_pictures(column: Column, values: pd.Series, folder: Path | None = Path())
 
 def picture_names(values: pd.Series) -> pd.Series:
     """The cells that are paths, as text."""
-    return values.map(lambda cell: str(cell) if _is_path(cell) else None).astype("str")
+    return values.map(lambda cell: str(cell) if is_path(cell) else None).astype("str")
 
 
 def _read(cell: Any, folder: Path | None, where: str) -> Picture:
-    name = str(cell).strip() if folder is not None and _is_path(cell) else None
+    name = str(cell).strip() if folder is not None and is_path(cell) else None
     where += f": {name[-200:]!r}" if name else ": the picture"
     with _blaming(where):
-        source = _path(name, folder) if name and folder is not None else _as_bytes(cell)
+        source = picture_path(name, folder) if name and folder is not None else _as_bytes(cell)
         content = _content(source)
         _opened(content)
     return Picture(sha256(content).hexdigest(), source, name, where)
@@ -117,7 +104,7 @@ def _as_bytes(cell: Any) -> bytes:
 
 
 def _content(source: Path | bytes) -> bytes:
-    if isinstance(source, Path) and not _is_file(source):
+    if isinstance(source, Path) and not is_file(source):
         raise InputError(
             f"is not at {source}.\nA path starts from the folder of the table's file. Correct it, "
             "or leave the cell empty."
@@ -150,39 +137,36 @@ def _blaming(where: str) -> Iterator[None]:
     except ImportError:
         raise
     except InputError as error:
-        raise InputError(f"{where} {error}") from None
+        raise CellError(f"{where} {error}") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all of these
-        raise InputError(f"{where} cannot be read ({error}).\nReplace it.") from None
+        raise CellError(f"{where} cannot be read ({error}).\nReplace it.") from None
 
 
-def _are_mostly(values: pd.Series, test: Callable[[Any], bool]) -> bool:
-    if values.dtype.kind != "O":
-        return False
-    cells = [cell for cell in spread_sample(values.dropna(), 20).tolist() if not _is_gap(cell)]
-    return sum(map(test, cells)) > len(cells) / 2
+def is_missing_picture(cell: Any) -> bool:
+    return (
+        cell[:9].strip().lower() in MISSING_MARKS
+        if isinstance(cell, str)
+        else pd.isna(cell) is True
+    )
 
 
-def _is_gap(cell: Any) -> bool:
-    return cell[:9].strip().lower() in GAPS if isinstance(cell, str) else pd.isna(cell) is True
+def is_path(cell: Any) -> bool:
+    return isinstance(cell, PathLike) or (isinstance(cell, str) and not is_embedded(cell))
 
 
-def _is_path(cell: Any) -> bool:
-    return isinstance(cell, PathLike) or (isinstance(cell, str) and not _is_embedded(cell))
-
-
-def _is_embedded(cell: Any) -> bool:
+def is_embedded(cell: Any) -> bool:
     if isinstance(cell, str):
-        return bool(_BASE64.match(cell)) and not _FILE_NAME.search(cell[-20:])
+        return bool(_BASE64.match(cell)) and not PICTURE_NAME.search(cell[-20:])
     if isinstance(cell, bytes):
         return cell.startswith(_BEGINNINGS)
     return isinstance(cell, Picture) or hasattr(cell, "getexif")
 
 
-def _path(name: Any, folder: Path) -> Path:
+def picture_path(name: Any, folder: Path) -> Path:
     return (folder / str(name).strip().replace("\\", "/")).absolute()  # Windows writes a\b.jpg
 
 
-def _is_file(path: Path) -> bool:
+def is_file(path: Path) -> bool:
     try:
         return path.is_file()
     except OSError:  # too long for a name

@@ -3,6 +3,7 @@
 A summary holds only statistics of many rows, so its figures may appear in messages and in logs.
 """
 
+from collections import Counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,10 @@ from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.schema.columns import Schema
-from mlknn_mlflow.schema.distribution import LEVELS, Distribution
+from mlknn_mlflow.schema.distribution import LEVELS, Distribution, share
 from mlknn_mlflow.schema.identity import Identity
 from mlknn_mlflow.schema.measures import are_hashed, kinds_of, measures_of
 from mlknn_mlflow.schema.rows import Rows, sample_positions
-from mlknn_mlflow.schema.shares import share
 from mlknn_mlflow.schema.vocabulary import FEWEST_USES, Usage, Vocabulary
 
 # A random sample of this size shows a change in 1% of the rows. A wide table gets a smaller one.
@@ -52,12 +52,7 @@ class Summary(NamedTuple):
             counts = _distribution(sample, schema, columns, distribution)
             distribution = counts._replace(quantiles=distribution.quantiles)
 
-        categories, texts = {}, {}
-        distinct_categories = cells_of_kind("category", distinct, schema)
-        for at, values in cells_of_kind("category", sample, schema).items():
-            uses = distinct_categories[at].value_counts()
-            common = uses.index[uses >= FEWEST_USES][:_MOST_CATEGORIES]
-            categories[at] = values.value_counts()[common].to_dict()
+        categories, texts = _common_categories(sample, distinct, schema), {}
         for at, values in cells_of_kind("text", sample, schema).items():
             vocabulary = Vocabulary.of(values)
             texts[at] = vocabulary, vocabulary.usage(values)
@@ -137,10 +132,27 @@ class Summary(NamedTuple):
 
 
 def cells_of_kind(kind: str, rows: Rows, schema: Schema) -> dict[int, pd.Series]:
-    """Give the columns of a kind that is not numeric, by their positions among the features."""
-    positions = [at for at, column in enumerate(schema.features) if not column.is_numeric]
-    pairs = zip(positions, rows.others, strict=True)
+    """Give the text or the date columns, by their positions among the features."""
+    pairs = zip(schema.positions_in("others").tolist(), rows.others, strict=True)
     return {at: values for at, values in pairs if schema.features[at].kind == kind}
+
+
+def category_counts(rows: Rows, schema: Schema) -> dict[int, dict[str, int]]:
+    """Count the rows of each level, by the column's position. Missing values are left out."""
+    levels, counts = rows.categories.levels.tolist(), rows.categories.counts().tolist()
+    spans = zip(schema.positions_in("categories").tolist(), rows.categories.spans(), strict=True)
+    return {
+        at: {level: n for level, n in zip(levels[span], counts[span], strict=True) if level and n}
+        for at, span in spans
+    }
+
+
+def _common_categories(sample: Rows, distinct: Rows, schema: Schema) -> dict[int, dict[str, int]]:
+    counts, common = category_counts(sample, schema), {}
+    for at, uses in category_counts(distinct, schema).items():
+        most_used = Counter(uses).most_common(_MOST_CATEGORIES)
+        common[at] = {level: counts[at][level] for level, n in most_used if n >= FEWEST_USES}
+    return common
 
 
 @kernel

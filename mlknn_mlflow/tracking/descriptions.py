@@ -59,7 +59,7 @@ def _result_and_links(result: TuneResult, report: Report, report_address: str) -
         "All searches": view_page(result.experiment_id, SEARCHES_VIEW),
     }
     row = " · ".join(f"[{text}]({address})" for text, address in links.items())
-    return f"**{_headline(result)}** {as_text(report.summary[0])}  \n{row}"
+    return f"**{_headline(result)}** {as_markdown_text(report.summary[0])}  \n{row}"
 
 
 def describe_version(result: TuneResult, report: Report, data: Dataset, own_run: str) -> str:
@@ -76,11 +76,11 @@ def describe_version(result: TuneResult, report: Report, data: Dataset, own_run:
     )
     return "\n\n".join(
         [
-            f"{_headline(result)} {as_text(result.registration.reason, 500, 700)}",
-            f"**Model.** {as_text(report.summary[0])} "
+            f"{_headline(result)} {as_markdown_text(result.registration.reason, 500, 700)}",
+            f"**Model.** {as_markdown_text(report.summary[0])} "
             f"[Read the report]({artifact_page(experiment, own_run, WINNERS_PAGE)})",
             f"**Scores** on the test rows (and cross-validated): {', '.join(scores)}.",
-            f"**Data.** {as_text(data.name, 80, 200)}: {data.n_rows:,} training rows, "
+            f"**Data.** {as_markdown_text(data.name, 80, 200)}: {data.n_rows:,} training rows, "
             f"{data.n_test_rows:,} test rows, "
             f"{counted(len(schema.label_names), 'label')} ({_names(schema.label_names)}).",
             f"**Columns.** {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}: "
@@ -103,14 +103,16 @@ def _headline(result: TuneResult) -> str:
 
 
 def _names(names: Sequence[str]) -> str:
-    shown = ", ".join(as_text(name, 40, 80) for name in names[:_MOST_NAMES])
+    shown = ", ".join(as_markdown_text(name, 40, 80) for name in names[:_MOST_NAMES])
     rest = len(names) - _MOST_NAMES
     return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
-def as_text(text: str, most: int = _LONGEST_TEXT, most_written: int = 600) -> str:
+def as_markdown_text(text: str, most: int = _LONGEST_TEXT, most_written: int = 600) -> str:
     """Character references mean nothing to Markdown, and form no link."""
     shown = printable(shortened(without_passwords(text), most))
     marks = r"[\\`*\[\]<>&|~#!$@]|:(?! )|(?<![^\W_])_|_(?![^\W_])|(?<=www)\."
     written = re.sub(marks, lambda mark: f"&#{ord(mark[0])};", shown)
-    return written if len(written) <= most_written else as_text(text, most // 2, most_written)
+    return (
+        written if len(written) <= most_written else as_markdown_text(text, most // 2, most_written)
+    )

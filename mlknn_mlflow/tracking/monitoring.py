@@ -17,7 +17,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 from mlknn_mlflow.data.traffic import Traffic
 from mlknn_mlflow.model.monitoring import Findings
 from mlknn_mlflow.tracking import registry
-from mlknn_mlflow.tracking.descriptions import as_text
+from mlknn_mlflow.tracking.descriptions import as_markdown_text
 from mlknn_mlflow.tracking.notes import write_note
 from mlknn_mlflow.tracking.parent import Destination, new_run
 from mlknn_mlflow.tracking.store import one_at_a_time, without_passwords
@@ -74,9 +74,9 @@ def log_check(
         if model.model_id:
             client.log_inputs(run.run_id, models=[LoggedModelInput(model.model_id)])
         client.log_dict(run.run_id, findings._asdict(), "findings.json")
-        note = as_text(summary, _LONGEST_SUMMARY, 2 * _LONGEST_SUMMARY)
+        note = as_markdown_text(summary, _LONGEST_SUMMARY, 2 * _LONGEST_SUMMARY)
         write_note(client, run.run_id, note)
-        write_note(client, series, f"The latest check, of {as_text(traffic.name)}: {note}")
+        write_note(client, series, f"The latest check, of {as_markdown_text(traffic.name)}: {note}")
         client.set_tag(series, "status", findings.status)
     return run
 

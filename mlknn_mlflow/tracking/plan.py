@@ -10,8 +10,8 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.data.paths import user_path
 from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.readers.options import user_path
 from mlknn_mlflow.tracking.datasets import data_identity
 from mlknn_mlflow.tuning.settings import Settings
 

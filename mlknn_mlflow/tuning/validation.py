@@ -13,7 +13,8 @@ from mlknn_mlflow.data.splits import Split, forward_folds, stratified_folds, tim
 from mlknn_mlflow.features.encoding import prepare
 from mlknn_mlflow.neighbors.index import ALWAYS_EXACT_ROWS
 from mlknn_mlflow.schema import Schema
-from mlknn_mlflow.schema.rows import Rows, convert_rows
+from mlknn_mlflow.schema.conversion import convert_rows
+from mlknn_mlflow.schema.rows import Rows
 from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.wording import counted
 

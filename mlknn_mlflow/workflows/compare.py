@@ -7,7 +7,7 @@ import numpy as np
 
 from mlknn_mlflow.data import load_labelled, load_whole
 from mlknn_mlflow.data.later_rows import Labelled
-from mlknn_mlflow.data.selection import Spec
+from mlknn_mlflow.inspection.selection import Spec
 from mlknn_mlflow.metrics import metric_named
 from mlknn_mlflow.metrics.comparison import Contest
 from mlknn_mlflow.model.classifier import objective_of

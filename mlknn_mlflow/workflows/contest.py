@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.data import take_rows
-from mlknn_mlflow.data.copies import components, equal_links
+from mlknn_mlflow.data.duplicates import components, equal_links
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.comparison import Contest, paired_contest
@@ -15,8 +15,8 @@ from mlknn_mlflow.metrics.named import by_name, evaluate
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.schema.identity import key_hashes
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.schema.matching import name_key
-from mlknn_mlflow.schema.tags import as_labels
 from mlknn_mlflow.tracking.evaluation.reading import evaluate_pyfunc
 from mlknn_mlflow.wording import counted
 from mlknn_mlflow.workflows.known_rows import find_known_rows
@@ -39,7 +39,7 @@ def hold_contest(first: Any, second: Any, table: TableRows, metric: str) -> Cont
             )
         names = _shared_labels([first, second], table.label_names)
         place_of = {name: place for place, name in enumerate(table.label_names)}
-        truth = as_labels(table.labels[rows][:, [place_of[name] for name in names]])
+        truth = as_label_matrix(table.labels[rows][:, [place_of[name] for name in names]])
         ours, theirs = (_evaluate(model, table, rows, truth, names) for model in (first, second))
     except InputError as error:
         return Contest(

@@ -11,7 +11,7 @@ from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.data.hold_out import split_off, with_identity
 from mlknn_mlflow.data.splits import stratified_hold_out
 from mlknn_mlflow.schema.categories import as_categories
-from mlknn_mlflow.schema.id_names import is_named_like_id
+from mlknn_mlflow.schema.matching import is_named_like_id
 from mlknn_mlflow.tracking.datasets import columns_digest
 
 _MOST_TRIES = 10_000
@@ -23,11 +23,7 @@ def as_in_format_1(data: Dataset, digests: dict[str, str]) -> Dataset:
     data = _without(_whole(data) if is_held_out else data, _left_out(data, digests["columns"]))
     column = data.schema.group_column
     groups = as_categories(data.others[column]).to_numpy(dtype=object) if column else None
-    notes = tuple(
-        note
-        for note in data.notes
-        if "every split" not in note and "held out" not in note and "Joined" not in note
-    )
+    notes = data.column_notes
     data = replace(with_identity(replace(data, groups=groups)), groups=groups, notes=notes)
     if not is_held_out:
         return data

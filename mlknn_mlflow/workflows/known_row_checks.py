@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from mlknn_mlflow.schema.column_checks import FEWEST_ROWS, check_columns
+from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.schema.measures import kinds_of
-from mlknn_mlflow.schema.rows import convert_rows, take_rows
+from mlknn_mlflow.schema.rows import take_rows
 from mlknn_mlflow.wording import listed
 from mlknn_mlflow.workflows.known_rows import count_among, find_edited_rows, find_known_rows
 from mlknn_mlflow.workflows.table_rows import TableRows

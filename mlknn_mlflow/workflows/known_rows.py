@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
-from mlknn_mlflow.schema.rows import convert_rows, take_rows
-from mlknn_mlflow.schema.tags import label_set_codes
+from mlknn_mlflow.schema.conversion import convert_rows
+from mlknn_mlflow.schema.labels import label_set_codes
+from mlknn_mlflow.schema.rows import take_rows
 from mlknn_mlflow.workflows.table_rows import TableRows
 
 # Of the known ids that now have other content, so many may hold another known row by accident.

@@ -17,9 +17,10 @@ from mlknn_mlflow.model import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.model.classifier import recipe_of, recorded_score
 from mlknn_mlflow.model.label_checks import FAR_BELOW, label_problem, missing_labels, score_change
 from mlknn_mlflow.schema.column_checks import FEWEST_ROWS, check_columns
+from mlknn_mlflow.schema.conversion import convert_rows
+from mlknn_mlflow.schema.distribution import ShareChange
 from mlknn_mlflow.schema.matching import Header
-from mlknn_mlflow.schema.rows import Rows, convert_rows, sample_positions
-from mlknn_mlflow.schema.shares import ShareChange
+from mlknn_mlflow.schema.rows import Rows, sample_positions
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS, Summary
 from mlknn_mlflow.wording import counted, listed
 from mlknn_mlflow.workflows.known_row_checks import KnownRowChecks

@@ -12,8 +12,8 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.identity import key_hashes
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.schema.matching import Header
-from mlknn_mlflow.schema.tags import as_labels
 
 
 class TableRows(NamedTuple):
@@ -64,7 +64,7 @@ class TableRows(NamedTuple):
         header, n_rows = Header(self.label_names), self.labels.shape[0]
         places = [next(iter(header.positions(name)), -1) for name in model.schema_.label_names]
         absent = sparse.csr_array((n_rows, 1), dtype=self.labels.dtype)
-        return as_labels(sparse.hstack([self.labels, absent], format="csr")[:, places])
+        return as_label_matrix(sparse.hstack([self.labels, absent], format="csr")[:, places])
 
     def hashes(self, column: str | None) -> np.ndarray | None:
         """Of the cells of a key or group column, if the table has it."""

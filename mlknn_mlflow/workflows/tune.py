@@ -9,8 +9,8 @@ from typing import Any
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset, require_unread
-from mlknn_mlflow.data.selection import Spec
 from mlknn_mlflow.errors import InputError, check_choice
+from mlknn_mlflow.inspection.selection import Spec
 from mlknn_mlflow.tracking.parent import Destination
 from mlknn_mlflow.tracking.plan import IN_MEMORY, PROMOTIONS, Plan, search_of, source_of
 from mlknn_mlflow.tracking.result import TuneResult

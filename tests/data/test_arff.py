@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from mlknn_mlflow import InputError
-from mlknn_mlflow.data.readers.arff import read_arff
+from mlknn_mlflow.readers.arff import read_arff
 
 HEADER = "@relation r\n@attribute x real\n@attribute c {u v}\n@attribute s string\n@data\n"
 
@@ -17,7 +17,7 @@ def dated(declared, *cells):
 
 
 def rows_of(table):
-    return list(zip(*map(table.written, table.names), strict=True))
+    return list(zip(*map(table.column, table.names), strict=True))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 from mlknn_mlflow import InputError
-from mlknn_mlflow.data.readers.arrays import read_mat, read_npz
+from mlknn_mlflow.readers.arrays import read_mat, read_npz
 
 X = np.random.default_rng(0).random((12, 5))
 Y = (np.arange(1, 13)[:, None] >> np.arange(3)) % 2
@@ -33,7 +33,7 @@ either = pytest.mark.parametrize("read", [mat, npz])
 
 def assert_holds(table, features, labels=None):
     names = [name for name in table.names if name not in table.declared_labels]
-    np.testing.assert_array_equal(np.column_stack(list(map(table.written, names))), features)
+    np.testing.assert_array_equal(np.column_stack(list(map(table.column, names))), features)
     if labels is None:
         assert table.declared_labels == ()
     else:

@@ -1,7 +1,7 @@
 import pytest
 
 from mlknn_mlflow import InputError
-from mlknn_mlflow.data.readers.fasttext import looks_like_fasttext, read_fasttext
+from mlknn_mlflow.readers.fasttext import looks_like_fasttext, read_fasttext
 
 
 def test_labels_are_taken_from_anywhere_in_a_line():

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from mlknn_mlflow import limits
 from mlknn_mlflow.data import load_dataset, load_whole
-from mlknn_mlflow.data.readers import decoding
-from mlknn_mlflow.data.readers.delimited import read_delimited
-from mlknn_mlflow.data.readers.reading import Reading
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.readers import decoding
+from mlknn_mlflow.readers.delimited import read_delimited
+from mlknn_mlflow.readers.options import Reading
 
 CLEAN = "size,weight,tags\n1.5,1200,café|sea\n2.25,30,sea\n-3.5,4,\n"
 SEMICOLONS = "size;weight;tags\n1,5;1.200;café|sea\n2,25;30;sea\n-3,5;4;\n"

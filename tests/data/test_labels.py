@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mlknn_mlflow.data import load_dataset, load_whole
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.schema.tags import read_tags
+from mlknn_mlflow.inspection.tags import read_tags
 
 Y = [[1, 1], [0, 1], [0, 0]]
 

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from mlknn_mlflow import InputError
-from mlknn_mlflow.data.readers import parquet
-from mlknn_mlflow.data.readers.parquet import parquet_parts, read_parquet
+from mlknn_mlflow.readers import parquet
+from mlknn_mlflow.readers.parquet import parquet_parts, read_parquet
 
 LONG_ID = 2**60 + 1
 CLASS = {"_type": "ClassLabel", "names": ["sea", "sun"]}

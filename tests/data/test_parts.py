@@ -5,7 +5,7 @@ import pytest
 
 from mlknn_mlflow import InputError
 from mlknn_mlflow.data import read_rows
-from mlknn_mlflow.data.readers import decoding, parquet
+from mlknn_mlflow.readers import decoding, parquet
 from mlknn_mlflow.schema import Column, Schema
 
 SCHEMA = Schema((Column("x"), Column("note", "text")), ("a",), id_columns=("id",))

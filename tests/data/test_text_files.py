@@ -9,7 +9,7 @@ import pytest
 
 from mlknn_mlflow import InputError
 from mlknn_mlflow.data import load_whole, read_rows
-from mlknn_mlflow.data.readers import decoding
+from mlknn_mlflow.readers import decoding
 
 SAYINGS = {
     "cp1251": ("сегодня весь день идёт холодный дождь", "дождь", "ветер"),

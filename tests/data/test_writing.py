@@ -10,8 +10,8 @@ import pytest
 from mlknn_mlflow.data import choose_output
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor.answers import Answers
+from mlknn_mlflow.inspection.tags import read_tags
 from mlknn_mlflow.metrics import Candidates, Predictions
-from mlknn_mlflow.schema.tags import read_tags
 
 NEAREST = [{"id": "7", "distance": 0.5, "labels": ["海"]}]
 

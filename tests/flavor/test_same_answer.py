@@ -14,8 +14,8 @@ from mlflow.pyfunc import load_model
 
 from mlknn_mlflow import MLkNNClassifier, save_model
 from mlknn_mlflow.data import load_whole, read_rows
-from mlknn_mlflow.data.readers import decoding
 from mlknn_mlflow.flavor.answers import answer
+from mlknn_mlflow.readers import decoding
 from tests.support import server
 
 pytestmark = pytest.mark.xdist_group("same answer")

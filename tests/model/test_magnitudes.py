@@ -16,7 +16,7 @@ from mlknn_mlflow.model import LearnerClassifier
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors import DISTANCES
 from mlknn_mlflow.neighbors.graph import blank_graph
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.scorers.base import Training
 from mlknn_mlflow.scorers.estimators import BASES, KERNELS
 from mlknn_mlflow.scorers.parameters import domains
@@ -30,7 +30,7 @@ SIZES = [MOST, 1e155, 1e100, 3e38, 1e17, 1, 1e-30, 2e-100, 1e-160, 1e-320]
 ROWS, QUERIES = 24, 4
 X = np.random.default_rng(0).uniform(-1, 1, (ROWS, 3))
 Y = (X > 0).astype(int)
-TRAINING = Training(X, as_labels(Y))
+TRAINING = Training(X, as_label_matrix(Y))
 
 
 def one_of(choices):

@@ -16,7 +16,7 @@ from mlknn_mlflow.features.space import FEATURE_WEIGHTS, SCALINGS
 from mlknn_mlflow.metrics import Scores
 from mlknn_mlflow.model.threshold import Threshold
 from mlknn_mlflow.neighbors.pairwise import ManhattanTable
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.scorers.base import Training
 from mlknn_mlflow.scorers.registry import RIDGES
 from tests.support import answers_of, numeric_table
@@ -36,7 +36,7 @@ def test_manhattan_table(form, rows):
 
 @FORMS
 def test_kernel_ridge_leaves_each_row_out_exactly(form):
-    ridge, training = RIDGES["kernel"](), Training(form(X), as_labels(Y))
+    ridge, training = RIDGES["kernel"](), Training(form(X), as_label_matrix(Y))
     fitted = ridge.fit(training)
     left_out = ridge.out_of_sample(fitted, training).matrix
     peer = KernelRidge(alpha=0.3, kernel="laplacian", gamma=1 / cdist(X, X, "cityblock").mean())
@@ -51,7 +51,7 @@ def test_kernel_ridge_leaves_each_row_out_exactly(form):
 
 @FORMS
 def test_landmarks_at_every_row_give_the_exact_fit(form, monkeypatch):
-    ridge, training = RIDGES["kernel"](), Training(form(X), as_labels(Y))
+    ridge, training = RIDGES["kernel"](), Training(form(X), as_label_matrix(Y))
     exact = ridge.score(ridge.fit(training), form(X / 2)).matrix
     monkeypatch.setattr("mlknn_mlflow.scorers.ridges.MOST_EXACT_ROWS", 10)
     np.testing.assert_allclose(
@@ -76,7 +76,7 @@ def test_landmarks_score_each_group_unseen_and_are_stored(monkeypatch, tmp_path)
 
 @FORMS
 def test_linear_ridge_scores_each_fifth_unseen(form):
-    ridge, training = RIDGES["linear"](), Training(form(X + 3), as_labels(Y))
+    ridge, training = RIDGES["linear"](), Training(form(X + 3), as_label_matrix(Y))
     left_out = ridge.out_of_sample(ridge.fit(training), training).matrix
     held = np.arange(60) % 5 == 2
     peer = Ridge(alpha=3 * X[~held].var(axis=0).sum()).fit(X[~held], Y[~held])
@@ -88,9 +88,9 @@ def test_feature_weights(form):
     correlations = np.corrcoef(X, Y, rowvar=False)[:7, 7:]
     rows = form(np.column_stack([X, np.full(60, 0.1)]))
     largest = [*np.abs(correlations).max(axis=1), 0]
-    np.testing.assert_allclose(FEATURE_WEIGHTS["correlation"](rows, as_labels(Y)), largest)
+    np.testing.assert_allclose(FEATURE_WEIGHTS["correlation"](rows, as_label_matrix(Y)), largest)
     lengths = [*np.linalg.norm(correlations * Y.std(axis=0), axis=1), 0]
-    np.testing.assert_allclose(FEATURE_WEIGHTS["covariance"](rows, as_labels(Y)), lengths)
+    np.testing.assert_allclose(FEATURE_WEIGHTS["covariance"](rows, as_label_matrix(Y)), lengths)
 
 
 def test_votes_fall_linearly_to_the_next_neighbour():
@@ -135,7 +135,7 @@ def test_the_threshold_is_about_as_good_as_any(objective):
     chances = RANDOM.beta(0.6, 2, (4000, 5))
     truth = RANDOM.random(chances.shape) < chances
     scores = chances**2
-    threshold = Threshold.fit(Scores.of(scores), as_labels(truth), objective)
+    threshold = Threshold.fit(Scores.of(scores), as_label_matrix(truth), objective)
     _, chosen, _, probabilities = threshold.decide(Scores.of(scores), multiclass=False)
     values = [multilabel_metrics(truth, scores > at)[objective] for at in np.linspace(0, 1, 50)]
     best = min(values) if objective == "hamming_loss" else max(values)

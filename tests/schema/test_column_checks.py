@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from mlknn_mlflow.schema import Column, Schema
 from mlknn_mlflow.schema.column_checks import check_columns
+from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.schema.distribution import Distribution
-from mlknn_mlflow.schema.rows import convert_rows
 from mlknn_mlflow.schema.summary import Summary
 
 WORDS = ["die", "der", "und", "für", "Größe", "über", "nicht", "Bestellung", "Rechnung", "später"]

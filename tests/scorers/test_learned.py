@@ -17,7 +17,7 @@ from mlknn_mlflow.features.text import TextEncoder, learn_text
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.neighbors import NeighborIndex, rare_terms
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.scorers.base import Training
 from mlknn_mlflow.scorers.learned import svms
 from mlknn_mlflow.scorers.learned.shortlist import DEPTHS, NAME, NEAREST, USES, Evidence, Shortlist
@@ -76,7 +76,7 @@ def test_the_shortlist_has_the_labels_with_most_votes_or_with_their_name_in_the_
     Y = RANDOM.random((300, 200)) < 0.02
     names = sparse.csr_matrix(normalize(RANDOM.random((200, 80)) < 0.02))
     training, graph = (
-        Training(ROWS, as_labels(Y), names=names),
+        Training(ROWS, as_label_matrix(Y), names=names),
         NeighborIndex(ROWS, "cosine").leave_one_out(100),
     )
     shortlist = Shortlist(None)
@@ -105,7 +105,7 @@ def test_the_shortlist_has_the_labels_with_most_votes_or_with_their_name_in_the_
 
 def test_the_svms_approach_liblinears_and_never_score_a_row_that_they_saw():
     Y = ROWS[:, :3].toarray() > 0
-    training, scorer = Training(ROWS, as_labels(Y)), svms.LabelSvms(None)
+    training, scorer = Training(ROWS, as_label_matrix(Y)), svms.LabelSvms(None)
     everything = Evidence(np.tile(np.arange(3, dtype=np.int32), (300, 1)), None)
     state, unit, held = scorer.fit(training, everything), normalize(ROWS), np.arange(300) % 4 == 1
     for label, y in enumerate(Y.T):

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from mlknn_mlflow import MLkNNClassifier
 from mlknn_mlflow.metrics import Scores
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.scorers.base import Training
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS
 from mlknn_mlflow.scorers.solvers import fit_logistic
@@ -67,7 +67,7 @@ def elections(draw):
 def test_scores_follow_the_definition(obvious, election):
     votes, Y, k = election
     scorer, shares = POSTPROCESSORS[obvious.__name__](None, k), Scores.of(votes / k)
-    scores = scorer.apply(scorer.learn(shares, Training(None, as_labels(Y)), k), shares, k)
+    scores = scorer.apply(scorer.learn(shares, Training(None, as_label_matrix(Y)), k), shares, k)
     np.testing.assert_allclose(scores.reshape(Y.shape), obvious(votes, Y, k), atol=1e-4)
 
 

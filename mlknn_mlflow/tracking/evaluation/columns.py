@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.inspection.tags import read_tags
 from mlknn_mlflow.schema.matching import name_key
-from mlknn_mlflow.schema.tags import read_tags
 
 _logger = logging.getLogger(__name__)
 

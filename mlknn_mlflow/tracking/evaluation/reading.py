@@ -15,7 +15,7 @@ from mlknn_mlflow.metrics import Evaluation, Predictions
 from mlknn_mlflow.metrics.named import evaluate
 from mlknn_mlflow.metrics.scoring import label_probabilities, ranking_scores
 from mlknn_mlflow.model.classifier import MultiLabelClassifier
-from mlknn_mlflow.schema.tags import as_labels
+from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.tracking.evaluation.columns import LabelColumns, name_columns, read_columns
 
 Output = dict[str, Any]
@@ -97,7 +97,7 @@ def _own_evaluation(
     (truth,) = name_columns([_read_targets(dataset, known or own)], known or own)
     names = list(dict.fromkeys([*own, *(truth.names or ())]))
     asked = [*model.schema_.label_names, *names[len(own) :]]
-    return evaluate(model, dataset.features_data, as_labels(truth.under(names)), asked), names
+    return evaluate(model, dataset.features_data, as_label_matrix(truth.under(names)), asked), names
 
 
 def _ask(model: Any, X: Any, column: str | None, scores: str | None) -> Output:
@@ -147,7 +147,7 @@ def _aligned(
 ) -> tuple[Evaluation, list[str]]:
     """A label that the model never mentions ranks last, and is never chosen."""
     names = list(dict.fromkeys(name for part in parts.values() for name in part.names or ()))
-    truth, said = as_labels(parts["truth"].under(names)), parts["labels"]
+    truth, said = as_label_matrix(parts["truth"].under(names)), parts["labels"]
     ranked = parts.get("scores", None if said.are_indicators else said)
     if ranked is None:
         return Evaluation(truth, Predictions.of(said.under(names) == 1)), names

@@ -1,1 +1,0 @@
-"""One reader for each file format; `files` chooses among them."""
