@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from experiments.scratch import load, scratch_store
 from mlknn_mlflow import InputError, audit, load_dataset, tune
 from mlknn_mlflow.data import take_rows
-from mlknn_mlflow.model.precision import lowest_cut
+from mlknn_mlflow.model.threshold import lowest_cut
 from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.threads import run_parallel
 

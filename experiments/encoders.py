@@ -15,8 +15,8 @@ import pandas as pd
 
 from experiments.scratch import scratch_store, timed
 from mlknn_mlflow import load_dataset, tune
-from mlknn_mlflow.features.pretrained.vectors import embed
-from mlknn_mlflow.features.pretrained.weights import PICTURE_ENCODER, Weights
+from mlknn_mlflow.features.embeddings import embed
+from mlknn_mlflow.features.pretrained import PICTURE_ENCODER, Weights
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -1,8 +1,11 @@
-"""Lists, counts and scores in messages."""
+"""Lists, counts, scores and users' text, as they appear in messages and reports."""
 
 import math
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
@@ -21,3 +24,12 @@ def number(value: float) -> str:
 def nearest(name: str, names: Sequence[str]) -> str:
     close = get_close_matches(name, names[:10_000], n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Long names tend to differ at either end, so the middle goes."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

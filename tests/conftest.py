@@ -36,7 +36,7 @@ def data_dir():
 @pytest.fixture(scope="session")
 def encoders():
     from mlknn_mlflow import InputError
-    from mlknn_mlflow.features.pretrained.weights import PICTURE_ENCODER, Weights
+    from mlknn_mlflow.features.pretrained import PICTURE_ENCODER, Weights
     from tests.support import SENTENCE_ENCODER
 
     try:

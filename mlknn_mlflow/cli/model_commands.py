@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mlknn_mlflow.cli.exits import exit_now, resumable
-from mlknn_mlflow.cli.json_output import print_json
 from mlknn_mlflow.cli.options import (
     Encoder,
     Encoding,
@@ -36,6 +35,7 @@ from mlknn_mlflow.cli.options import (
     require_labels,
     search_option,
 )
+from mlknn_mlflow.cli.terminal import print_json
 
 if TYPE_CHECKING:
     from mlknn_mlflow.tracking.result import TuneResult

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 from mlknn_mlflow.cli import models
-from mlknn_mlflow.cli.json_output import print_json
 from mlknn_mlflow.cli.options import (
     Data,
     Encoder,
@@ -28,6 +27,7 @@ from mlknn_mlflow.cli.options import (
     option,
     read_bar,
 )
+from mlknn_mlflow.cli.terminal import print_json
 
 
 def predict(
@@ -128,7 +128,7 @@ def evaluate(
         from mlknn_mlflow.cli import terminal
         from mlknn_mlflow.data import load_labelled
         from mlknn_mlflow.metrics import METRICS, metrics_of
-        from mlknn_mlflow.metrics.named import evaluate
+        from mlknn_mlflow.metrics.evaluation import evaluate
         from mlknn_mlflow.model.classifier import objective_of
         from mlknn_mlflow.model.monitoring import Monitor, overlap_note
 

@@ -2,6 +2,8 @@
 
 import codecs
 import io
+import json
+import math
 import os
 import re
 import shlex
@@ -21,7 +23,7 @@ from mlknn_mlflow.wording import counted, number
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlknn_mlflow.metrics.comparison import Contest
+    from mlknn_mlflow.metrics.intervals import Contest
     from mlknn_mlflow.tracking.registry import Registration
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.tuning.search import Search
@@ -274,3 +276,12 @@ def _show_label_counts(counts: Mapping[str, int], rare: Sequence[str]) -> None:
         remark = "too rare to learn" if name in too_rare else bar
         table.add_row(_printable(name), f"{counts[name]:,}", remark)
     _console().print(table)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    def without_nan(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_nan(entry) for key, entry in value.items()}
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    print(json.dumps(without_nan(content), indent=2, allow_nan=False))

@@ -14,7 +14,7 @@ from mlknn_mlflow.data.hold_out import with_hold_out, with_identity
 from mlknn_mlflow.data.later_rows import open_test, read_labelled
 from mlknn_mlflow.data.sources import Source, open_source
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.features.pretrained.weights import weights_in, with_encoders
+from mlknn_mlflow.features.pretrained import weights_in, with_encoders
 from mlknn_mlflow.inspection.selection import Spec, read_kinds, terms_of
 from mlknn_mlflow.inspection.training_table import (
     Overrides,

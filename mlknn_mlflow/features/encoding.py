@@ -8,11 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.features.dates import check_dates, date_encoder, learn_dates
+from mlknn_mlflow.features.embeddings import embed
 from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
-from mlknn_mlflow.features.pretrained.vectors import embed
-from mlknn_mlflow.features.pretrained.weights import Weights
-from mlknn_mlflow.features.terms import tokenised
-from mlknn_mlflow.features.text import TextEncoder, learn_text
+from mlknn_mlflow.features.pretrained import Weights
+from mlknn_mlflow.features.text import TextEncoder, learn_text, tokenised
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.categories import Categories
 from mlknn_mlflow.schema.rows import Matrix, Rows

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.features.dates import PARTS
-from mlknn_mlflow.features.terms import term_hashes
+from mlknn_mlflow.features.text import term_hashes
 from mlknn_mlflow.model.config import ModelConfig
 from mlknn_mlflow.schema.categories import fragile_codes
 from mlknn_mlflow.schema.identity import key_hashes

@@ -13,6 +13,9 @@ import mlflow
 import pandas as pd
 from mlflow.models import Model, ModelSignature
 from mlflow.models.model import ModelInfo
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec
+from mlflow.types import Schema as MlflowSchema
+from mlflow.types.schema import AnyType, Array
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -29,10 +32,10 @@ from mlknn_mlflow.flavor.environment import (
 from mlknn_mlflow.flavor.payloads import are_records
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.flavor.shipped_code import CODE, ship_package
-from mlknn_mlflow.flavor.signature import signature_for
 from mlknn_mlflow.flavor.storage import DATA, FORMAT_VERSION, read_folder, write_model
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
+from mlknn_mlflow.schema import Column, Schema
 
 
 def save_model(
@@ -239,3 +242,28 @@ def _as_mlflow_takes(rows: Any) -> Any:
         is_row = all(isinstance(name, str) for name in rows.index)
         return pd.DataFrame([rows.to_dict()]) if is_row else rows.to_frame()
     return rows
+
+
+def signature_for(schema: Schema, with_columns: bool, allow_explain: bool) -> ModelSignature:
+    """Inputs are left out by default: MLflow checks wide ones ten times slower than we do."""
+    outputs = [ColSpec(Array(DataType.string), "labels"), ColSpec(Array(DataType.double), "scores")]
+    params = [ParamSpec("top_k", "long", None), ParamSpec("threshold", "double", None)]
+    params.append(ParamSpec("details", "boolean", False))
+    if allow_explain:  # no output is declared for it: Spark would demand it in every answer
+        params.append(ParamSpec("explain", "boolean", False))
+    return ModelSignature(
+        inputs=_inputs(schema) if with_columns else None,
+        outputs=MlflowSchema(list(outputs)),
+        params=ParamSchema(params),
+    )
+
+
+def _inputs(schema: Schema) -> MlflowSchema:
+    return MlflowSchema(
+        [ColSpec(_type_of(each), each.name if schema.named else None) for each in schema.features]
+    )
+
+
+def _type_of(column: Column) -> DataType | AnyType:
+    """MLflow's `double` refuses whole numbers and booleans, and `string` dates and categories."""
+    return DataType.string if column.kind == "text" else AnyType()

@@ -9,8 +9,8 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.features.pretrained.networks import network_of
-from mlknn_mlflow.features.pretrained.weights import weights_in
+from mlknn_mlflow.features.embeddings import network_of
+from mlknn_mlflow.features.pretrained import weights_in
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.flavor.payloads import as_table
 from mlknn_mlflow.flavor.request_bodies import read_bodies_first

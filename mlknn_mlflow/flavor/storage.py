@@ -13,7 +13,7 @@ import yaml
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.features.pretrained.weights import weights_in
+from mlknn_mlflow.features.pretrained import weights_in
 from mlknn_mlflow.flavor import FLAVOR_NAME, sklearn_objects
 from mlknn_mlflow.flavor.environment import pinned
 from mlknn_mlflow.flavor.migrations import migrate, with_todays_names

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.metrics.counts import Counts, mean_over_labels, mean_over_rows
-from mlknn_mlflow.metrics.evaluation import Evaluation
+from mlknn_mlflow.metrics.evaluation import Counts, Evaluation, mean_over_labels, mean_over_rows
 from mlknn_mlflow.metrics.predictions import Predictions
 from mlknn_mlflow.metrics.ranks import TOP_RANKS
 from mlknn_mlflow.schema.labels import as_label_matrix

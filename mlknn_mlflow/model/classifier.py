@@ -15,8 +15,7 @@ from mlknn_mlflow.metrics.predictions import Scores
 from mlknn_mlflow.metrics.scoring import in_form_of
 from mlknn_mlflow.model.cache import NO_CACHE, Cache
 from mlknn_mlflow.model.config import ModelConfig
-from mlknn_mlflow.model.fitted import Fitted
-from mlknn_mlflow.model.fitting import fit_model
+from mlknn_mlflow.model.fitting import Fitted, fit_model
 from mlknn_mlflow.model.novelty import Novelty
 from mlknn_mlflow.model.record import TrainingRecord, fingerprint_rows
 from mlknn_mlflow.schema import Schema

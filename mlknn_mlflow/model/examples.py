@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.features.pretrained.weights import with_encoders
+from mlknn_mlflow.features.pretrained import with_encoders
 from mlknn_mlflow.inspection.kinds import infer_columns, names_pictures
 from mlknn_mlflow.inspection.labels import given_labels, single_column
 from mlknn_mlflow.inspection.tags import parts_are_tags, split

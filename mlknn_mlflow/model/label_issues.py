@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.metrics import Evaluation
-from mlknn_mlflow.model.precision import corrected, fit_corrections
+from mlknn_mlflow.model.threshold import corrected, fit_corrections
 
 _ENOUGH_ROWS = 20  # a rarer label is unlikely on any row, so its doubts count for less
 _TIE_BREAK = 1e-6  # the calibration curve has flat stretches

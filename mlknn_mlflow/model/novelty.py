@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.model.fitted import Fitted
+from mlknn_mlflow.model.fitting import Fitted
 from mlknn_mlflow.neighbors import Graph
 from mlknn_mlflow.neighbors.groups import Groups, group_codes, leave_group_out
 from mlknn_mlflow.schema.identity import content_hashes

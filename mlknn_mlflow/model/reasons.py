@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlknn_mlflow.features.terms import tokenised
+from mlknn_mlflow.features.text import tokenised
 from mlknn_mlflow.metrics import Predictions
-from mlknn_mlflow.model.fitted import Fitted
+from mlknn_mlflow.model.fitting import Fitted
 from mlknn_mlflow.neighbors import Graph, NeighborIndex
 from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.categories import Categories

@@ -10,7 +10,7 @@ from mlknn_mlflow.features.encoding import Encoder
 from mlknn_mlflow.features.space import Space
 from mlknn_mlflow.model.classifier import MultiLabelClassifier
 from mlknn_mlflow.model.config import ModelConfig
-from mlknn_mlflow.model.fitted import Fitted
+from mlknn_mlflow.model.fitting import Fitted
 from mlknn_mlflow.model.learners import classifier_for
 from mlknn_mlflow.model.record import TrainingRecord
 from mlknn_mlflow.model.threshold import Threshold

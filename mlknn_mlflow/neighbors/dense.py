@@ -10,10 +10,8 @@ from scipy import sparse
 from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.neighbors.distances import dense_distance, measure_rows
 from mlknn_mlflow.neighbors.graph import Graph, blank_graph, graph_part, insert_neighbor
-from mlknn_mlflow.neighbors.patch import INTEGER_MINIMA, MINIMA, PANEL
-from mlknn_mlflow.neighbors.selection import INDEX_MASK, value_of
-from mlknn_mlflow.neighbors.shortlist import Shortlists, empty_shortlists, screen, sort_shortlists
-from mlknn_mlflow.neighbors.sketch import (
+from mlknn_mlflow.neighbors.microkernel import INTEGER_MINIMA, MINIMA, PANEL
+from mlknn_mlflow.neighbors.quantized import (
     Coding,
     Frame,
     Sketch,
@@ -23,6 +21,8 @@ from mlknn_mlflow.neighbors.sketch import (
     highest_bound,
     make_sketch,
 )
+from mlknn_mlflow.neighbors.selection import INDEX_MASK, value_of
+from mlknn_mlflow.neighbors.shortlist import Shortlists, empty_shortlists, screen, sort_shortlists
 from mlknn_mlflow.threads import run_in_blocks, run_parallel, threads_worth_using
 
 _RESCAN_PANELS = 16

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Partition
-from mlknn_mlflow.neighbors.calibration import learn_approximation
+from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Partition, learn_approximation
 from mlknn_mlflow.neighbors.dense import DenseSearch, as_dense_rows
 from mlknn_mlflow.neighbors.distances import DISTANCES
 from mlknn_mlflow.neighbors.graph import Graph, without_own

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mlknn_mlflow.compiling import kernel, step
-from mlknn_mlflow.neighbors.patch import PANEL, PATCH, bound_patch, lowest_bit
+from mlknn_mlflow.neighbors.microkernel import PANEL, PATCH, bound_patch, lowest_bit
+from mlknn_mlflow.neighbors.quantized import Sketch
 from mlknn_mlflow.neighbors.selection import encode, move_smallest_first, value_of
-from mlknn_mlflow.neighbors.sketch import Sketch
 
 UNUSED = np.iinfo(np.int64).max
 _PANELS_IN_CACHE = 8

@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from mlknn_mlflow.neighbors.dense import DenseRows, DenseSearch
 from mlknn_mlflow.neighbors.distances import MANHATTAN
 from mlknn_mlflow.neighbors.graph import Graph, blank_graph
+from mlknn_mlflow.neighbors.quantized import row_weights
 from mlknn_mlflow.neighbors.selection import encode_all
 from mlknn_mlflow.neighbors.shortlist import Shortlists
-from mlknn_mlflow.neighbors.sketch import row_weights
 from mlknn_mlflow.threads import run_in_blocks, seconds_on_one_thread
 
 _MOST_FEATURES = 12

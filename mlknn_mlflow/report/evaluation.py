@@ -7,11 +7,10 @@ import pandas as pd
 
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.curves import calibration, precision_by_recall
+from mlknn_mlflow.model.label_issues import doubtful_cells
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
-from mlknn_mlflow.report.decisions import threshold_section
 from mlknn_mlflow.report.page import HtmlTable, Report, Section
-from mlknn_mlflow.report.text import shortened
-from mlknn_mlflow.wording import number
+from mlknn_mlflow.wording import counted, number, shortened
 
 Intervals = Mapping[str, tuple[float, float]]
 FEW_ROWS = 10
@@ -21,6 +20,10 @@ _SHARES = {"f1": "F1", "precision": "precision", "recall": "recall", "auc": "AUC
 _MOST_CURVES = 5
 _MOST_PAIRS = 12
 _MOST_CURVE_CELLS = 2_000_000
+
+_THRESHOLDS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
+_DOUBTFUL = 0.9
+_MOST_CANDIDATES = 1_000_000
 
 
 def metric_heading(name: str) -> str:
@@ -138,3 +141,35 @@ def _calibration(truth: np.ndarray, probabilities: np.ndarray) -> str:
         Series("all labels", "black", said, happened, line=True, notes=notes),
     ]
     return xy_chart("Calibration", Scale("probability given"), Scale("share that was true"), curves)
+
+
+def threshold_section(evaluation: Evaluation) -> Section:
+    candidates, own, _, chances = evaluation.predictions
+    choices = {"the model's own": own} | {f"{at:g}": np.asarray(chances) > at for at in _THRESHOLDS}
+    rows = []
+    for name, chosen in choices.items():
+        hits, count = np.count_nonzero(chosen & evaluation.is_true), np.count_nonzero(chosen)
+        handled = len(np.unique(candidates.rows[chosen])) / evaluation.n_rows
+        rows.append(
+            (name, hits / count if count else np.nan, hits / max(evaluation.truth.nnz, 1), handled)
+        )
+    explanation = (
+        "On the test rows, if only the labels likelier than this were applied. A row is handled if "
+        "it gets a label. For a precision that holds on new rows, search with --min-precision."
+    )
+    table = HtmlTable(("threshold", "precision", "recall", "share of rows handled"), rows)
+    return Section("What would another threshold give?", explanation, [table])
+
+
+def doubts_section(own: Evaluation) -> Section:
+    """`own` is of the training rows, each scored without itself."""
+    own = own.sample(_MOST_CANDIDATES)
+    wrong = doubtful_cells([own], _DOUBTFUL)["given"].to_numpy() == 1
+    explanation = (
+        f"Of the {counted(own.truth.nnz, 'label')} on {counted(own.n_rows, 'training row')}, "
+        f"{wrong.sum():,} have a probability under 0.1, judging by the other rows. Another "
+        f"{(~wrong).sum():,} are not given, but have a probability over 0.9. Not all of these are "
+        "mistakes: a rare or hard label is unlikely anywhere. The command mlknn audit lists them, "
+        "and milder doubts too."
+    )
+    return Section("How many labels seem wrong?", explanation)

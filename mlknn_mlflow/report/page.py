@@ -8,8 +8,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from mlknn_mlflow.report.text import printable
-from mlknn_mlflow.wording import number
+from mlknn_mlflow.wording import number, printable
 
 PAGE = "report.html"
 

@@ -8,7 +8,7 @@ import pandas as pd
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
 from mlknn_mlflow.report.page import HtmlTable, Section
 from mlknn_mlflow.schema.cells import spell
-from mlknn_mlflow.scorers.mlknn_space import CLASSIC
+from mlknn_mlflow.scorers.mlknn import CLASSIC
 from mlknn_mlflow.scorers.registry import POSTPROCESSORS
 from mlknn_mlflow.tuning.sampler import importances
 from mlknn_mlflow.tuning.search import Search

@@ -11,9 +11,8 @@ from markupsafe import Markup
 from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.metrics import Evaluation
 from mlknn_mlflow.report.page import HtmlTable, Section
-from mlknn_mlflow.report.text import printable, shortened
 from mlknn_mlflow.schema.pictures import Picture
-from mlknn_mlflow.wording import listed
+from mlknn_mlflow.wording import listed, printable, shortened
 
 _MISTAKES, _NEIGHBORS, _SIDE = 8, 4, 140
 

@@ -12,7 +12,7 @@ from mlflow.entities import DatasetInput, InputTag
 from scipy import sparse
 
 from mlknn_mlflow.data import Dataset
-from mlknn_mlflow.features.pretrained.weights import weights_in
+from mlknn_mlflow.features.pretrained import weights_in
 
 _BLOCK_CELLS = 4_000_000
 

@@ -1,29 +1,35 @@
 """The Markdown on a parent run's page and on a registered version's."""
 
+import json
 import math
 import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
+from typing import Any
 
 from mlflow.entities import RunInfo
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.report.search import MAIN_METRICS
-from mlknn_mlflow.report.text import printable, shortened
-from mlknn_mlflow.tracking.links import artifact_page, run_page, view_page
+from mlknn_mlflow.schema import Column, Schema
+from mlknn_mlflow.tracking.pages import artifact_page, run_page, view_page
 from mlknn_mlflow.tracking.plan import IN_MEMORY
 from mlknn_mlflow.tracking.reports import WINNERS_PAGE
 from mlknn_mlflow.tracking.result import TuneResult
-from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_command
 from mlknn_mlflow.tracking.store import without_passwords
 from mlknn_mlflow.tracking.views import SEARCHES_VIEW
-from mlknn_mlflow.wording import counted, number
+from mlknn_mlflow.wording import counted, number, printable, shortened
 
 _MOST_NAMES = 8
 _LONGEST_TEXT = 300
+
+REQUEST_FILE = "request.json"
+_LONGEST_REQUEST = 600  # a longer one would bury the page
+_CURL = "curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' -d"
+_MADE_UP: dict[str, Any] = {"number": 0, "boolean": False, "text": "some text"}
 
 
 def describe_unfinished(run: RunInfo, source: str) -> str:
@@ -116,3 +122,21 @@ def as_markdown_text(text: str, most: int = _LONGEST_TEXT, most_written: int = 6
     return (
         written if len(written) <= most_written else as_markdown_text(text, most // 2, most_written)
     )
+
+
+def request_body(schema: Schema) -> dict[str, Any]:
+    row = {column.name: _made_up(column) for column in schema.features}
+    return {"dataframe_records": [row]} if schema.named else {"inputs": [list(row.values())]}
+
+
+def request_command(schema: Schema, run_id: str) -> str:
+    written = shlex.quote(json.dumps(request_body(schema)))
+    if len(written) <= _LONGEST_REQUEST:
+        return f"{_CURL} {written}"
+    download = f"mlflow artifacts download -r {run_id} -a {REQUEST_FILE} -d ."
+    return f"{download}\n{_CURL} @{REQUEST_FILE}"
+
+
+def _made_up(column: Column) -> Any:
+    """A category or a date stays a gap: a real one would come from a training row."""
+    return [0] * column.size if column.size else _MADE_UP.get(column.kind)

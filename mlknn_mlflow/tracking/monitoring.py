@@ -14,11 +14,11 @@ from mlflow import MlflowClient
 from mlflow.entities import LoggedModelInput, RunInfo
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
-from mlknn_mlflow.data.traffic import Traffic
+from mlknn_mlflow.data.later_rows import Traffic
 from mlknn_mlflow.model.monitoring import Findings
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.descriptions import as_markdown_text
-from mlknn_mlflow.tracking.notes import write_note
+from mlknn_mlflow.tracking.pages import write_note
 from mlknn_mlflow.tracking.parent import Destination, new_run
 from mlknn_mlflow.tracking.store import one_at_a_time, without_passwords
 from mlknn_mlflow.tracking.trials import as_metrics, as_params

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mlknn_mlflow.metrics.comparison import Contest
+from mlknn_mlflow.metrics.intervals import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
-from mlknn_mlflow.tracking.links import view_page
+from mlknn_mlflow.tracking.pages import view_page
 from mlknn_mlflow.tracking.registry import Registration
 from mlknn_mlflow.tuning.trials import Trial
 from mlknn_mlflow.wording import counted

@@ -14,8 +14,7 @@ from mlflow.entities import Metric, Param, Run, RunInfo, ViewType
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.model.config import default_parameters
 from mlknn_mlflow.report.page import PAGE
-from mlknn_mlflow.tracking.links import artifact_page
-from mlknn_mlflow.tracking.notes import NOTE_TAG
+from mlknn_mlflow.tracking.pages import NOTE_TAG, artifact_page
 from mlknn_mlflow.tracking.store import repeat_if_cut
 from mlknn_mlflow.tuning.trials import CrossValidated, Trial
 

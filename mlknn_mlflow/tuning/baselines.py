@@ -7,7 +7,7 @@ import numpy as np
 
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
-from mlknn_mlflow.scorers.mlknn_space import CLASSIC
+from mlknn_mlflow.scorers.mlknn import CLASSIC
 from mlknn_mlflow.threads import run_parallel
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.trials import CrossValidated

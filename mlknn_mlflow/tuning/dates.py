@@ -14,7 +14,7 @@ from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, check_dates, uses
 from mlknn_mlflow.model import MLkNNClassifier
 from mlknn_mlflow.schema.dates import days_since_1970
-from mlknn_mlflow.scorers.mlknn_space import STRONG
+from mlknn_mlflow.scorers.mlknn import STRONG
 from mlknn_mlflow.wording import listed
 
 _PAST_SHARE = 0.6

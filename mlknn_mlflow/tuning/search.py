@@ -29,9 +29,8 @@ from mlknn_mlflow.tuning.resources import forecast, require_room
 from mlknn_mlflow.tuning.sampler import FINALISTS, Sampler, Schedule
 from mlknn_mlflow.tuning.settings import Settings
 from mlknn_mlflow.tuning.spaces import profile_of, spaces_of, unsupported_reasons
-from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.tuning.trials import CrossValidated, Leaderboard, Proposal, Trial
-from mlknn_mlflow.tuning.validation import Validation
+from mlknn_mlflow.tuning.validation import Splitter, Validation
 from mlknn_mlflow.tuning.workspace import Refit, Workspace
 
 # A point that does not suit the data fails its trial, not the search.

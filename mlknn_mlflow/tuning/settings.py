@@ -16,8 +16,8 @@ from mlknn_mlflow.neighbors import SEARCHES
 from mlknn_mlflow.scorers.parameters import Choice, Count, Domain, domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
 from mlknn_mlflow.tuning.learners import Learners
-from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.tuning.trials import Goal
+from mlknn_mlflow.tuning.validation import Splitter
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.model.config import default_parameters
-from mlknn_mlflow.scorers.mlknn_space import CLASSIC, takes_votes
+from mlknn_mlflow.scorers.mlknn import CLASSIC, takes_votes
 from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import DEFAULT_LEARNER, LEARNERS
 from mlknn_mlflow.scorers.search_space import Params

@@ -1,16 +1,21 @@
-"""The work of a search: fitting a classifier on a fold and scoring it, and the final refit."""
+"""The work of a search: fitting and scoring a classifier on a fold, with a cache for all trials."""
 
 import copy
+import threading
+from collections.abc import Callable, Hashable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from cachetools import LRUCache
 from scipy import sparse
 
 from mlknn_mlflow.metrics import Evaluation, Predictions, metrics_of
 from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.model.cache import Cache
 from mlknn_mlflow.schema.rows import Rows
-from mlknn_mlflow.tuning.cache import Memory, RowsCache, bytes_held
 from mlknn_mlflow.tuning.validation import Validation
 
 CACHE_BYTES = 1_500_000_000
@@ -73,3 +78,62 @@ class Workspace:
 
     def _take(self, positions: np.ndarray) -> tuple[Rows, sparse.csr_array]:
         return self._validation.rows.take(positions), self._validation.labels[positions]
+
+
+def bytes_held(value: object) -> int:
+    """Add up the sizes of the arrays and tables inside a value. Each counts once."""
+    total, waiting, seen = 0, [value], set()
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, np.ndarray):
+            total += part.nbytes
+        elif isinstance(part, pd.DataFrame | pd.Series):
+            total += int(np.sum(part.memory_usage(deep=True)))
+        elif isinstance(part, dict | tuple | list):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif hasattr(part, "__dict__") and not callable(part):
+            waiting.append(vars(part))
+    return total
+
+
+class Memory:
+    """Keeps the most recently used values that fit in `max_bytes`. Threads may share it.
+
+    A value that would take more than `largest_share` of that room is not kept.
+    """
+
+    def __init__(self, max_bytes: int, largest_share: float = 1.0) -> None:
+        self._largest = max_bytes * largest_share
+        self._values: LRUCache[Hashable, tuple[Any, int]] = LRUCache(max_bytes, itemgetter(1))
+        self._lock = threading.Lock()
+        self._key_locks: dict[Hashable, threading.Lock] = {}
+
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._lock:
+            key_lock = self._key_locks.setdefault(key, threading.Lock())
+        with key_lock:  # A thread waits for a value that another thread is already computing.
+            with self._lock:
+                if key in self._values:
+                    return self._values[key][0]
+            value = compute()
+            if (size := bytes_held(value)) < self._largest:
+                with self._lock:
+                    self._values[key] = value, size
+            return value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+
+
+class RowsCache(Cache):
+    """The part of a `Memory` that belongs to one set of rows, such as a fold's training rows."""
+
+    def __init__(self, memory: Memory, rows: Hashable, neighbor_depth: int = 0) -> None:
+        self._memory, self._rows, self.neighbor_depth = memory, rows, neighbor_depth
+
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        return self._memory.get((self._rows, key), compute)

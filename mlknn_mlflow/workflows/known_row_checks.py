@@ -9,8 +9,12 @@ from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.schema.measures import kinds_of
 from mlknn_mlflow.schema.rows import take_rows
 from mlknn_mlflow.wording import listed
-from mlknn_mlflow.workflows.known_rows import count_among, find_edited_rows, find_known_rows
-from mlknn_mlflow.workflows.table_rows import TableRows
+from mlknn_mlflow.workflows.known_rows import (
+    TableRows,
+    count_among,
+    find_edited_rows,
+    find_known_rows,
+)
 
 _MOST_REPEATED = 0.25
 _MOST_NATURAL_REPEATS = 0.02  # Where more rows are equal by chance, copies cannot be recognised.

@@ -1,4 +1,4 @@
-"""Where a model's training rows are in a later table."""
+"""The rows of a table, and which of them a model was trained on."""
 
 from typing import Any, NamedTuple
 
@@ -7,10 +7,16 @@ import pandas as pd
 from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
+from mlknn_mlflow.data import Dataset
+from mlknn_mlflow.data.dataset import Features, stack_rows
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.model import MultiLabelClassifier
+from mlknn_mlflow.schema import Schema
 from mlknn_mlflow.schema.conversion import convert_rows
-from mlknn_mlflow.schema.labels import label_set_codes
+from mlknn_mlflow.schema.identity import key_hashes
+from mlknn_mlflow.schema.labels import as_label_matrix, label_set_codes
+from mlknn_mlflow.schema.matching import Header
 from mlknn_mlflow.schema.rows import take_rows
-from mlknn_mlflow.workflows.table_rows import TableRows
 
 # Of the known ids that now have other content, so many may hold another known row by accident.
 _MOST_MOVED = 0.25
@@ -20,6 +26,73 @@ _LEAST_AGREEMENT = 0.5  # This is Cohen's kappa: 0 for unrelated rows, and 1 for
 _LEAST_SHARED_WEIGHT = 0.7
 _MOST_FALSE_LINKS = 0.25  # Where columns go together, some unrelated rows agree in most cells.
 _BLOCK_CELLS = 2_000_000
+
+
+class TableRows(NamedTuple):
+    """All rows of a table, of which the `candidates` may count."""
+
+    X: Features
+    labels: sparse.csr_array
+    label_names: list[str]
+    schema: Schema
+    """Of the columns of `X`."""
+    others: pd.DataFrame
+    candidates: np.ndarray
+    groups: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, data: Dataset) -> TableRows:
+        """The training rows tell which groups a model has seen."""
+        n_train, n_test = data.n_rows, data.n_test_rows
+        others = pd.concat([data.others, data.test_others], ignore_index=True)
+        key = data.schema.key_column
+        if data.is_test is None and key in data.test_others and _ids_restart(data, key):
+            others.loc[n_train:, key] = None
+        has_groups = data.groups is not None and data.test_groups is not None
+        return cls(
+            stack_rows(data.X, data.X_test),
+            data.all_labels,
+            data.label_names,
+            data.schema,
+            others.reindex(range(n_train + n_test)),
+            np.arange(n_train + n_test) >= n_train,
+            np.concatenate([data.groups, data.test_groups]) if has_groups else None,
+        )
+
+    def features_for(self, model: MultiLabelClassifier) -> Features:
+        """A model's features may be fewer than ours, or among the columns that we left out."""
+        wanted, names = model.schema_.feature_names, self.schema.feature_names
+        if wanted == names or not (model.schema_.named and self.schema.named):
+            return self.X
+        if sparse.issparse(self.X):
+            header = Header(names)
+            if all(map(header.find, wanted)):
+                return self.X[:, [header.positions(name)[0] for name in wanted]]
+            raise InputError("It needs columns that these rows lack.")
+        return pd.concat([pd.DataFrame(self.X, columns=names), self.others], axis=1)
+
+    def labels_for(self, model: MultiLabelClassifier) -> sparse.csr_array:
+        """Give the table's labels in the model's order. One that the table lacks is on no row."""
+        header, n_rows = Header(self.label_names), self.labels.shape[0]
+        places = [next(iter(header.positions(name)), -1) for name in model.schema_.label_names]
+        absent = sparse.csr_array((n_rows, 1), dtype=self.labels.dtype)
+        return as_label_matrix(sparse.hstack([self.labels, absent], format="csr")[:, places])
+
+    def hashes(self, column: str | None) -> np.ndarray | None:
+        """Of the cells of a key or group column, if the table has it."""
+        if column and (own := Header(list(self.others)).find(column)):
+            return key_hashes(self.others[own])
+        header = Header(self.schema.feature_names)
+        if column and header.find(column) and not sparse.issparse(self.X):
+            return key_hashes(pd.DataFrame(self.X).iloc[:, header.positions(column)[0]])
+        return None
+
+
+def _ids_restart(data: Dataset, key: str | None) -> bool:
+    """A test file whose ids start again at 1 does not repeat the training rows."""
+    return bool(
+        np.isin(key_hashes(data.test_others[key]), key_hashes(data.others[key])).mean() > 0.9
+    )
 
 
 class KnownRows(NamedTuple):

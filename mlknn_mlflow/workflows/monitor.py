@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mlknn_mlflow.data import take_rows
-from mlknn_mlflow.data.traffic import Traffic, load_traffic
+from mlknn_mlflow.data.later_rows import Traffic, load_traffic
 from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.inspection.selection import Spec
 from mlknn_mlflow.metrics import metrics_of
-from mlknn_mlflow.metrics.named import evaluate
+from mlknn_mlflow.metrics.evaluation import evaluate
 from mlknn_mlflow.model.monitoring import Findings, Monitor, overlap_note
 from mlknn_mlflow.schema.rows import sample_positions
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS

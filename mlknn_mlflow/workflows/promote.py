@@ -7,16 +7,16 @@ from mlflow import MlflowClient
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.metrics.comparison import Contest
+from mlknn_mlflow.metrics.intervals import Contest
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import objective_of
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, PREVIOUS, Registration
 from mlknn_mlflow.tracking.store import connect, one_at_a_time, without_passwords
-from mlknn_mlflow.workflows.contest import hold_contest
-from mlknn_mlflow.workflows.models import is_ours, load_any
+from mlknn_mlflow.workflows.compare import hold_contest
+from mlknn_mlflow.workflows.known_rows import TableRows
+from mlknn_mlflow.workflows.recipes import is_ours, load_any
 from mlknn_mlflow.workflows.table_checks import TableChecks
-from mlknn_mlflow.workflows.table_rows import TableRows
 
 Rule = Literal["if better", "unless worse", "never", "always"]
 

@@ -1,4 +1,4 @@
-"""How a stored model was made, in order to make it again from another table."""
+"""Loading a model by its URI, with the recipe by which it can be made again from another table."""
 
 import logging
 import os
@@ -7,15 +7,34 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import mlflow
+
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset
 from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.flavor import FLAVOR_NAME
+from mlknn_mlflow.flavor.model_folder import load_model
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import objective_of
+from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.workflows.models import load_any
 
 _logger = logging.getLogger(__name__)
+
+
+def load_any(uri: str | os.PathLike[str]) -> Any:
+    """One of our models, with its recipe; or a pyfunc, for a model of another flavor."""
+    info = mlflow.models.get_model_info(str(uri))
+    if FLAVOR_NAME not in info.flavors:
+        return mlflow.pyfunc.load_model(str(uri), suppress_warnings=True)
+    model = load_model(uri)
+    if getattr(model, "recipe_", {}) is None and info.run_id:  # formats 1 and 2 left it to the run
+        model.recipe_ = Plan.recipe_in(info.run_id)
+    return model
+
+
+def is_ours(model: Any) -> bool:
+    return not isinstance(model, mlflow.pyfunc.PyFuncModel)
 
 
 class Recipe(NamedTuple):

@@ -17,11 +17,10 @@ from mlknn_mlflow.tracking.parent import Destination
 from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
-from mlknn_mlflow.workflows.known_rows import find_known_rows
+from mlknn_mlflow.workflows.known_rows import TableRows, find_known_rows
 from mlknn_mlflow.workflows.progress import OnProgress
 from mlknn_mlflow.workflows.recipes import Recipe
 from mlknn_mlflow.workflows.searching import run_search
-from mlknn_mlflow.workflows.table_rows import TableRows
 
 _logger = logging.getLogger(__name__)
 

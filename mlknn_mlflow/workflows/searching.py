@@ -12,36 +12,36 @@ from mlflow.utils.autologging_utils import disable_autologging
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.metrics import Evaluation, metrics_of
-from mlknn_mlflow.metrics.named import by_name
+from mlknn_mlflow.metrics.evaluation import by_name
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
-from mlknn_mlflow.report.glance import promotion_figure
 from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.report.pictures import mistakes_section
-from mlknn_mlflow.report.search import search_report
+from mlknn_mlflow.report.search import promotion_figure, search_report
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.datasets import dataset_inputs
 from mlknn_mlflow.tracking.descriptions import (
+    REQUEST_FILE,
     describe_later_run,
     describe_run,
     describe_unfinished,
     describe_version,
+    request_body,
 )
-from mlknn_mlflow.tracking.notes import write_note
+from mlknn_mlflow.tracking.pages import write_note
 from mlknn_mlflow.tracking.parent import Destination, log_settings, parent_run
 from mlknn_mlflow.tracking.plan import Plan
 from mlknn_mlflow.tracking.registry import CHAMPION, Registration
 from mlknn_mlflow.tracking.reports import WINNERS_PAGE, keep_first_report, log_report
 from mlknn_mlflow.tracking.result import TuneResult
-from mlknn_mlflow.tracking.sample_request import REQUEST_FILE, request_body
 from mlknn_mlflow.tracking.store import one_at_a_time
 from mlknn_mlflow.tracking.trials import TrialLog, read_trials
 from mlknn_mlflow.tracking.views import ProgressChart, save_views
 from mlknn_mlflow.tracking.winners import log_scores, log_winner, run_of_winner
 from mlknn_mlflow.tuning.search import Search
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.tuning.splitters import Splitter
 from mlknn_mlflow.tuning.trials import Trial
+from mlknn_mlflow.tuning.validation import Splitter
 from mlknn_mlflow.wording import number
 from mlknn_mlflow.workflows.custom_estimators import require_storable, why_not_storable
 from mlknn_mlflow.workflows.progress import OnProgress, progress_bar

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.metrics import METRICS
-from mlknn_mlflow.metrics.named import evaluate
+from mlknn_mlflow.metrics.evaluation import evaluate
 from mlknn_mlflow.model import MLkNNClassifier, MultiLabelClassifier
 from mlknn_mlflow.model.classifier import recipe_of, recorded_score
 from mlknn_mlflow.model.label_checks import FAR_BELOW, label_problem, missing_labels, score_change
@@ -24,7 +24,7 @@ from mlknn_mlflow.schema.rows import Rows, sample_positions
 from mlknn_mlflow.schema.summary import SAMPLE_ROWS, Summary
 from mlknn_mlflow.wording import counted, listed
 from mlknn_mlflow.workflows.known_row_checks import KnownRowChecks
-from mlknn_mlflow.workflows.table_rows import TableRows
+from mlknn_mlflow.workflows.known_rows import TableRows
 
 _LEAST_SIZE = 0.7  # Deleting rows leaves at least this part of a table.
 _LEAST_OVERLAP = 0.2  # A rolling window keeps at least this part of its rows.

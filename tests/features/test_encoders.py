@@ -14,8 +14,8 @@ import pytest
 import requests
 
 from mlknn_mlflow import InputError, load_dataset, load_model, retrain, tune
-from mlknn_mlflow.features.pretrained import vectors, weights
-from mlknn_mlflow.features.pretrained.networks import PictureNetwork
+from mlknn_mlflow.features import embeddings, pretrained
+from mlknn_mlflow.features.embeddings import PictureNetwork
 from tests.support import SENTENCE_ENCODER, mlknn, server, write_album
 
 pytestmark = [pytest.mark.xdist_group("encoders"), pytest.mark.usefixtures("encoders")]
@@ -91,7 +91,7 @@ def test_the_report_shows_pictures_only_where_that_is_allowed(store):
 
 
 def test_sentences_add_meaning_and_the_model_keeps_the_encoder(store):
-    shutil.copytree(weights.Weights.named(SENTENCE_ENCODER).folder, "mine")
+    shutil.copytree(pretrained.Weights.named(SENTENCE_ENCODER).folder, "mine")
     Path("mine/note.txt").write_text("so that it is another encoder")
     things = {"animal": "dog cat horse cow sheep goat", "vehicle": "car bus train truck van tram"}
     rows = [
@@ -103,7 +103,7 @@ def test_sentences_add_meaning_and_the_model_keeps_the_encoder(store):
     table = pd.DataFrame(rows, columns=["text", "tags"])
     uri = tune(table, 2, labels="tags", encoder="mine", test_size=0, folds=2, k=3).model_uri
     shutil.rmtree("mine")
-    weights._folders.clear()
+    pretrained._folders.clear()
     texts = ["I saw a donkey today", "I saw a lorry today", None]
     served = mlflow.pyfunc.load_model(uri).predict(pd.DataFrame({"text": texts}))
     assert served["labels"].tolist()[:2] == [["animal"], ["vehicle"]]
@@ -118,8 +118,8 @@ def test_sentences_add_meaning_and_the_model_keeps_the_encoder(store):
 def test_vectors_are_the_librarys_and_only_training_ones_are_kept():
     from sentence_transformers import SentenceTransformer
 
-    own, texts = weights.Weights.named(SENTENCE_ENCODER), ["a b", "A longer text.", "a b"]
-    found = vectors.embed(own, pd.Series([*texts, None]))
+    own, texts = pretrained.Weights.named(SENTENCE_ENCODER), ["a b", "A longer text.", "a b"]
+    found = embeddings.embed(own, pd.Series([*texts, None]))
     np.testing.assert_allclose(
         found[:3], SentenceTransformer(SENTENCE_ENCODER).encode(texts), atol=1e-5
     )
@@ -131,9 +131,9 @@ vectors.embed(weights.Weights.named({SENTENCE_ENCODER!r}), pandas.Series({texts}
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    before = vectors._cache_file(own).read_bytes()
-    vectors.embed(own, pd.Series(["from a request"]), size=384)
-    assert vectors._cache_file(own).read_bytes() == before
+    before = embeddings._cache_file(own).read_bytes()
+    embeddings.embed(own, pd.Series(["from a request"]), size=384)
+    assert embeddings._cache_file(own).read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ assert "torch" not in sys.modules
     [
         ("no/such-model", "cannot be downloaded"),
         (".", "safetensors"),
-        (weights.PICTURE_ENCODER, "kind image"),
+        (pretrained.PICTURE_ENCODER, "kind image"),
     ],
 )
 def test_a_wrong_encoder_is_refused(tmp_path, monkeypatch, encoder, message):

@@ -6,11 +6,17 @@ import numpy as np
 import pytest
 
 from mlknn_mlflow.compiling import _compiled
-from mlknn_mlflow.neighbors import DISTANCES, patch, shortlist, sketch
+from mlknn_mlflow.neighbors import DISTANCES, microkernel, quantized, shortlist
 from mlknn_mlflow.neighbors.dense import DenseSearch, as_dense_rows
-from mlknn_mlflow.neighbors.patch import INTEGER_MINIMA, MINIMA, TILES, choose_tile, lowest_bit
+from mlknn_mlflow.neighbors.microkernel import (
+    INTEGER_MINIMA,
+    MINIMA,
+    TILES,
+    choose_tile,
+    lowest_bit,
+)
+from mlknn_mlflow.neighbors.quantized import highest_bound
 from mlknn_mlflow.neighbors.selection import INDEX_MASK
-from mlknn_mlflow.neighbors.sketch import highest_bound
 from tests.neighbors.brute_force import all_distances, assert_is_nearest
 from tests.neighbors.test_index import DATA, make
 
@@ -24,7 +30,7 @@ def tile(request):
     if chosen.multiply_pairs and not llvmlite.binding.get_host_cpu_features().get(request.param):
         pytest.skip(f"this processor lacks {request.param}")
     with pytest.MonkeyPatch.context() as changes:
-        changes.setattr(patch, "choose_tile", lambda *_: chosen)
+        changes.setattr(microkernel, "choose_tile", lambda *_: chosen)
         changes.setattr(shortlist, "_screen", _compiled(shortlist._screen.py_func))
         yield
 
@@ -32,9 +38,9 @@ def tile(request):
 @pytest.fixture(params=["floats", "integers"])
 def coding(request, monkeypatch):
     """Integers even where they would be slow."""
-    monkeypatch.setattr(sketch, "_HAS_FAST_INTEGERS", request.param == "integers")
-    monkeypatch.setattr(sketch, "_FEWEST_INTEGER_MINIMA_ROWS", 0)
-    monkeypatch.setattr(sketch, "_INTEGER_MINIMA_FEATURES", range(2**16))
+    monkeypatch.setattr(quantized, "_HAS_FAST_INTEGERS", request.param == "integers")
+    monkeypatch.setattr(quantized, "_FEWEST_INTEGER_MINIMA_ROWS", 0)
+    monkeypatch.setattr(quantized, "_INTEGER_MINIMA_FEATURES", range(2**16))
     monkeypatch.setattr(DenseSearch, "_is_step_too_coarse", lambda _: False)
 
 
@@ -102,7 +108,7 @@ def test_the_largest_sums_do_not_overflow(coding, distance):
     [("gaussian", INTEGER_MINIMA), ("timestamps", MINIMA), ("far clusters", MINIMA)],
 )
 def test_minima_are_integers_only_where_one_step_suits_all_rows(name, terms, monkeypatch):
-    monkeypatch.setattr(sketch, "_HAS_FAST_INTEGERS", True)
+    monkeypatch.setattr(quantized, "_HAS_FAST_INTEGERS", True)
     rows = make(name, 2_000)
     search = DenseSearch(rows, DISTANCES["manhattan"])
     assert search._sketch.coding.terms == terms

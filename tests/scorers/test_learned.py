@@ -12,8 +12,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from mlknn_mlflow import MLkNNClassifier, load_dataset, load_model, save_model, tune
-from mlknn_mlflow.features.terms import term_hashes, tokenised
-from mlknn_mlflow.features.text import TextEncoder, learn_text
+from mlknn_mlflow.features.text import TextEncoder, learn_text, term_hashes, tokenised
 from mlknn_mlflow.flavor.answers import answer
 from mlknn_mlflow.metrics import metrics_of
 from mlknn_mlflow.neighbors import NeighborIndex, rare_terms

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlknn_mlflow import MLkNNClassifier, load_dataset
 from mlknn_mlflow.neighbors import NeighborIndex
-from mlknn_mlflow.tuning.cache import Memory, RowsCache, bytes_held
+from mlknn_mlflow.tuning.workspace import Memory, RowsCache, bytes_held
 from tests.support import answers_of, mixed_table
 
 

@@ -12,7 +12,7 @@ from mlflow.models.evaluation import EvaluationDataset
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.flavor.pipelines import StoredPipeline
 from mlknn_mlflow.metrics import Evaluation, Predictions
-from mlknn_mlflow.metrics.named import evaluate
+from mlknn_mlflow.metrics.evaluation import evaluate
 from mlknn_mlflow.metrics.scoring import label_probabilities, ranking_scores
 from mlknn_mlflow.model.classifier import MultiLabelClassifier
 from mlknn_mlflow.schema.labels import as_label_matrix

@@ -1,22 +1,25 @@
 """One call of `mlflow.models.evaluate`: compute, log, and hand back the result."""
 
+import inspect
 import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import pandas as pd
+from mlflow.metrics import MetricValue
 from mlflow.models import EvaluationArtifact, EvaluationMetric, EvaluationResult
 from mlflow.models.evaluation import EvaluationDataset
 
-from mlknn_mlflow.metrics import metrics_of
+from mlknn_mlflow.errors import InputError
+from mlknn_mlflow.metrics import Evaluation, metrics_of
 from mlknn_mlflow.metrics.intervals import intervals
 from mlknn_mlflow.report.evaluation import add_evaluation
 from mlknn_mlflow.report.page import Report
-from mlknn_mlflow.tracking.evaluation.extras import with_extras
 from mlknn_mlflow.tracking.evaluation.reading import read_evaluation
 from mlknn_mlflow.tracking.reports import log_report
 
@@ -80,3 +83,63 @@ def _artifacts(report: Report, run_id: str, prefix: str) -> dict[str, Evaluation
         uri = mlflow.get_artifact_uri(f"{prefix}{name}.json")
         artifacts[prefix + name] = TableArtifact(uri, table)
     return artifacts
+
+
+def with_extras(
+    metrics: Mapping[str, float],
+    extras: Sequence[EvaluationMetric],
+    evaluation: Evaluation,
+    names: list[str],
+    columns: Mapping[str, Any],
+) -> dict[str, float]:
+    found = dict(metrics)
+    for extra in extras:
+        result = extra.eval_fn(*_arguments(extra, evaluation, names, found, columns))
+        found |= _values(extra.name, result)
+    return found
+
+
+def _arguments(
+    extra: EvaluationMetric,
+    evaluation: Evaluation,
+    names: list[str],
+    found: dict[str, float],
+    columns: Mapping[str, Any],
+) -> list[Any]:
+    candidates, chosen, scores, _ = evaluation.predictions
+    predictions, targets = (
+        candidates.as_matrix(chosen.astype(int)),
+        evaluation.truth.toarray().astype(int),
+    )
+    offered = {
+        **columns,
+        "predictions": predictions,
+        "targets": targets,
+        "scores": None
+        if scores is None
+        else candidates.as_matrix(scores, scores.min(initial=0) - 1),
+        "label_names": names,
+        "metrics": {name: MetricValue(aggregate_results={name: found[name]}) for name in found},
+    }
+    parameters = inspect.signature(extra.eval_fn).parameters
+    if len(parameters) == 2 and not parameters.keys() & offered.keys():  # MLflow's older form
+        return [pd.DataFrame({"prediction": list(predictions), "target": list(targets)}), {**found}]
+    for name, parameter in parameters.items():
+        if name not in offered and parameter.default is parameter.empty:
+            raise InputError(
+                f"The metric {extra.name!r} asks for {name!r}. It can have predictions, targets, "
+                "scores, label_names, metrics, or a column of the data."
+            )
+    return [offered.get(name, parameter.default) for name, parameter in parameters.items()]
+
+
+def _values(name: str, result: Any) -> dict[str, float]:
+    if isinstance(result, Real):
+        return {name: float(result)}
+    if not isinstance(result, MetricValue):
+        raise InputError(f"The metric {name!r} must return a number or a MetricValue.")
+    return {
+        name if part == name else f"{name}/{part}": float(value)
+        for part, value in (result.aggregate_results or {}).items()
+        if value is not None
+    }

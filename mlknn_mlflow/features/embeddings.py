@@ -1,15 +1,20 @@
-"""The networks themselves, loaded from local files and without any code of their own."""
+"""Pictures and sentences as vectors from a pretrained encoder, with a cache on disk."""
 
 import json
+import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mlknn_mlflow.errors import InputError, import_extra
-from mlknn_mlflow.features.pretrained.weights import Weights
+from mlknn_mlflow.features.pretrained import Weights
 from mlknn_mlflow.schema.pictures import Picture
 from mlknn_mlflow.threads import one_ahead, run_parallel
 
@@ -17,6 +22,9 @@ _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _TEXTS_AT_ONCE, _PICTURES_AT_ONCE = 1_024, 8
 # Tokenizers are not safe across threads, and torch fills the cores.
 _one_at_a_time = threading.Lock()
+
+_METHOD = 1  # rises when the same weights would give other vectors
+_FEWEST_FOR_A_BAR = 64
 
 
 class SentenceNetwork:
@@ -89,3 +97,69 @@ def network_of(weights: Weights) -> Any:
             f"The encoder {weights.name} cannot be used ({str(error).strip().splitlines()[0]})\n"
             "Choose one that sentence-transformers or transformers loads without remote code."
         ) from error
+
+
+def embed(weights: Weights, values: pd.Series, size: int | None = None) -> np.ndarray:
+    """Vectors of length 1, and zeros for gaps.
+
+    `size` is known once a model is fitted. What it is asked about after that is never written to
+    the disk, since it may come from a request.
+    """
+    codes, distinct = pd.factorize(values)
+    cells = distinct.tolist()
+    keys = [sha256(str(cell).encode()).digest() for cell in cells]
+    found = _recalled(weights, keys)
+    # Texts of one length need no padding.
+    missing = sorted(
+        (at for at, key in enumerate(keys) if key not in found), key=lambda at: -len(str(cells[at]))
+    )
+    waiting = (keys[at] for at in missing)
+    for batch in _encoded(weights, [cells[at] for at in missing]):
+        new = {key: vector for vector, key in zip(batch, waiting, strict=False)}
+        found |= new
+        if size is None:
+            _remember(weights, new)
+    size = size or (len(found[keys[0]]) if keys else network_of(weights).size)
+    vectors = np.array([*(found[key] for key in keys), np.zeros(size, np.float32)])
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return vectors[codes]
+
+
+def _encoded(weights: Weights, cells: Sequence[Any]) -> Iterator[np.ndarray]:
+    if not cells:
+        return
+    from tqdm.auto import tqdm
+
+    network, unit = network_of(weights), " pictures" if weights.reads_pictures else " texts"
+    is_short = len(cells) < _FEWEST_FOR_A_BAR
+    with tqdm(desc="Encoding", total=len(cells), unit=unit, disable=is_short or None) as bar:
+        for batch in network.batches(cells):
+            bar.update(len(batch))
+            yield batch
+
+
+def _cache_file(weights: Weights) -> Path:
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    return Path(HF_ASSETS_CACHE, "mlknn-mlflow", f"{weights.digest}-{_METHOD}.sqlite").absolute()
+
+
+def _recalled(weights: Weights, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
+    """A cache that is missing, damaged or read-only costs only time."""
+    found = {}
+    if keys and (file := _cache_file(weights)).exists():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(file)) as cache:
+            for key in keys:
+                for (vector,) in cache.execute("SELECT vector FROM vectors WHERE key = ?", [key]):
+                    found[key] = np.frombuffer(vector, "<f4")
+    return found
+
+
+def _remember(weights: Weights, vectors: dict[bytes, np.ndarray]) -> None:
+    file = _cache_file(weights)
+    with suppress(sqlite3.Error, OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(file)) as cache, cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+            rows = ((key, vector.astype("<f4").tobytes()) for key, vector in vectors.items())
+            cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)

@@ -23,7 +23,7 @@ from mlknn_mlflow.neighbors.distances import (
     inverse_lengths,
     size_term,
 )
-from mlknn_mlflow.neighbors.patch import (
+from mlknn_mlflow.neighbors.microkernel import (
     INTEGER_MINIMA,
     INTEGER_PRODUCTS,
     INTEGER_TERMS,

@@ -1,13 +1,34 @@
-"""A run's description, which users may write in too."""
+"""The pages of MLflow's UI: their addresses, and a run's description, which users may edit too."""
 
 import re
+from urllib.parse import urlencode
 from zlib import crc32
 
 from mlflow import MlflowClient
+from mlflow.utils.workspace_context import get_request_workspace
 
 NOTE_TAG = "mlflow.note.content"
 _LONGEST_NOTE = 8_000
 _OWN_LINES = re.compile(r"<!-- mlknn ([0-9a-f ]*) -->")
+
+
+def view_page(experiment_id: str, view: str) -> str:
+    return _page(f"experiments/{experiment_id}/runs", viewStateShareKey=view)
+
+
+def run_page(experiment_id: str, run_id: str) -> str:
+    return _page(f"experiments/{experiment_id}/runs/{run_id}")
+
+
+def artifact_page(experiment_id: str, run_id: str, path: str) -> str:
+    return _page(f"experiments/{experiment_id}/runs/{run_id}/artifacts/{path}")
+
+
+def _page(path: str, **query: str) -> str:
+    query = {"workflowType": "machine_learning"} | query  # a fresh browser would show traces
+    if workspace := get_request_workspace():
+        query["workspace"] = workspace
+    return f"#/{path}?{urlencode(query)}"
 
 
 def write_note(client: MlflowClient, run_id: str, text: str) -> None:

@@ -1,1 +1,0 @@
-"""Pictures and sentences as the vectors of a pretrained encoder. Only `networks` needs torch."""
