@@ -66,28 +66,28 @@ class _Vectors:
         self.floats, self.integers = (ir.VectorType(each, tile.lanes) for each in (_FLOAT, _INT32))
         self.pairs = ir.VectorType(_INT16, 2 * tile.lanes)
 
-    def at[Value](self, pointer: ir.Value, offset: int) -> ir.Value:
+    def at(self, pointer: ir.Value, offset: int) -> ir.Value:
         return self.builder.gep(pointer, [_INT64(offset)])
 
-    def load[Value](self, pointer: ir.Value, offset: int) -> ir.Value:
+    def load(self, pointer: ir.Value, offset: int) -> ir.Value:
         return self.builder.load(self._vector_at(pointer, offset), align=4)
 
-    def store[Value](self, vector: ir.Value, pointer: ir.Value, offset: int) -> None:
+    def store(self, vector: ir.Value, pointer: ir.Value, offset: int) -> None:
         self.builder.store(vector, self._vector_at(pointer, offset), align=4)
 
-    def repeat[Value](self, pointer: ir.Value, offset: int) -> ir.Value:
+    def repeat(self, pointer: ir.Value, offset: int) -> ir.Value:
         value = self.builder.load(self.at(pointer, offset))
         first = self.builder.insert_element(self.floats(None), value, _INT32(0))
         return self.builder.shuffle_vector(first, first, self.integers(None))
 
-    def add_product[Value](self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    def add_product(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
         return self._call(f"llvm.fmuladd.v{self.tile.lanes}f32", self.floats, a, b, total)
 
-    def add_minimum[Value](self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    def add_minimum(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
         smaller = self.builder.select(self.builder.fcmp_ordered("<", b, a), b, a)
         return self.builder.fadd(total, smaller)
 
-    def add_integer_products[Value](self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    def add_integer_products(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
         builder, lanes = self.builder, self.tile.lanes
         pairs = [builder.bitcast(words, self.pairs) for words in (a, b)]
         if self.tile.multiply_pairs:
@@ -98,24 +98,24 @@ class _Vectors:
             sums = builder.add(*(builder.shuffle_vector(wide, wide, half) for half in halves))
         return builder.add(total, sums)
 
-    def add_integer_minima[Value](self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    def add_integer_minima(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
         pairs = (self.builder.bitcast(words, self.pairs) for words in (a, b))
         smaller = self._call(f"llvm.smin.v{self.pairs.count}i16", self.pairs, *pairs)
         return self.add_integer_products(total, smaller, self.pairs([1] * self.pairs.count))
 
-    def at_least_zero[Value](self, vector: ir.Value) -> ir.Value:
+    def at_least_zero(self, vector: ir.Value) -> ir.Value:
         positive = self.builder.fcmp_ordered(">", vector, self.floats(None))
         return self.builder.select(positive, vector, self.floats(None))
 
-    def bits_below[Value](self, vector: ir.Value, limits: ir.Value, shift: int) -> ir.Value:
+    def bits_below(self, vector: ir.Value, limits: ir.Value, shift: int) -> ir.Value:
         below = self.builder.fcmp_ordered("<", vector, limits)
         bits = self.builder.zext(self.builder.bitcast(below, ir.IntType(self.tile.lanes)), _INT64)
         return self.builder.shl(bits, _INT64(shift))
 
-    def _vector_at[Value](self, pointer: ir.Value, offset: int) -> ir.Value:
+    def _vector_at(self, pointer: ir.Value, offset: int) -> ir.Value:
         return self.builder.bitcast(self.at(pointer, offset), self.floats.as_pointer())
 
-    def _call[Value](self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    def _call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)
@@ -129,7 +129,7 @@ _ADDERS: dict[int, Callable] = {
 }
 
 
-def _emit_totals[Value](
+def _emit_totals(
     vectors: _Vectors, terms: int, n_words: ir.Value, queries: _Side, rows: _Side
 ) -> dict[tuple[int, int], ir.Value]:
     """Return a tile's sums, by query and by a register's first row."""
@@ -151,7 +151,7 @@ def _emit_totals[Value](
     return totals
 
 
-def _emit_patch[Value](vectors: _Vectors, terms: int, n_words: ir.Value, pointers: list) -> None:
+def _emit_patch(vectors: _Vectors, terms: int, n_words: ir.Value, pointers: list) -> None:
     builder, tile = vectors.builder, vectors.tile
     bounds, hits = pointers[8:]
     minus_two = vectors.floats([-2.0] * tile.lanes)
@@ -208,9 +208,7 @@ def bound_patch(typing_context: Any, terms: Any, n_words: Any, arrays: Any) -> A
 def lowest_bit(typing_context: Any, bits: Any) -> Any:
     """Return the position of the lowest set bit."""
 
-    def emit[Value](
-        context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any
-    ) -> ir.Value:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         return builder.cttz(arguments[0], cgutils.true_bit)
 
     return types.int64(types.int64), emit
