@@ -57,22 +57,22 @@ def forest(data, seed):
     X, X_test = as_arrays(data)
     model = RandomForestClassifier(300, n_jobs=-1, random_state=seed)
 
-    def chances(trees, rows):  # a label that no training row has gives one column
+    def probabilities(trees, rows):  # a label that no training row has gives one column
         return np.transpose([1 - each[:, 0] for each in trees.predict_proba(rows)])
 
     def cross_validate():
         for train, held in stratified_folds(data.Y, 5, seed):
-            chances(model.fit(X[train], data.Y[train]), X[held])
+            probabilities(model.fit(X[train], data.Y[train]), X[held])
 
     seconds = timed(cross_validate)[1] if seed == 0 else np.nan
     model.fit(X, data.Y)
     sums, counts = np.zeros(data.Y.shape), np.zeros((len(X), 1))
     for tree, drawn in zip(model.estimators_, model.estimators_samples_, strict=True):
         unseen = np.setdiff1d(np.arange(len(X)), drawn)
-        sums[unseen] += chances(tree, X[unseen])
+        sums[unseen] += probabilities(tree, X[unseen])
         counts[unseen] += 1
     threshold = best_threshold(data.Y, sums / counts)[1]
-    scores = chances(model, X_test)
+    scores = probabilities(model, X_test)
     return {
         "random forest": f1_score(data.Y_test, scores >= threshold, average="micro"),
         "Brier, forest": np.mean((scores - data.Y_test) ** 2),

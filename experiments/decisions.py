@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from experiments.scratch import load, scratch_store
 from mlknn_mlflow import InputError, audit, load_dataset, tune
 from mlknn_mlflow.data import take_rows
-from mlknn_mlflow.model.threshold import lowest_cut
+from mlknn_mlflow.model.threshold import lowest_threshold
 from mlknn_mlflow.schema.conversion import convert_rows
 from mlknn_mlflow.threads import run_parallel
 
@@ -40,7 +40,9 @@ def precision_target(data):
         return {"target": "refused"}
     fitted, known = result.model.fitted_, result.model.schema_.label_names
     own = fitted.out_of_sample()
-    cut = lowest_cut(own.values, own.candidates.among(fitted.training.labels), TARGET) or np.inf
+    cut = (
+        lowest_threshold(own.values, own.candidates.among(fitted.training.labels), TARGET) or np.inf
+    )
     scores = fitted.results(convert_rows(data.X_test, data.schema))[fitted.scorer.role]
     truth = data.test_labels[:, : len(known)]
     hits = np.sum(scores.candidates.among(truth) & (scores.values > cut))
@@ -69,11 +71,11 @@ def flips_found(data):
             data.X
         )
     folds, model = KFold(5, shuffle=True, random_state=0), LogisticRegression(solver="liblinear")
-    chances = run_parallel(
+    probabilities = run_parallel(
         lambda y: cross_val_predict(model, X, y, cv=folds, method="predict_proba")[:, 1], noisy.T
     )
     tags = [np.flatnonzero(row).tolist() for row in noisy]
-    quality = get_label_quality_scores_per_class(tags, np.transpose(chances))
+    quality = get_label_quality_scores_per_class(tags, np.transpose(probabilities))
     return {
         "flips found": is_flipped[listed["row"], listed["label"].astype(int)].sum() / count,
         "flips found, cleanlab": is_flipped.ravel()[np.argsort(quality.ravel())[:count]].mean(),
@@ -117,8 +119,10 @@ def faithfulness(model, data):
                 rows = np.vstack(
                     [np.where(np.isin(parts, gone), np.nan, one) for gone in ([], named, others)]
                 )
-            chances = model.predict_proba(rows)[:, model.schema_.label_names.index(reason["label"])]
-            falls.append(chances[0] - chances[1:])
+            probabilities = model.predict_proba(rows)[
+                :, model.schema_.label_names.index(reason["label"])
+            ]
+            falls.append(probabilities[0] - probabilities[1:])
     return dict(
         zip(("fall without named", "fall without others"), np.mean(falls, axis=0), strict=True)
     )

@@ -186,8 +186,8 @@ BROKEN_COLUMNS = {
 
 
 def _always(cells):
-    commonest = cells.mode().iloc[0]
-    return lambda _: commonest
+    most_common = cells.mode().iloc[0]
+    return lambda _: most_common
 
 
 def with_broken_column(table, fault, random, start=0):

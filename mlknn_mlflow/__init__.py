@@ -44,7 +44,7 @@ __all__ = [
     "tune",
 ]
 
-# Each name is imported on first use: start-up stays quick, and a served model needs no Optuna.
+# Each name is imported on first use, so start-up is quick and a served model needs no Optuna.
 _HOMES = {
     "data": ("Dataset", "load_dataset"),
     "errors": ("InputError",),

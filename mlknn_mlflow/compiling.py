@@ -1,7 +1,7 @@
-"""How the package's loops are compiled.
+"""The decorators that compile the package's loops with Numba.
 
-Numba's cache notices edits only to a kernel's own file: after changing a step that a kernel
-in another file calls, delete the kernel's ``__pycache__``.
+Numba's cache only notices edits to the file of the kernel itself. After you change a step that a
+kernel in another file calls, delete that kernel's ``__pycache__``.
 """
 
 import functools
@@ -11,19 +11,22 @@ from typing import Any
 import numba
 import numba.extending
 
-# Nothing here allocates, and reference counting would cost more than most of these loops.
+# No kernel allocates memory, and reference counting would cost more than most of the loops.
 _compiled: Any = functools.partial(
     numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True
 )
 
-step: Any = functools.partial(_compiled, no_cpython_wrapper=True)  # called from kernels only
-summing_step: Any = step(fastmath={"reassoc"})  # may reorder its sums, so that they vectorise
-intrinsic: Any = numba.extending.intrinsic  # written in LLVM, and called from kernels only
+# A step can be called only from a kernel.
+step: Any = functools.partial(_compiled, no_cpython_wrapper=True)
+# This step may reorder its sums, so that they can be vectorised.
+summing_step: Any = step(fastmath={"reassoc"})
+# An intrinsic is written in LLVM, and can be called only from a kernel.
+intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable) -> Any:
     """Compile a loop that Python calls. It releases the GIL, and is cached on disk if possible."""
     try:
         return _compiled(function, nogil=True, cache=True)
-    except RuntimeError:  # no folder is writable, as in a read-only container
+    except RuntimeError:  # No folder is writable, as in a read-only container.
         return _compiled(function, nogil=True)

@@ -1,17 +1,18 @@
-"""The errors that users can mend themselves."""
+"""The errors that users can correct themselves."""
 
 from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
-RESUME_NOTE = "The finished trials are kept. To go on, resume run "
-"""With the run's id, a note on whatever error stopped a search."""
+RESUME_NOTE = "The finished trials are kept. To continue, resume run "
+"""This text and the run's id are added as a note to any error that stops a search."""
 
 
 class InputError(ValueError):
-    """Bad data or settings. The message says what is wrong, where, and how to mend it.
+    """The data or the settings are not valid.
 
-    The command line turns it into exit status 2, and the endpoint into HTTP 400.
+    The message says what is wrong, where, and how to correct it. The command line turns this error
+    into exit status 2, and the endpoint into HTTP 400.
     """
 
     @property

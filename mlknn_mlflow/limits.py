@@ -1,4 +1,4 @@
-"""Sizes past which data is refused before it is loaded."""
+"""Size limits, beyond which data is refused before it is loaded."""
 
 import re
 from collections.abc import Iterator
@@ -8,22 +8,24 @@ from mlknn_mlflow.errors import InputError
 
 MAX_COLUMNS = 5_000_000
 MAX_LABELS = 100_000
-# A text file is held as bytes, as text, as cells and as numbers.
+# While it is read, a text file is in memory as bytes, as text, as cells and as numbers.
 _MEMORY_PER_FILE_BYTE = 4
-_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_PROCESS_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def memory_bytes() -> int:
-    """The machine's memory, or the container's limit if that is lower."""
-    import psutil  # absent where a model is served
+    """Return the machine's memory, or the container's limit if that is lower."""
+    import psutil  # psutil is not installed where a model is served.
 
     return min([psutil.virtual_memory().total, *_container_limits()])
 
 
 def _container_limits() -> Iterator[int]:
-    """Of this process's control group and those above it. A container may see only the top one."""
-    for controllers, group in re.findall(r"^\d+:([^:]*):/(.*)", _text(_OWN_GROUPS), re.MULTILINE):
-        if not controllers:  # version 2
+    """Read the memory limits of this process's control group and of the groups above it."""
+    for controllers, group in re.findall(
+        r"^\d+:([^:]*):/(.*)", _text(_PROCESS_GROUPS), re.MULTILINE
+    ):
+        if not controllers:  # Version 2 of control groups lists no controllers.
             top, name = _GROUPS, "memory.max"
         elif "memory" in controllers.split(","):
             top, name = _GROUPS / "memory", "memory.limit_in_bytes"
@@ -53,7 +55,7 @@ def require_file_size(n_bytes: int) -> None:
 
 
 def require_memory(rows: int, columns: int, cell_bytes: int, what: str) -> None:
-    """Refuse a dense block that leaves no room for the copy that splitting makes."""
+    """Refuse a dense block if there is no memory left for the copy that a split makes."""
     needed = 2 * rows * columns * cell_bytes
     if needed > memory_bytes():
         raise InputError(

@@ -14,7 +14,7 @@ from typing import Protocol
 import joblib
 import numpy as np
 
-_LEAST_SECONDS_PER_THREAD = 1e-3  # less is not worth starting a thread for
+_LEAST_SECONDS_PER_THREAD = 1e-3  # Starting a thread does not pay for less work than this.
 
 
 class Helpers(Protocol):
@@ -32,11 +32,12 @@ class _ThisThread(threading.local):
 
 
 _this_thread = _ThisThread()
-_usable_cores = functools.cache(joblib.cpu_count)  # each call reads control-group files
+# The result is cached, because each call reads the control-group files.
+_usable_cores = functools.cache(joblib.cpu_count)
 
 
 def thread_count() -> int:
-    """Return this thread's allowance, or else the usable cores, at most OMP_NUM_THREADS."""
+    """Return the number of threads: the current limit, or the cores up to OMP_NUM_THREADS."""
     if _this_thread.allowance:
         return _this_thread.allowance
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -69,7 +70,7 @@ def share_rows[Result](
 
 
 def seconds_on_one_thread(work: Callable[[], object]) -> float:
-    """Time the quicker of two calls, since the first may have to compile."""
+    """Time the faster of two calls, because the first one may have to compile."""
     with using_threads(1):
         return min(timeit.repeat(work, number=1, repeat=2))
 
@@ -86,7 +87,7 @@ def run_parallel[Item, Result](
     if workers <= 1:
         return [function(item) for item in items]
     results: dict[int, Result] = {}
-    places = iter(range(len(items)))  # shared, so that each place is taken once
+    places = iter(range(len(items)))  # All threads share this iterator, so each item is taken once.
 
     @using_threads(1)
     def work() -> None:
@@ -94,9 +95,11 @@ def run_parallel[Item, Result](
             for place in places:
                 results[place] = function(items[place])
         finally:
-            deque(places, maxlen=0)  # after an error, the others stop too
+            # After an error, emptying the iterator stops the other threads too.
+            deque(places, maxlen=0)
 
-    # The caller works too, since a sleeping core is slow to wake. A pool per call survives forks.
+    # The calling thread works too, because a sleeping core is slow to wake. A new pool for each
+    # call also works after a fork.
     with ThreadPoolExecutor(workers - 1) as pool:
         helpers = [pool.submit(work) for _ in range(workers - 1)]
         work()
@@ -106,7 +109,7 @@ def run_parallel[Item, Result](
 
 
 def threads_worth_using(seconds: float) -> int:
-    """Return how many threads to use for work that would take one about this long."""
+    """Return how many threads are worth starting for work that takes one thread this long."""
     return max(1, min(thread_count(), int(seconds / _LEAST_SECONDS_PER_THREAD)))
 
 
@@ -121,7 +124,7 @@ def run_in_blocks(
 
 
 def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
-    """Yield the items, none of them None, while another thread already computes the next."""
+    """Yield the items while another thread computes the next one. No item may be None."""
     if thread_count() == 1:
         yield from items
         return

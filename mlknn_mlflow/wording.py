@@ -31,5 +31,5 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Long names tend to differ at either end, so the middle goes."""
+    """Shorten text in the middle, because long names usually differ at the start or at the end."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

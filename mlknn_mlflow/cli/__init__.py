@@ -25,11 +25,12 @@ _MLFLOW_DEFAULTS = {
 def main() -> None:
     from mlknn_mlflow.cli import terminal
 
-    gc.set_threshold(100_000)  # or else collecting takes a tenth of the libraries' imports
+    # Otherwise the garbage collector takes a tenth of the time that the imports need.
+    gc.set_threshold(100_000)
     terminal.tolerate_any_encoding()
     for name, value in _MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
-    # A search tries poor points on purpose, and their scores say all that there is to say.
+    # A search also tries poor configurations. Their scores show this, so warnings add nothing.
     warnings.filterwarnings("ignore", "lbfgs failed to converge|Liblinear failed to converge")
     # MLflow logs a database's error with a traceback, and then raises it.
     logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
@@ -37,9 +38,10 @@ def main() -> None:
         try:
             app(_with_switches(sys.argv[1:]), prog_name="mlknn")
         except SystemExit:
-            print(end="", flush=True)  # a failure during Python's own exit cannot be caught
+            # A failed write could not be caught later, while Python exits.
+            print(end="", flush=True)
             raise
-    except BrokenPipeError:  # as in `mlknn ... | head`
+    except BrokenPipeError:  # The reader has stopped, as in `mlknn ... | head`.
         exit_now(1)
     except InputError as error:
         exit_now(2, f"Error: {error}")
@@ -52,7 +54,7 @@ def main() -> None:
 
 
 def _with_switches(arguments: list[str]) -> list[str]:
-    """`mlflow run` gives every option a value, as in `--no_register true`."""
+    """Turn `--no_register true` into a switch, because `mlflow run` gives every option a value."""
     if arguments[:1] != ["--in"]:
         return arguments
     kept: list[str] = []

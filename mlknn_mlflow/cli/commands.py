@@ -1,4 +1,4 @@
-"""The `mlknn` command, with its own options."""
+"""The `mlknn` command and the options that all its subcommands share."""
 
 import os
 from pathlib import Path
@@ -35,6 +35,6 @@ def _start(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    # `mlflow run` starts us in the project's folder, but the user's paths start from their own.
+    # `mlflow run` starts in the project's folder, but relative paths mean the user's folder.
     if folder:
         os.chdir(folder)

@@ -13,7 +13,7 @@ from mlknn_mlflow.errors import RESUME_NOTE, ClusterError, InputError
 
 @contextmanager
 def resumable(start: list[str] | None, scheduler: str | None) -> Iterator[None]:
-    """Treat SIGTERM like Ctrl-C, and say how to go on with a search that was stopped."""
+    """Treat SIGTERM like Ctrl-C, and tell the user how to resume a search that was stopped."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
@@ -24,12 +24,15 @@ def resumable(start: list[str] | None, scheduler: str | None) -> Iterator[None]:
         if start and (run_id := _run_to_resume(error)):
             command = f"{shlex.join(start)} --resume {run_id}"
             command += f" --scheduler {shlex.quote(scheduler)}" if scheduler else ""
-            lines += ["The finished trials are kept. To go on:", f"  {command}"]
+            lines += ["The finished trials are kept. To continue, run:", f"  {command}"]
         exit_now(130 if stopped else 2, *lines)
 
 
 def _run_to_resume(error: BaseException | None) -> str | None:
-    """The note may be on an earlier error: a full store also fails to end the run."""
+    """Return the id of the run to resume, from the notes of this error or of its causes.
+
+    The note may be on an earlier error, because a full store also fails to end the run.
+    """
     if error is None:
         return None
     for note in getattr(error, "__notes__", ()):
@@ -39,7 +42,10 @@ def _run_to_resume(error: BaseException | None) -> str | None:
 
 
 def exit_now(status: int, *lines: str) -> NoReturn:
-    """A normal exit would wait for an abandoned trial's threads, and repeat a failed write."""
+    """End the process at once.
+
+    A normal exit would wait for the threads of an abandoned trial, and repeat a failed write.
+    """
     with suppress(OSError):
         for line in lines:
             print(line, file=sys.stderr, flush=True)

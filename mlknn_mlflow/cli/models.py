@@ -1,4 +1,4 @@
-"""Load the model that a command names, as quickly as can be."""
+"""Load the model that a command names, while the command does its other work."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,7 +10,11 @@ from typing import Any
 
 @contextmanager
 def loading(model_uri: str) -> Iterator[Callable[[], Any]]:
-    """Importing MLflow and asking its store take as long as the rest, so a second process does."""
+    """Start to load a model, and yield a function that waits for it.
+
+    Importing MLflow and asking its store take as long as the rest of a command, so a second process
+    does both.
+    """
     if Path(model_uri).is_dir():
         yield lambda: _read(lambda: model_uri, model_uri)
         return
@@ -27,7 +31,7 @@ def _read(folder: Callable[[], str], model_uri: str) -> Any:
 
 
 def _warm_up() -> None:
-    """Numba sets itself up at the first call of a kernel."""
+    """Call one kernel, because Numba needs time to set itself up at the first call."""
     import numpy as np
 
     from mlknn_mlflow.features.magnitudes import saturate

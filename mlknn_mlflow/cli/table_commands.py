@@ -1,4 +1,4 @@
-"""The commands that label, score or look at a table."""
+"""The commands that label, score or describe a table."""
 
 import signal
 import sys
@@ -19,37 +19,46 @@ from mlknn_mlflow.cli.options import (
     Ignore,
     Json,
     Kinds,
+    LabelledRows,
     Labels,
     ModelUri,
     Output,
     Separator,
     keywords,
     option,
-    read_bar,
+    read_minimum,
+    switch,
 )
 from mlknn_mlflow.cli.terminal import print_json
 
 
 def predict(
     model_uri: ModelUri,
-    file: Annotated[str, typer.Argument(help="Rows with the columns that the model was tuned on.")],
+    file: Annotated[
+        str, typer.Argument(help="A file with the columns that the model was trained on.")
+    ],
     output: Output = None,
-    top_k: Annotated[int | None, option("Give each row its best labels, this many.")] = None,
-    threshold: Annotated[float | None, option("Give the labels likelier than this.")] = None,
+    top_k: Annotated[
+        int | None, option("Give each row this number of its most probable labels.")
+    ] = None,
+    threshold: Annotated[
+        float | None, option("Give the labels whose probability is above this value.")
+    ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the nearest rows, and what drove each label.")
+        bool, switch("--explain", "Add the nearest training rows and the reasons for each label.")
     ] = False,
     details: Annotated[
-        bool, typer.Option("--details", help="Add the labels to review, and each row's novelty.")
+        bool, switch("--details", "Add the labels to review, and each row's novelty.")
     ] = False,
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column of probabilities for each label.")
+        bool, switch("--probabilities", "Add a column of probabilities for each label.")
     ] = False,
     encoding: Encoding = None,
     header: Header = None,
 ) -> None:
-    """Label each row of a file."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
+    """Predict the labels of each row of a file."""
+    # Stopping the process must remove the unfinished output file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with models.loading(model_uri) as load:
         from mlknn_mlflow.data import choose_output, read_rows
         from mlknn_mlflow.flavor.answers import Answers, answer
@@ -80,7 +89,7 @@ def audit(
     output: Output = None,
     model: Annotated[
         str | None,
-        option("Use this model's recipe, in place of a short search.", None, "MODEL_URI"),
+        option("Use this model's parameters instead of a short search.", None, "MODEL_URI"),
     ] = None,
     ignore: Ignore = None,
     group: Group = None,
@@ -90,7 +99,7 @@ def audit(
     header: Header = None,
     encoder: Encoder = None,
 ) -> None:
-    """List the labels that are likeliest to be missing or wrong, most doubtful first."""
+    """List the labels that are probably missing or wrong, the most likely errors first."""
     from mlknn_mlflow.data import choose_output
     from mlknn_mlflow.tracking.store import reading_models
     from mlknn_mlflow.workflows.audit import audit
@@ -105,21 +114,26 @@ def audit(
     destination.write([(found[[]], dict(found.items()))])
     print(
         f"Judging by the other rows, {wrong:,} labels seem wrong, and {len(found) - wrong:,} seem "
-        "to be missing." + " The most doubtful come first." * (len(found) > 0),
+        "to be missing." + " The most likely errors come first." * (len(found) > 0),
         file=sys.stderr,
     )
 
 
 def evaluate(
     model_uri: ModelUri,
-    file: Annotated[str, typer.Argument(help="Labelled rows; a set's name gives its test rows.")],
+    file: LabelledRows,
     labels: Labels = None,
     separator: Separator = None,
     encoding: Encoding = None,
     header: Header = None,
     fail_under: Annotated[
         str | None,
-        option("Exit with 1 if the objective is worse than this; or METRIC=VALUE.", None, "VALUE"),
+        option(
+            "Exit with status 1 if the objective is worse than this value. Write METRIC=VALUE "
+            "for another metric.",
+            None,
+            "VALUE",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -133,7 +147,7 @@ def evaluate(
         from mlknn_mlflow.model.monitoring import Monitor, overlap_note
 
         model = load()
-    bar = read_bar(fail_under, objective_of(model, "micro_f1")) if fail_under else None
+    minimum = read_minimum(fail_under, objective_of(model, "micro_f1")) if fail_under else None
     X, truth, label_names, _ = load_labelled(
         file, model.schema_, labels, separator=separator, encoding=encoding, header=header
     )
@@ -148,8 +162,13 @@ def evaluate(
     watcher = Monitor(model)
     watcher.add_rows(X)
     _warn(watcher.findings(evaluation).warning)
-    if bar and not METRICS[bar[0]].gain(metrics[bar[0]]) >= METRICS[bar[0]].gain(bar[1]):
-        print(f"Failed: {bar[0]} is {metrics[bar[0]]:.4f}, worse than {bar[1]:g}.", file=sys.stderr)
+    if minimum and not METRICS[minimum[0]].gain(metrics[minimum[0]]) >= METRICS[minimum[0]].gain(
+        minimum[1]
+    ):
+        print(
+            f"Failed: {minimum[0]} is {metrics[minimum[0]]:.4f}, worse than {minimum[1]:g}.",
+            file=sys.stderr,
+        )
         raise typer.Exit(1)
 
 
@@ -163,7 +182,7 @@ def _warn(warning: str | None) -> None:
 def monitor(
     context: typer.Context,
     model_uri: ModelUri,
-    data: Annotated[str, typer.Argument(help="Rows that the model gets, with or without labels.")],
+    data: Annotated[str, typer.Argument(help="A file of recent rows, with or without labels.")],
     labels: Labels = None,
     separator: Separator = None,
     encoding: Encoding = None,
@@ -200,7 +219,7 @@ def describe(
     header: Header = None,
     as_json: Json = False,
 ) -> None:
-    """Show how a table is understood, and what its labels look like."""
+    """Show how the columns of a table are read, and summarise its labels."""
     from mlknn_mlflow import data as tables
     from mlknn_mlflow.cli import terminal
 

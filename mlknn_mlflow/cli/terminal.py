@@ -1,4 +1,4 @@
-"""What the command line shows."""
+"""Everything that the command line prints: progress, tables and results."""
 
 import codecs
 import io
@@ -23,7 +23,7 @@ from mlknn_mlflow.wording import counted, number
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mlknn_mlflow.metrics.intervals import Contest
+    from mlknn_mlflow.metrics.intervals import Comparison
     from mlknn_mlflow.tracking.registry import Registration
     from mlknn_mlflow.tracking.result import TuneResult
     from mlknn_mlflow.tuning.search import Search
@@ -38,9 +38,10 @@ _STAND_IN = "mlknn_stand_in"
 
 
 def _stand_in(error: Any) -> tuple[str | bytes, int]:
-    """What to write for a character that the output's encoding lacks."""
+    """Return a replacement for a character that the output's encoding does not have."""
     character = error.object[error.start]
-    if "\udc80" <= character <= "\udcff":  # a byte of a file's name, which Python could not decode
+    # This is a byte of a file name that Python could not decode.
+    if "\udc80" <= character <= "\udcff":
         return character.encode("ascii", "surrogateescape"), error.start + 1
     return _ASCII_SIGNS.get(character, ascii(character)[1:-1]), error.start + 1
 
@@ -55,7 +56,7 @@ def tolerate_any_encoding() -> None:
 
 
 def _console() -> Console:
-    # Names come from users' files, so nothing in them may be taken for markup.
+    # Names come from users' files, so nothing in them may be read as markup.
     return Console(markup=False, emoji=False, highlight=False)
 
 
@@ -65,7 +66,7 @@ def _say(*lines: str, style: str | None = None) -> None:
 
 
 def _printable(text: str) -> str:
-    """With its stand-ins already in place, so that a table's columns line up."""
+    """Replace unprintable characters before the layout, so that the columns of a table line up."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     text = text.encode(encoding, _STAND_IN).decode(encoding, "surrogateescape")
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
@@ -88,7 +89,8 @@ def progress() -> Iterator[Callable[[Search], None]]:
             _say(f"{search.data.name}: {search.data.n_rows:,} training rows", style="bold")
             _say(*(f"  {note}" for note in search.data.notes))
             _say(*(f"  {name} is skipped: {why}" for name, why in search.skipped.items()))
-            _say(f"Run {active_run_id()}")  # for --resume, should the process be killed
+            # The user needs this id for --resume if the process is killed.
+            _say(f"Run {active_run_id()}")
             bar.add_task("", total=search.settings.trials)
             bar.start()
         if search.trials:
@@ -142,9 +144,9 @@ def show_result(result: TuneResult) -> None:
     _show_next_steps(result)
 
 
-def show_contest(contest: Contest, first: str, second: str) -> None:
-    _say(f"{first} {contest.finding} {second}:", style="bold")
-    _say(f"{contest.reason.rstrip('.')}.")
+def show_comparison(comparison: Comparison, first: str, second: str) -> None:
+    _say(f"{first} {comparison.finding} {second}:", style="bold")
+    _say(f"{comparison.reason.rstrip('.')}.")
 
 
 def show_promotion(registration: Registration) -> None:
@@ -214,14 +216,14 @@ def show_metrics(title: str, metrics: Mapping[str, float]) -> None:
 
 
 def show_labels(labels: pd.DataFrame) -> None:
-    """The commonest labels' own figures."""
+    """Print a table with the metrics of the most common labels."""
     figures = ["precision", "recall", "f1", "auc"]
     table = _table("label", "rows", *figures)
     for row in labels.nlargest(_LABELS_SHOWN, "support").to_dict("records"):
         values = (number(row[name]) for name in figures)
         table.add_row(_printable(row["label"]), f"{row['support']:,}", *values)
-    commonest = f"The {_LABELS_SHOWN} commonest of {len(labels):,} labels"
-    _say("", commonest if len(labels) > _LABELS_SHOWN else "Each label", style="bold")
+    most_common = f"The {_LABELS_SHOWN} most common of {len(labels):,} labels"
+    _say("", most_common if len(labels) > _LABELS_SHOWN else "Each label", style="bold")
     _console().print(table)
 
 

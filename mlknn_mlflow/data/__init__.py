@@ -1,4 +1,4 @@
-"""Files and named sets to a Dataset; splits; statistics."""
+"""Load files and named data sets as a Dataset, and split their rows."""
 
 from mlknn_mlflow.data.dataset import Dataset, describe
 from mlknn_mlflow.data.later_rows import load_labelled, read_rows

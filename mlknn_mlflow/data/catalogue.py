@@ -42,7 +42,7 @@ SHA256 = {
 
 
 def read_named(name: str) -> tuple[Table, Table]:
-    """The training and the test rows of a set's standard split."""
+    """Return the training rows and the test rows of a data set's standard split."""
     if name == "yeast":
         return _read_yeast()
     if name == "image135":
@@ -56,7 +56,7 @@ def read_named(name: str) -> tuple[Table, Table]:
 
 
 def _read_yeast() -> tuple[Table, Table]:
-    package = find_spec("river")  # importing it would take seconds
+    package = find_spec("river")  # Only its folder is needed, and importing it would take seconds.
     if package is None or package.origin is None:
         raise InputError("The yeast set comes with the river package: pip install river")
     path = Path(package.origin).parent / "datasets" / "yeast.csv.gz"
@@ -69,13 +69,16 @@ def _read_image135() -> tuple[Table, Table]:
     bags = read_file(path).frame.reset_index(drop=True)
     values = np.stack(convert(Column("bag", "vector"), bags["bag"]))
     features = pd.DataFrame(values, columns=[f"Att{i + 1}" for i in range(values.shape[1])])
-    # The rows are sorted by class, and the paper's split is unpublished.
+    # The rows are sorted by class, and the split of the original paper was not published.
     order = np.random.RandomState(0).permutation(len(bags))
     return _split(features.join(bags.iloc[:, -5:]), 5, order[:1200], order[1200:])
 
 
 def _read_cooking() -> tuple[Table, Table]:
-    """As split in fastText's tutorial, whose two files will do in place of the download."""
+    """Read the cooking questions with the split of fastText's tutorial.
+
+    The tutorial's two files can be used in place of the download.
+    """
     train, test = (_folder("cooking") / f"cooking.{part}" for part in ("train", "valid"))
     if train.is_file() and test.is_file():
         return read_file(train), read_file(test)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 type Features = Any
 """An array, a CSR matrix or a DataFrame; or `Rows`, while a Dataset is being loaded."""
-# So many rows of an array stay in cache.
+# A block of so many rows stays in the processor's cache.
 _BLOCK_ROWS = 1024
 
 # With fewer rows than this, some of the default five folds cannot test the label.
@@ -35,7 +35,7 @@ class Dataset:
     Attributes
     ----------
     X, X_test
-        A float64 array where all features are numbers or booleans (NaN for gaps), a CSR matrix
+        A float64 array where all features are numbers or booleans (NaN if missing), a CSR matrix
         for sparse data, and otherwise a DataFrame of converted columns.
     labels, test_labels : CSR arrays of shape (n_rows, n_labels)
         1 where a row has a label; one-hot for multi-class data.
@@ -51,29 +51,30 @@ class Dataset:
     test_labels: sparse.csr_array
     schema: Schema
     groups: np.ndarray | None = None
-    """For each training row; the user's own, or else copies. A group is never split."""
+    """The group of each training row, from the user or from duplicates. A group is never split."""
     times: np.ndarray | None = None
-    """For each training row, if the rows are to be validated forward in time."""
+    """The time of each training row, if validation goes forward in time."""
     ids: pd.Series | None = None
-    """For each training row, its cell in the id column, or else its position in the table."""
+    """Each training row's value in the id column, or else its position in the table."""
     positions: np.ndarray | None = None
-    """For each training row, its position in the table, where empty rows count too."""
+    """The position of each training row in the table. Empty rows are counted too."""
     notes: tuple[str, ...] = ()
-    """How the columns were understood, what was left out, and how the rows were split."""
+    """Sentences that say how the columns were read, what was left out, and how the rows were split.
+    """
     column_notes: tuple[str, ...] = ()
     """The notes without those on the split."""
-    doubtful: tuple[str, ...] = ()
-    """The features that were kept although they may be leaks."""
+    possible_leaks: tuple[str, ...] = ()
+    """The features that were kept although they may leak the labels."""
     others: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The training rows' cells in the columns that are neither features nor labels."""
     test_others: pd.DataFrame = field(default_factory=pd.DataFrame)
     test_groups: np.ndarray | None = None
     is_test: np.ndarray | None = None
-    """For each row of the table, if the test rows were held out of it."""
+    """For each row of the table, whether it was held out as a test row."""
     identity: Identity | None = None
-    """Of the training rows."""
+    """The hashes that identify the training rows."""
     options: dict[str, Any] = field(default_factory=dict)
-    """What `load_dataset` was told, where that is text or a number."""
+    """The options of `load_dataset` whose values are text or numbers."""
 
     @cached_property
     def Y(self) -> np.ndarray:
@@ -85,7 +86,7 @@ class Dataset:
 
     @property
     def all_labels(self) -> sparse.csr_array:
-        """Those of the training rows, then those of the test rows."""
+        """Return the labels of the training rows, followed by those of the test rows."""
         return sparse.vstack([self.labels, self.test_labels], format="csr")
 
     @property
@@ -121,7 +122,7 @@ class Dataset:
 
 
 def keep_rows(X: Features, indices: np.ndarray) -> Features:
-    """`take_rows` for sorted indices that reuses the memory of an array, and so spoils it."""
+    """Select rows by sorted indices. An array is overwritten, so that no second copy is needed."""
     if isinstance(X, Rows) and isinstance(X.numbers, np.ndarray):
         others = replace(X, numbers=X.numbers[:, :0]).take(indices)
         return replace(others, numbers=keep_rows(X.numbers, indices))
@@ -144,10 +145,11 @@ def stack_rows(top: Features, bottom: Features) -> Features:
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
-    """Figures over the training and test rows together, as plain JSON values.
+    """Summarise the training and test rows together, as plain JSON values.
 
-    `cardinality` is the mean number of labels on a row and `density` that over the number of
-    labels. A label's imbalance is the commonest label's count over its own.
+    `cardinality` is the mean number of labels of a row, and `density` is the cardinality divided by
+    the number of labels. A label's imbalance is the count of the most common label divided by the
+    count of this label.
     """
     labels = dataset.all_labels
     n_rows = labels.shape[0]
@@ -161,7 +163,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "rows": n_rows,
         "features": len(dataset.schema.features),
         "feature_kinds": dict(Counter(column.kind for column in dataset.schema.features)),
-        "missing_values": _gaps(dataset.X) + _gaps(dataset.X_test),
+        "missing_values": _missing_counts(dataset.X) + _missing_counts(dataset.X_test),
         "labels": len(counts),
         "multiclass": dataset.schema.multiclass,
         "cardinality": cardinality,
@@ -177,6 +179,6 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _gaps(X: Features) -> int:
+def _missing_counts(X: Features) -> int:
     cells = sparse.csr_matrix(X).data if sparse.issparse(X) else X
     return int(np.asarray(pd.isna(cells)).sum())

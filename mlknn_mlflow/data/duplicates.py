@@ -1,4 +1,7 @@
-"""Copies and near-copies of rows, which flatter any score if they fall on both sides of a split."""
+"""Find duplicate and nearly duplicate rows.
+
+They make every score too high if they fall on both sides of a split.
+"""
 
 from dataclasses import replace
 
@@ -14,10 +17,10 @@ from mlknn_mlflow.schema.identity import all_differ
 from mlknn_mlflow.schema.rows import Matrix, Rows, sample_positions
 
 Links = tuple[np.ndarray, np.ndarray]
-"""Pairs of rows that belong together."""
+"""Pairs of rows that must stay on the same side of a split."""
 
 _SAMPLE_ROWS, _SAMPLE_QUERIES = 20_000, 1_000
-_LEAST_SHARE = 0.05  # with fewer near-copies, the scores hardly move
+_LEAST_SHARE = 0.05  # If a smaller share of the rows are near-duplicates, the scores hardly change.
 _NO_LINKS = np.arange(0), np.arange(0)
 
 
@@ -30,7 +33,7 @@ def equal_links(hashes: np.ndarray, eligible: np.ndarray) -> Links:
 
 
 def picture_links(rows: Rows, schema: Schema) -> list[Links]:
-    """A picture that very many rows have is a placeholder, and links none."""
+    """Link the rows that show the same picture, unless it is a placeholder that many rows have."""
     links = []
     for column, values in zip(schema.other_features, rows.others, strict=True):
         if column.kind == "image":
@@ -40,7 +43,10 @@ def picture_links(rows: Rows, schema: Schema) -> list[Links]:
 
 
 def near_links(X: Rows, labels: sparse.csr_array, schema: Schema, rows: np.ndarray) -> Links:
-    """Among these rows, which differ from each other. A sample shows whether there are any."""
+    """Link the near-duplicates among the given rows, which contain no exact duplicates.
+
+    A sample is searched first, and all rows only if the sample has near-duplicates.
+    """
     if len(rows) < 2 * DEPTH or all(column.kind == "date" for column in schema.features):
         return _NO_LINKS
     sample = rows[sample_positions(len(rows), _SAMPLE_ROWS)]
@@ -54,18 +60,22 @@ def near_links(X: Rows, labels: sparse.csr_array, schema: Schema, rows: np.ndarr
     if len(sample) < len(rows):
         index, usable = _index(X, schema, rows)
     graph = index.leave_one_out(depth)
-    own, ranks = np.nonzero(np.arange(depth) < count_near_copies(graph.distances)[:, None])
-    links = usable[own], usable[graph.indices[own, ranks]]
+    asking, ranks = np.nonzero(np.arange(depth) < count_near_copies(graph.distances)[:, None])
+    links = usable[asking], usable[graph.indices[asking, ranks]]
     is_class = _is_a_class(components(labels.shape[0], links), labels)
     return links[0][~is_class[links[0]]], links[1][~is_class[links[0]]]
 
 
 def _index(X: Rows, schema: Schema, rows: np.ndarray) -> tuple[NeighborIndex, np.ndarray]:
-    """Also give the rows that it holds: texts of nothing but rare words would all look alike."""
-    from mlknn_mlflow.features.encoding import Encoder  # scikit-learn is slow to import
+    """Build a neighbour index, and return it with the rows that it holds.
+
+    Texts that consist only of rare words are left out, because they would all look alike.
+    """
+    # This import is late because scikit-learn is slow to import.
+    from mlknn_mlflow.features.encoding import Encoder
     from mlknn_mlflow.features.space import Space
 
-    # Copied text shows in its words.
+    # Words are enough to recognise copied text.
     features = (
         replace(each, encoder=()) if each.kind == "text" else each for each in schema.features
     )
@@ -73,12 +83,12 @@ def _index(X: Rows, schema: Schema, rows: np.ndarray) -> tuple[NeighborIndex, np
     encoded = Encoder.fit(X.take(rows), schema, dates="none")[1]
     points: Matrix = Space.fit(encoded, None, "standard", "none")[1]
     is_usable = np.asarray((points != 0).sum(axis=1)).ravel() > 0
-    is_usable[0] = True  # an index needs a row
+    is_usable[0] = True  # An index needs at least one row.
     return NeighborIndex(points[is_usable], "euclidean"), rows[is_usable]
 
 
 def _is_a_class(groups: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
-    """A tight cluster that holds most of a label's rows is what that label looks like."""
+    """Tell which clusters hold most of a label's rows. These are classes and not duplicates."""
     members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
     counts = (members @ labels).tocoo()
     holds_most = counts.data > np.maximum(labels.sum(axis=0)[counts.col] / 2, 2)
@@ -86,7 +96,7 @@ def _is_a_class(groups: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
 
 
 def components(n_rows: int, *links: Links) -> np.ndarray:
-    """Each row's group, numbered from 0."""
+    """Return the connected component of each row, numbered from 0."""
     pairs = tuple(map(np.concatenate, zip(_NO_LINKS, *links, strict=True)))
     if not len(pairs[0]):
         return np.arange(n_rows)

@@ -1,4 +1,4 @@
-"""Which rows belong together, and which are held out to test the winner."""
+"""Group the rows that belong together, and hold out test rows."""
 
 from dataclasses import replace
 from typing import Literal
@@ -21,7 +21,7 @@ _LARGEST_JOINED_SHARE = 0.1
 
 
 def with_identity(data: Dataset) -> Dataset:
-    """Learn what identifies the rows. Copies form groups, or join the user's own."""
+    """Hash the rows, and put duplicates in one group, together with the user's groups."""
     rows = convert_rows(data.X, data.schema)
     identity = Identity.of(rows, data.schema)
     key_column = data.schema.key_column
@@ -35,19 +35,23 @@ def with_identity(data: Dataset) -> Dataset:
     return _with_groups_joined(data, identity, identity.groups)
 
 
-def _with_groups_joined(data: Dataset, identity: Identity, own: np.ndarray) -> Dataset:
-    """Join the user's groups that share a row, unless that would chain much of the table."""
+def _with_groups_joined(data: Dataset, identity: Identity, user_groups: np.ndarray) -> Dataset:
+    """Merge the user's groups that share a duplicate, unless this joins much of the table."""
     repeated = duplicates.equal_links(identity.content, ~np.asarray(identity.repeats))
     if not len(repeated[0]):
         return data
-    groups = duplicates.components(data.n_rows, repeated, duplicates.equal_links(own, own != 0))
-    sizes, joined = np.bincount(groups), len(pd.unique(own)) - groups.max() - 1
+    groups = duplicates.components(
+        data.n_rows, repeated, duplicates.equal_links(user_groups, user_groups != 0)
+    )
+    sizes, joined = np.bincount(groups), len(pd.unique(user_groups)) - groups.max() - 1
     if not joined:
         return data
     if sizes.max() > _LARGEST_JOINED_SHARE * data.n_rows:
-        note = "Many rows have a copy in another group, which flatters the scores. Remove those."
+        note = (
+            "Many rows have a duplicate in another group, so the scores are too high. Remove them."
+        )
         return replace(data, notes=(*data.notes, note))
-    note = f"Joined to another group, since they have equal rows: {counted(joined, 'group')}."
+    note = f"Merged {counted(joined, 'group')} with another group, because they have equal rows."
     return replace(data, groups=groups, notes=(*data.notes, note))
 
 
@@ -60,7 +64,8 @@ def _with_copies_grouped(data: Dataset, rows: Rows, identity: Identity) -> Datas
     if identity.keys is not None:
         links.append(duplicates.equal_links(identity.keys, identity.keys != 0))
     distinct = np.flatnonzero(~_duplicated(identity.content, keep="first"))
-    if repeats.mean() > 0.1:  # among a few categories, every other row is far
+    # Rows that consist of a few categories repeat by nature, and are not near each other.
+    if repeats.mean() > 0.1:
         distinct = distinct[:0]
     near = duplicates.near_links(rows, data.labels, data.schema, distinct)
     groups = duplicates.components(n_rows, *links, near)
@@ -68,12 +73,15 @@ def _with_copies_grouped(data: Dataset, rows: Rows, identity: Identity) -> Datas
     if not _FEWEST_GROUPS <= count < n_rows:
         return data
     what = "copies or near-copies" if len(near[0]) else "copy" if count + 1 == n_rows else "copies"
-    note = f"Found {n_rows - count:,} {what} of other rows. No split parts a row from its copies."
+    note = (
+        f"Found {n_rows - count:,} {what} of other rows. "
+        "Duplicate rows stay on the same side of every split."
+    )
     return replace(data, groups=groups, notes=(*data.notes, note))
 
 
 def with_hold_out(data: Dataset, test_size: float, seed: int) -> Dataset:
-    """The latest rows if they have times, and else those whose identity draws the lot."""
+    """Hold out the latest rows if there are times, and otherwise choose rows by their hashes."""
     if not 0 < test_size < 1:
         raise InputError(f"--test-size is a share from 0 to 1, such as 0.2, not {test_size}.")
     if seed < 0:
@@ -83,11 +91,12 @@ def with_hold_out(data: Dataset, test_size: float, seed: int) -> Dataset:
         is_test = _nearest_share(-group_times(data.times, groups), test_size, "different times")
         how = "the latest ones"
     else:
-        lots = _lots(data, groups, seed)
-        is_test = lots < test_size
-        if not 0.5 < is_test.mean() / test_size < 1.5 or is_test.all():  # few rows, or few groups
-            is_test = _nearest_share(lots, test_size, "rows" if data.groups is None else "groups")
-        is_test = _with_rare_labels_in_training(is_test, data.labels, groups, lots)
+        draws = _row_draws(data, groups, seed)
+        is_test = draws < test_size
+        # With few rows or few groups, the share can be far from what was asked for.
+        if not 0.5 < is_test.mean() / test_size < 1.5 or is_test.all():
+            is_test = _nearest_share(draws, test_size, "rows" if data.groups is None else "groups")
+        is_test = _with_rare_labels_in_training(is_test, data.labels, groups, draws)
         how = f"by their {_identified_by(data)}, with seed {seed}"
     note = f"Test: {is_test.sum():,} of {len(is_test):,} rows held out, {how}."
     return split_off(replace(data, notes=(*data.notes, note)), is_test)
@@ -98,15 +107,19 @@ def _identified_by(data: Dataset) -> str:
     return repr(column) if column else "content"
 
 
-def _lots(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
-    """A number from 0 to 1 for each row, which follows from the row and not from the table."""
+def _row_draws(data: Dataset, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Return a random number from 0 to 1 for each row.
+
+    It depends only on the row, so a test row stays a test row when the table grows.
+    """
     assert data.identity is not None
-    content, _, keys, own_groups, repeats = data.identity
-    if own_groups is not None:
+    content, _, keys, user_groups, repeats = data.identity
+    if user_groups is not None:
         return (
-            mixed(pd.Series(own_groups).groupby(groups).transform("min").to_numpy(), seed) / 2.0**64
+            mixed(pd.Series(user_groups).groupby(groups).transform("min").to_numpy(), seed)
+            / 2.0**64
         )
-    # Equal rows with equal labels can stand in for each other, so their count tells them apart.
+    # Equal rows with equal labels are interchangeable, so a counter tells them apart.
     recurs = _duplicated(content, keep=False) if data.groups is None else np.asarray(repeats)
     alike = np.flatnonzero(recurs)
     names = key_hashes(pd.Series(data.label_names))
@@ -127,7 +140,7 @@ def _duplicated(content: np.ndarray, keep: Literal["first", False]) -> np.ndarra
 
 
 def _nearest_share(ranks: np.ndarray, share: float, unit: str) -> np.ndarray:
-    """The rows of the lowest ranks; those of one rank stay together."""
+    """Mark about this share of the rows, lowest ranks first. Rows of one rank stay together."""
     values, counts = np.unique(ranks, return_counts=True)
     if len(values) < 2:
         raise InputError(f"Too few {unit} for a training and a test part: there is only one.")
@@ -135,18 +148,18 @@ def _nearest_share(ranks: np.ndarray, share: float, unit: str) -> np.ndarray:
 
 
 def _with_rare_labels_in_training(
-    is_test: np.ndarray, labels: sparse.csr_array, groups: np.ndarray, lots: np.ndarray
+    is_test: np.ndarray, labels: sparse.csr_array, groups: np.ndarray, draws: np.ndarray
 ) -> np.ndarray:
     test_rows = np.flatnonzero(is_test)
     in_test = labels[test_rows].tocsc()
     lost = np.flatnonzero(in_test.sum(axis=0) == np.maximum(labels.sum(axis=0), 1))
-    needed = [groups[max(test_rows[in_test[:, [label]].indices], key=lots.item)] for label in lost]
+    needed = [groups[max(test_rows[in_test[:, [label]].indices], key=draws.item)] for label in lost]
     kept = is_test & ~np.isin(groups, needed)
     return kept if kept.any() else is_test
 
 
 def split_off(data: Dataset, is_test: np.ndarray) -> Dataset:
-    """Spoils `data.X`, whose memory the training rows take over."""
+    """Move the marked rows to the test set. This overwrites `data.X` to save memory."""
     train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     X_test = take_rows(data.X, test)
     groups, identity = data.groups, data.identity

@@ -46,12 +46,12 @@ def load_labelled(
     encoding: str | None = None,
     header: bool | str | None = None,
 ) -> Labelled:
-    """The label names are the schema's, then any that only this file has.
+    """Load labelled rows for a trained model. The name of a data set gives its test rows.
 
-    A set's name gives its test rows.
+    The label names are those of the schema, followed by any that only this file has.
     """
     source = open_test(path, labels, Reading(encoding, yes_or_no(header), schema=schema))
-    _tell(path, source.table, schema, set())
+    _log_reading(path, source.table, schema, set())
     return read_labelled(source, schema, separator=separator)
 
 
@@ -62,24 +62,28 @@ def read_rows(
     encoding: str | None = None,
     header: bool | str | None = None,
 ) -> Iterator[tuple[Features, pd.DataFrame]]:
-    """The features of every row, and the id columns as they were written, in one or more parts."""
+    """Read the features and the unchanged id columns of every row, in one or more parts."""
     reading = Reading(encoding, yes_or_no(header), schema=schema, to_predict=True)
     file = user_path(path)
     is_file = file.is_file() or (file.is_dir() and any(file.rglob("*.parquet")))
     tables = read_in_parts(file, reading) if is_file else [open_test(path, None, reading).table]
     opens = leading_to([*schema.feature_names, *schema.id_columns])
-    has_rows, told = False, set[str]()
+    has_rows, logged = False, set[str]()
     with naming(path):
         for part in tables:
-            _tell(path, part, schema, told)
+            _log_reading(path, part, schema, logged)
             table = part.flattened(opens)
             id_columns = _id_columns(table, schema)
-            # Without ids, only their order ties answers to rows, so an empty row gets one too.
+            # Without ids, answers are matched to rows by their order, so an empty row needs one
+            # too.
             if id_columns and table.empty_rows.all():
                 continue
             table, has_rows = table.without_empty_rows() if id_columns else table, True
             X = read_features(table, schema, trained_label_columns(table, schema))
-            ids = {name: as_text(table.column(own), ("",)) for name, own in id_columns.items()}
+            ids = {
+                name: as_text(table.column(found_name), ("",))
+                for name, found_name in id_columns.items()
+            }
             ids |= _picture_paths(table, schema)
             yield X, pd.DataFrame(ids, index=table.index).reset_index(drop=True)
         if not has_rows:
@@ -90,29 +94,34 @@ def read_features(table: Table, schema: Schema, label_columns: Collection[str] =
     return convert_table(table, schema, label_columns).as_table(schema)
 
 
-def _tell(path: object, table: Table, schema: Schema, told: set[str]) -> None:
-    """Say how the file was read, unless that is just as in training."""
+def _log_reading(path: object, table: Table, schema: Schema, logged: set[str]) -> None:
+    """Log how the file was read, if this differs from how the training file was read."""
     for note in notes_on(table) if schema.named else table.notes:
-        if note not in told:
+        if note not in logged:
             _logger.warning("%s: %s", path, note)
-            told.add(note)
+            logged.add(note)
 
 
 def _id_columns(table: Table, schema: Schema) -> dict[str, str]:
-    """The table's name for each id column that it has."""
+    """Return the table's name for each of the schema's id columns that it has."""
     features = set(feature_columns(table, schema, trained_label_columns(table, schema)))
-    if not table.named:  # an id's place is known only if no column before it is missing
+    # Without a header, an id's position is known only if no earlier column is missing.
+    if not table.named:
         features |= set() if set(schema.feature_names) == features else set(table.names)
     found = {name: table.find(name) for name in schema.id_columns}
-    return {name: own for name, own in found.items() if own and own not in features}
+    return {
+        name: found_name
+        for name, found_name in found.items()
+        if found_name and found_name not in features
+    }
 
 
 def _picture_paths(table: Table, schema: Schema) -> dict[str, pd.Series]:
-    """They name their rows as ids do."""
+    """Return the columns of picture paths, which identify their rows like ids."""
     return {
-        column.name: picture_names(table.column(own))
+        column.name: picture_names(table.column(found_name))
         for column in schema.features
-        if column.kind == "image" and (own := table.find(column.name))
+        if column.kind == "image" and (found_name := table.find(column.name))
     }
 
 
@@ -132,9 +141,9 @@ def read_labelled(
             columns = select_columns(table, source.spec, "--labels")
         labels = labels_like(table, columns, schema, separator)
         if schema.long_form:
-            own = [*_id_columns(table, schema).values(), *feature_columns(table, schema, columns)]
+            used = [*_id_columns(table, schema).values(), *feature_columns(table, schema, columns)]
             table, labels, _ = long_form.merged(
-                table, labels, long_form.number_items(table, own)[0]
+                table, labels, long_form.number_items(table, used)[0]
             )
         taken = {*labels.columns, *feature_columns(table, schema, labels.columns)}
         others = table.select([name for name in table.dense if name not in taken])
@@ -143,7 +152,7 @@ def read_labelled(
 
 
 def trained_label_columns(table: Table, schema: Schema) -> list[str]:
-    """The tags columns or else the 0/1 columns of training, if the table has them."""
+    """Return the label columns of the training table, if this table has them too."""
     if table.declared_labels and not any(name in table for name in schema.tag_columns):
         return in_file_order(table, table.declared_labels)
     if not table.named and len(table.names) <= len({*schema.feature_names, *schema.id_columns}):
@@ -155,7 +164,7 @@ def trained_label_columns(table: Table, schema: Schema) -> list[str]:
 
 
 def _find_label_columns(table: Table, schema: Schema, training_spec: Spec | None) -> list[str]:
-    """By name rather than by the training spec, since first:N means nothing in another order."""
+    """Find the label columns by name, because `first:N` is wrong if the columns have moved."""
     columns = trained_label_columns(table, schema)
     if not columns:
         missing = [name for name in schema.label_columns if name not in table]

@@ -1,4 +1,4 @@
-"""From a name, a file or a table in memory to a Dataset."""
+"""Load a Dataset from the name of a data set, a file or a table in memory."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -72,11 +72,11 @@ def load_dataset(
     kinds : dict or str, optional
         The kinds of some columns, as `{"zip": "category"}` or `"zip=category,ref=id"`.
     separator : str, optional
-        What stands between two tags in a cell, where the cells leave doubt.
+        What stands between two tags in a cell, if it is not detected correctly.
     encoding : str, optional
         The file's encoding, if it is not UTF-8 and is taken for another.
     header : bool, optional
-        Whether the file's first row names the columns, where that is in doubt.
+        Whether the file's first row names the columns, if that is not detected correctly.
     encoder : str or path, optional
         A pretrained encoder's name on a model hub, or its folder: one for the text columns, one
         for the pictures, or both with a comma between them. Pictures have a default.
@@ -100,7 +100,7 @@ def load_dataset(
 
 
 def load_whole(data: Any, labels: Any = None, **options: Any) -> Dataset:
-    """Every row in `X` and `Y`, as the table has them. The options are `load_dataset`'s."""
+    """Load all rows without holding out test rows. The options are those of `load_dataset`."""
     source, dataset = _read(data, options | {"labels": labels}, None)
     return _with_tables(_with_all_rows(dataset, source, options))
 
@@ -131,7 +131,7 @@ def _split(dataset: Dataset, source: Source, options: Mapping[str, Any]) -> Data
 
 
 def _with_encoders(dataset: Dataset, like: Schema | None) -> Dataset:
-    """An earlier model's columns keep the very weights that it holds."""
+    """Attach the pretrained encoders. A retrained model keeps the weights of the earlier one."""
     schema, names = dataset.schema, terms_of(dataset.options.get("encoder", ()))
     if like and weights_in(like):
         pairs = {name_key(column.name): column.encoder for column in like.features}
@@ -149,14 +149,14 @@ def _with_encoders(dataset: Dataset, like: Schema | None) -> Dataset:
 
 
 def require_unread(data: Any, options: Mapping[str, Any]) -> None:
-    """Options for reading would have no effect on a Dataset."""
+    """Refuse options for reading if the data is a Dataset, since they would have no effect."""
     if isinstance(data, Dataset):
         for name in given(options):
             raise InputError(f"The data is read already. Give {name} to load_dataset.")
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """`mlflow run -P test=` passes empty text for what is not given."""
+    """Drop the options that are not set. `mlflow run` passes empty text for these."""
     return {
         name: value
         for name, value in options.items()
@@ -165,7 +165,7 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Without tables and arrays."""
+    """Keep the options that can be stored, which excludes tables and arrays."""
     plain = {name: str(v) if isinstance(v, PathLike) else v for name, v in options.items()}
     if "kinds" in plain:
         plain["kinds"] = read_kinds(plain["kinds"])
@@ -180,10 +180,10 @@ def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read(data: Any, options: Mapping[str, Any], like: Schema | None) -> tuple[Source, Dataset]:
     options = given(options)
-    own = {
+    from_file = {
         name: options[name] for name in ("ignore", "group", "time", "separator") if name in options
     }
-    overrides = Overrides(**own, kinds=read_kinds(options.get("kinds")), like=like)
+    overrides = Overrides(**from_file, kinds=read_kinds(options.get("kinds")), like=like)
     named = (*overrides.kinds, *filter(None, [overrides.group, overrides.time]))
     reading = Reading(options.get("encoding"), yes_or_no(options.get("header")), named)
     source = open_source(data, options.get("labels"), reading)
@@ -209,7 +209,7 @@ def _read(data: Any, options: Mapping[str, Any], like: Schema | None) -> tuple[S
             ids=row_names(inspection),
             positions=source.record_positions()[inspection.positions],
             notes=inspection.notes,
-            doubtful=inspection.doubtful,
+            possible_leaks=inspection.possible_leaks,
         )
 
 
@@ -223,16 +223,18 @@ def _with_tables(dataset: Dataset) -> Dataset:
 
 
 def _with_all_rows(dataset: Dataset, source: Source, options: Mapping[str, Any]) -> Dataset:
-    """A named set's training and test rows as one table."""
+    """Join the training rows and the test rows of a named data set into one table."""
     rest = source.standard_test
     if rest is None:
         return dataset
     both = _with_tables(_with_test(dataset, replace(source, table=rest)))
     X, labels = stack_rows(both.X, both.X_test), both.all_labels
     by_row: dict[str, Any] = {
-        field: np.concatenate([own, read(rest, rest.require(options[option], f"for --{option}"))])
+        field: np.concatenate(
+            [values, read(rest, rest.require(options[option], f"for --{option}"))]
+        )
         for option, field, read in (("group", "groups", read_groups), ("time", "times", read_times))
-        if (own := getattr(dataset, field)) is not None
+        if (values := getattr(dataset, field)) is not None
     }
     others = pd.concat([both.others, both.test_others], ignore_index=True)
     ids = pd.Series(range(X.shape[0]))
@@ -285,6 +287,6 @@ def _with_overlap_note(dataset: Dataset) -> Dataset:
         return dataset
     note = (
         f"The features of {counted(shared, 'test row')} also occur in training. "
-        "If these are copies, the test scores flatter: remove them."
+        "If these are duplicates, the test scores are too high. Remove them."
     )
     return replace(dataset, notes=(*dataset.notes, note))

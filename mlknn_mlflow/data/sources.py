@@ -1,4 +1,4 @@
-"""Whatever was given as data, opened as a table."""
+"""Open any supported kind of data as a table."""
 
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -22,15 +22,15 @@ from mlknn_mlflow.wording import nearest
 class Source:
     name: str
     origin: str
-    """The set's name or the path as given; what error messages start with."""
+    """The name of the data set, or the path as it was given. Error messages start with it."""
     table: Table
     spec: Spec | None = None
-    """What selects the label columns, unless the labels came as an array."""
+    """The selection of the label columns. It is None if the labels came as an array."""
     standard_test: Table | None = None
     in_memory: bool = False
 
     def records(self) -> Table:
-        """Without the empty rows that spreadsheets leave."""
+        """Return the table without the empty rows that spreadsheets leave behind."""
         return self.table if self.in_memory else self.table.without_empty_rows()
 
     def record_positions(self) -> np.ndarray:
@@ -40,7 +40,7 @@ class Source:
 
 
 def open_source(data: Any, labels: Any, reading: Reading) -> Source:
-    """A named set, a file, a DataFrame, an array with its labels, or an (X, Y) pair."""
+    """Open a named data set, a file, a DataFrame, an array with its labels, or an (X, Y) pair."""
     if isinstance(data, tuple) and len(data) == 2:
         data, labels = data
     if isinstance(labels, str) and not labels.strip():
@@ -56,7 +56,7 @@ def open_source(data: Any, labels: Any, reading: Reading) -> Source:
 
 
 def _flattened(table: Table, labels: list[str], reading: Reading) -> Table:
-    """Objects become columns, but those that hold the labels stay whole."""
+    """Expand nested objects into columns, except for the objects that hold the labels."""
     if schema := reading.schema:
         wanted = [*schema.feature_names, *schema.id_columns, *schema.label_columns, *labels]
         return table.flattened(leading_to(wanted))
@@ -69,7 +69,7 @@ def _could_name_columns(labels: Any) -> bool:
 
 
 def _names_columns(labels: Any, table: Table) -> bool:
-    """A list of words may be column names, or one class for each row."""
+    """Tell whether a list of words holds column names, and not one class for each row."""
     if not isinstance(labels, list | tuple) or not _could_name_columns(labels):
         return _could_name_columns(labels)
     return len(labels) != len(table) or all(term in table for term in labels)

@@ -40,7 +40,7 @@ def stratified_folds(
 
 
 def forward_folds(times: np.ndarray, n_folds: int, groups: np.ndarray | None = None) -> list[Split]:
-    """Each fold validates a stretch of the later half of the rows, and trains on all before it."""
+    """Make folds that each validate a period of the later half and train on all rows before it."""
     times = group_times(times, groups)
     starts = np.unique(np.quantile(times, np.linspace(0.5, 1, n_folds + 1)[:-1], method="higher"))
     starts = starts[starts > times.min()]
@@ -56,19 +56,19 @@ def forward_folds(times: np.ndarray, n_folds: int, groups: np.ndarray | None = N
 
 
 def time_blocks(times: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
-    """Groups for a fit: rows that are close in time are more alike than later rows will be."""
+    """Group rows by period, because rows that are close in time are more alike than later rows."""
     times = group_times(times, groups)
     blocks = np.searchsorted(np.quantile(times, np.linspace(0, 1, _BLOCKS + 1)[1:-1]), times)
     return blocks if blocks.min() < blocks.max() else groups
 
 
 def group_times(times: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """A group counts as of its first row."""
+    """Give all rows of a group the time of its first row."""
     return times if groups is None else pd.Series(times).groupby(groups).transform("min").to_numpy()
 
 
 def stratified_hold_out(Y: Any, test_size: float, seed: int, groups: np.ndarray | None) -> Split:
-    """Sorted training and test indices, as in searches of format 1."""
+    """Return sorted training and test indices, split in the way that searches of format 1 used."""
     n_rows = Y.shape[0]
     n_test = min(max(1, round(test_size * n_rows)), n_rows - 1)
     room = np.array([n_rows - n_test, n_test])
@@ -100,10 +100,14 @@ def _stratify(
 def assign_parts(
     Y: sparse.csr_array, groups: np.ndarray, room: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Each row's part, given the groups as codes from 0 and the rows that each part should get."""
+    """Assign each row to a part by iterative stratification (Sechidis et al., 2011).
+
+    `groups` holds codes from 0, and `room` holds the number of rows that each part should get.
+    """
     sizes = np.bincount(groups)
     order = np.random.default_rng(seed).permutation(len(sizes))
-    if len(sizes) < len(groups):  # large groups go first, so that small ones even out the parts
+    # Large groups go first, so that the small ones can even out the parts.
+    if len(sizes) < len(groups):
         order = order[np.argsort(-sizes[order], kind="stable")]
     rows, labels = np.repeat(np.arange(len(groups)), np.diff(Y.indptr)), Y.indices
     labels = _ranks_by_content(rows, labels, Y.shape)[labels]
@@ -113,10 +117,10 @@ def assign_parts(
     cells = turn_of[groups][rows], labels.astype(np.int32)
     counts = sparse.csr_array((np.ones(len(rows), np.int32), cells), shape=(len(sizes), Y.shape[1]))
     by_label = counts.tocsc()
-    # The last list holds all groups, so that those without a label are dealt too.
+    # The last list holds all groups, so that groups without a label are assigned too.
     members = np.append(by_label.indices, np.arange(len(sizes), dtype=np.int32))
     parts = np.full(len(sizes), -1)
-    _deal(
+    _assign_groups(
         (counts.indptr, counts.indices, counts.data),
         (np.append(by_label.indptr, len(members)), members, np.diff(by_label.indptr)),
         (room.astype(np.int64), np.zeros(len(room), np.int64)),
@@ -128,13 +132,13 @@ def assign_parts(
 
 
 def _ranks_by_content(rows: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """An order of the labels for ties, so that the order of a file's columns changes no split."""
+    """Order the labels by content to break ties, so that column order never changes a split."""
     weights = np.random.default_rng(0).random(shape[0])
     return np.bincount(labels, weights[rows], minlength=shape[1]).argsort().argsort()
 
 
 @kernel
-def _deal(
+def _assign_groups(
     by_group: tuple,
     by_label: tuple,
     by_part: tuple,
@@ -142,7 +146,7 @@ def _deal(
     wanted: np.ndarray,
     parts: np.ndarray,
 ) -> None:
-    """Deal out the groups of the label with the fewest left, then the next, then the rest."""
+    """Assign the groups to parts, always for the label that has the fewest groups left."""
     starts, labels, counts = by_group
     label_starts, members, left = by_label
     room, taken = by_part

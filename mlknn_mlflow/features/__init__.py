@@ -1,1 +1,1 @@
-"""Converted cells to the numbers by which rows are compared: encoded, scaled and weighted."""
+"""Encode, scale and weight the converted cells, so that rows can be compared."""

@@ -1,4 +1,4 @@
-"""A date as its day, and as its place in the day, the week and the year."""
+"""Encode a date as a day number, and as its phase in the day, the week and the year."""
 
 from collections.abc import Callable
 from itertools import product
@@ -13,12 +13,15 @@ from mlknn_mlflow.schema.dates import days_since_1970
 from mlknn_mlflow.wording import listed
 
 PARTS = {"trend": [0], "hour": [1, 4], "weekday": [2, 5], "season": [3, 6]}
-"""Each part's places among the day, three sines and three cosines."""
+"""The positions of each part among the encoded values: the day, three sines and three cosines."""
 CYCLES_IN_DAYS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}
 
 
 def uses(dates: str, column: str, part: str) -> bool:
-    """`dates` is "all", "none", or a list such as "created:weekday,born:trend"."""
+    """Tell whether a part of a date column is used as a feature.
+
+    `dates` is "all", "none", or a list such as "created:weekday,born:trend".
+    """
     return dates == "all" or f",{column}:{part}," in f",{dates},"
 
 
@@ -26,7 +29,8 @@ def check_dates(dates: str, schema: Schema) -> None:
     if dates in ("all", "none"):
         return
     names, unknown = [each.name for each in schema.features if each.kind == "date"], f",{dates},"
-    for name, part in product(names, PARTS):  # not split at commas, which a name may hold
+    # The text is not split at commas, because a column name may contain one.
+    for name, part in product(names, PARTS):
         unknown = unknown.replace(f",{name}:{part},", ",")
     if unknown != ",":
         raise InputError(
@@ -51,7 +55,7 @@ def date_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], np.ndarray]:
     def encode(values: pd.Series) -> np.ndarray:
         days = days_since_1970(values)[:, None]
         angles = 2 * np.pi * (days % cycles) / cycles
-        # Or else a row would move ever farther from all training rows as the years pass.
+        # Without clipping, new rows would move ever farther from the training rows as years pass.
         days = days.clip(*learned["span"]) if learned["span"] else days
         return np.hstack([days, np.sin(angles), np.cos(angles)])[:, places].round(9)
 

@@ -20,10 +20,10 @@ from mlknn_mlflow.threads import one_ahead, run_parallel
 
 _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _TEXTS_AT_ONCE, _PICTURES_AT_ONCE = 1_024, 8
-# Tokenizers are not safe across threads, and torch fills the cores.
+# Tokenizers are not thread-safe, and torch already uses all cores.
 _one_at_a_time = threading.Lock()
 
-_METHOD = 1  # rises when the same weights would give other vectors
+_METHOD = 1  # Increase this number whenever the same weights would give different vectors.
 _FEWEST_FOR_A_BAR = 64
 
 
@@ -44,7 +44,10 @@ class SentenceNetwork:
 
 
 class PictureNetwork:
-    """It sees the whole picture, squeezed into a square, since a tag may be about its edge."""
+    """A pretrained network for pictures.
+
+    Pictures are resized to a square without cropping, because a label may concern the edge.
+    """
 
     def __init__(self, weights: Weights) -> None:
         import torch
@@ -74,7 +77,7 @@ class PictureNetwork:
         return (np.asarray(square, np.float32) - self._mean) / self._spread
 
     def _vectors(self, pixels: np.ndarray) -> np.ndarray:
-        """A transformer's class token and mean patch; a convolutional network's mean."""
+        """Pool the output: class token and mean patch for a transformer, and otherwise the mean."""
         import torch
 
         with _one_at_a_time, torch.inference_mode():
@@ -89,7 +92,7 @@ class PictureNetwork:
 def network_of(weights: Weights) -> Any:
     from transformers.utils import logging
 
-    logging.disable_progress_bar()  # it draws one for loading the weights
+    logging.disable_progress_bar()  # The library draws a progress bar while it loads the weights.
     try:
         return (PictureNetwork if weights.reads_pictures else SentenceNetwork)(weights)
     except (OSError, ValueError, TypeError, AttributeError, KeyError) as error:
@@ -100,16 +103,16 @@ def network_of(weights: Weights) -> Any:
 
 
 def embed(weights: Weights, values: pd.Series, size: int | None = None) -> np.ndarray:
-    """Vectors of length 1, and zeros for gaps.
+    """Return a vector of length 1 for each value, and zeros for a missing value.
 
-    `size` is known once a model is fitted. What it is asked about after that is never written to
-    the disk, since it may come from a request.
+    `size` is known once a model is fitted. From then on no vector is cached on disk, because the
+    values may come from a request.
     """
     codes, distinct = pd.factorize(values)
     cells = distinct.tolist()
     keys = [sha256(str(cell).encode()).digest() for cell in cells]
     found = _recalled(weights, keys)
-    # Texts of one length need no padding.
+    # Texts of similar length need little padding when they share a batch.
     missing = sorted(
         (at for at, key in enumerate(keys) if key not in found), key=lambda at: -len(str(cells[at]))
     )
@@ -145,7 +148,7 @@ def _cache_file(weights: Weights) -> Path:
 
 
 def _recalled(weights: Weights, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-    """A cache that is missing, damaged or read-only costs only time."""
+    """Read vectors from the disk cache. A missing or damaged cache only costs time."""
     found = {}
     if keys and (file := _cache_file(weights)).exists():
         with suppress(sqlite3.Error), closing(sqlite3.connect(file)) as cache:

@@ -1,4 +1,4 @@
-"""Raw columns of every kind to numbers, by what the training rows hold."""
+"""Encode columns of every kind as numbers, with what was learned from the training rows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mlknn_mlflow.features.dates import check_dates, date_encoder, learn_dates
 from mlknn_mlflow.features.embeddings import embed
-from mlknn_mlflow.features.magnitudes import no_data_as_gaps, with_values
+from mlknn_mlflow.features.magnitudes import no_data_as_missing, with_values
 from mlknn_mlflow.features.pretrained import Weights
 from mlknn_mlflow.features.text import TextEncoder, learn_text, tokenised
 from mlknn_mlflow.schema import Schema
@@ -17,23 +17,24 @@ from mlknn_mlflow.schema.categories import Categories
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 SPARSE_BELOW = 0.2
-"""Share of non-zero cells. Content decides, so a table means the same in every file format."""
-_COMMON_BLANKS = 0.05  # where so many training rows are blank, that is a pattern like any other
-_CATEGORY_BESIDE_TEXT = 0.3  # about a word's weight; at 1, a shared category outweighs most texts
+"""Features are sparse below this share of non-zero cells, whatever the file format was."""
+_COMMON_BLANKS = 0.05  # If this share of the training rows is blank, a blank row is a normal case.
+# This is about the weight of one word. At 1, a shared category would outweigh most texts.
+_CATEGORY_BESIDE_TEXT = 0.3
 
 
 class Encoded(NamedTuple):
-    """Features in four blocks, since each wants its own scaling."""
+    """Encoded features in four blocks, each of which needs a different scaling."""
 
     measures: np.ndarray
     counts: sparse.csr_matrix | None
-    """Numeric columns that are mostly zero."""
+    """The numeric columns that are mostly zero."""
     tokens: sparse.csr_matrix | None
-    """One-hot categories and tf-idf of text, which are on one scale already."""
+    """One-hot categories and the tf-idf weights of text, which already share one scale."""
     embeddings: np.ndarray | None = None
-    """Of pictures and sentences, each of length 1, which are not scaled either."""
+    """The vectors of pictures and sentences. They have length 1 and are not scaled."""
     is_blank: Any = False
-    """For each row, whether it holds nothing that training knew."""
+    """For each row, whether it holds nothing that is known from training."""
 
     @property
     def blocks(self) -> tuple[Any, ...]:
@@ -64,9 +65,9 @@ class CategoryEncoder:
 
 
 def _vector_encoder(learned: dict[str, Any]) -> Callable[[pd.Series], Matrix]:
-    gap = np.full(learned["size"], np.nan)
-    return lambda values: np.array([gap if cell is None else cell for cell in values]).reshape(
-        len(values), len(gap)
+    missing = np.full(learned["size"], np.nan)
+    return lambda values: np.array([missing if cell is None else cell for cell in values]).reshape(
+        len(values), len(missing)
     )
 
 
@@ -74,9 +75,10 @@ _ENCODERS: dict[str, Callable[[dict[str, Any]], Callable[[Any], Matrix]]] = {
     "text": TextEncoder,
     "date": date_encoder,
     "vector": _vector_encoder,
-    "image": lambda learned: lambda values: np.empty((len(values), 0)),  # it has only an embedding
+    # A picture is represented only by its embedding.
+    "image": lambda learned: lambda values: np.empty((len(values), 0)),
 }
-"""Each takes what was learned of a column. Tokens come out sparse, and measures dense."""
+"""For each kind, a function that builds the column's encoder from what was learned."""
 
 
 def _learn_categories(categories: Categories, weight: float) -> list[dict[str, Any]]:
@@ -102,7 +104,7 @@ def _embeddings(table: Rows, place: int, encoder: Sequence[str], size: int | Non
 
 
 def prepare(table: Rows, schema: Schema) -> Rows:
-    """Do now what is costly and needs no fit, so that all folds of these rows share it."""
+    """Tokenise and embed the rows now. This needs no fit, so all folds can share the result."""
     for place, column in enumerate(schema.other_features):
         _cells(table, place, column.kind)
         if column.encoder:
@@ -111,7 +113,7 @@ def prepare(table: Rows, schema: Schema) -> Rows:
 
 
 class Encoder:
-    """Turns a `Rows` into `Encoded` features. `state` is all that it learned, as plain data."""
+    """Turn `Rows` into `Encoded` features. `state` holds all that was learned, as plain data."""
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
@@ -129,7 +131,10 @@ class Encoder:
     def fit(
         cls, table: Rows, schema: Schema, dates: str = "all", for_text: bool = False
     ) -> tuple[Self, Encoded]:
-        """`for_text` adds character n-grams, and makes a category beside text count as a word."""
+        """Learn the encoding of each column.
+
+        `for_text` adds character n-grams, and gives a category beside text the weight of one word.
+        """
         check_dates(dates, schema)
         has_text = any(column.kind == "text" for column in schema.features)
         others, blocks = [], []
@@ -155,12 +160,12 @@ class Encoder:
             next(learned_of[each.storage]) for each in schema.features if not each.is_numeric
         ]
         encoder = cls({"columns": columns, "is_count": _mostly_zero(table.numbers)})
-        with_gaps = encoder._join(table, blocks)
-        present = ~np.isnan(with_gaps.measures)
-        sums = with_gaps.measures.sum(axis=0, where=present)
+        with_missing = encoder._join(table, blocks)
+        present = ~np.isnan(with_missing.measures)
+        sums = with_missing.measures.sum(axis=0, where=present)
         encoder.state["fill"] = sums / np.maximum(present.sum(axis=0), 1)
         encoder.state["knows_blanks"] = encoder._are_blank(table, blocks).mean() >= _COMMON_BLANKS
-        return encoder, encoder._fill(with_gaps)
+        return encoder, encoder._fill(with_missing)
 
     def transform(self, table: Rows) -> Encoded:
         blocks = [
@@ -173,7 +178,7 @@ class Encoder:
         )
 
     def surprise(self, table: Rows) -> list[np.ndarray]:
-        """How rare the terms of each row's texts are."""
+        """Measure how rare the terms in each row's texts are."""
         texts = (
             (place, each)
             for place, each in enumerate(self.of_column)
@@ -184,15 +189,15 @@ class Encoder:
         ]
 
     @property
-    def own_surprise(self) -> list[np.ndarray]:
-        """The same of the training rows, each left out."""
+    def training_surprise(self) -> list[np.ndarray]:
+        """Return the leave-one-out value of `surprise` for each training row."""
         known = (
             each for column in self.state["columns"] for each in column.get("vocabularies", ())
         )
         return [each["surprise"] for each in known if "surprise" in each]
 
     def _are_blank(self, table: Rows, blocks: list[Matrix]) -> np.ndarray:
-        """A zero is a value, so sparse rows are never blank."""
+        """Mark the rows that hold nothing known. Sparse rows are not, since zero is a value."""
         is_blank = np.full(table.numbers.shape[0], not sparse.issparse(table.numbers))
         if is_blank.any():
             is_blank = np.isnan(table.numbers[:, :1]).all(axis=1)
@@ -225,14 +230,14 @@ class Encoder:
             if column["kind"] == "date"
         ]
         numbers = table.numbers.toarray() if sparse.issparse(table.numbers) else table.numbers
-        return no_data_as_gaps(np.column_stack([categories, *dates, numbers]))
+        return no_data_as_missing(np.column_stack([categories, *dates, numbers]))
 
     @property
     def n_categories(self) -> int:
         return len(self._categories.starts) - 1
 
     def names_as_tokens(self, names: Sequence[str]) -> sparse.csr_matrix | None:
-        """Encode each name as if it stood in every text column; None if there is no such column."""
+        """Encode each name as the text of every text column. Return None if there is none."""
         encoders = [each for each in self.of_column if isinstance(each, TextEncoder)]
         if not encoders:
             return None
@@ -254,7 +259,7 @@ class Encoder:
         numbers, is_count, counts = table.numbers, self.state["is_count"], None
         if is_count.any():
             counts = sparse.csr_matrix(numbers if is_count.all() else numbers[:, is_count])
-            counts.data = no_data_as_gaps(counts.data)
+            counts.data = no_data_as_missing(counts.data)
             numbers = numbers[:, ~is_count]
         measures = [numbers.toarray() if sparse.issparse(numbers) else numbers]
         measures += [block for block in blocks if not sparse.issparse(block)]
@@ -265,14 +270,14 @@ class Encoder:
             if "encoder" in column
         ]
         return Encoded(
-            no_data_as_gaps(np.hstack(measures)),
+            no_data_as_missing(np.hstack(measures)),
             counts,
             self._tokens(self._categories.positions(table.categories), texts),
             np.hstack(embeddings, dtype=float) if embeddings else None,
         )
 
     def _fill(self, encoded: Encoded) -> Encoded:
-        """A gap takes its column's mean, or zero where most of the column is zero."""
+        """Replace missing values with the column's mean, or with zero in a mostly zero column."""
         measures, counts = encoded[:2]
         np.copyto(measures, self.state["fill"], where=np.isnan(measures))
         if counts is not None and np.isnan(counts.data).any():
@@ -293,7 +298,7 @@ def _token_order(columns: Sequence[dict[str, Any]]) -> np.ndarray:
 
 
 def _mostly_zero(numbers: Matrix) -> np.ndarray:
-    """In a sparse table, all columns but the well-filled measurements; in a dense one, none."""
+    """Mark the columns to keep sparse: in a sparse table, all but the well-filled measurements."""
     n_rows, n_columns = numbers.shape
     filled = np.asarray((numbers != 0).sum(axis=0)).ravel()
     if filled.sum() >= SPARSE_BELOW * n_rows * n_columns:

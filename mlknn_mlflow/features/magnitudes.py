@@ -1,4 +1,4 @@
-"""The range of a feature's values, within which no later stage overflows."""
+"""Keep feature values within a range in which no later computation overflows."""
 
 import numpy as np
 from scipy import sparse
@@ -7,13 +7,14 @@ from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.schema.rows import Matrix
 
 LARGEST = 1e100
-"""A square or a quotient of values from 1 / LARGEST to LARGEST leaves 1e100 of room for sums."""
+"""Squares and quotients of values from 1 / LARGEST to LARGEST can be summed without overflow."""
 
-_FLOAT32_LIMIT = (3.4e38, 3.403e38)  # to however many digits it was written
+# The largest float32 lies in this range, however it was rounded when it was written.
+_FLOAT32_LIMIT = (3.4e38, 3.403e38)
 
 
-def no_data_as_gaps(values: np.ndarray) -> np.ndarray:
-    """Raster and instrument files mark a missing value by the largest float64 or float32."""
+def no_data_as_missing(values: np.ndarray) -> np.ndarray:
+    """Replace the largest float64 or float32 with NaN. Raster files mark missing values with it."""
     if not _count_outside(values.ravel("K"), 0.0, _FLOAT32_LIMIT[0]):
         return values
     sizes = np.abs(values)
@@ -22,7 +23,7 @@ def no_data_as_gaps(values: np.ndarray) -> np.ndarray:
 
 
 def saturate(rows: Matrix, largest: float = LARGEST) -> Matrix:
-    """Clip to ±`largest`, and take what is below 1 / `largest` as zero. Copies only if it must."""
+    """Clip values to ±`largest`, and set those below 1 / `largest` to zero. Copy only if needed."""
     values = rows.data if sparse.issparse(rows) else rows
     if not _count_outside(values.ravel("K"), 1 / largest, largest):
         return rows
@@ -36,7 +37,7 @@ def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_mat
 
 @kernel
 def _count_outside(values: np.ndarray, smallest: float, too_large: float) -> int:
-    """Zeros and gaps never count. NumPy would take several passes and a copy."""
+    """Count the values outside the range in one pass. Zeros and missing values are not counted."""
     count = 0
     for position in range(len(values)):
         size = abs(values[position])

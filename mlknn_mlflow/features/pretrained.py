@@ -1,4 +1,4 @@
-"""An encoder's files: found by name, known by their digest, and copied into a model's folder."""
+"""Find a pretrained encoder's files by name, identify them by digest, and store them in a model."""
 
 import atexit
 import hashlib
@@ -15,15 +15,16 @@ from mlknn_mlflow.errors import InputError, MissingExtraError
 from mlknn_mlflow.schema import Column, Schema
 
 PICTURE_ENCODER = "facebook/dinov2-small"
-_ENDINGS = ".json", ".txt", ".model", ".safetensors"  # so neither pickles nor code
+# Only these files are used, so that no pickle and no code is ever loaded.
+_ENDINGS = ".json", ".txt", ".model", ".safetensors"
 _OTHER_RUNTIMES = "onnx", "openvino", "coreml"
 _folders: dict[str, Path] = {}
-"""Where this process has each digest's files."""
+"""For each digest, the folder in which this process has the files."""
 
 
 class Weights(NamedTuple):
     name: str
-    """On a model hub, or a folder."""
+    """The encoder's name on a model hub, or the path of a folder."""
     digest: str
 
     @classmethod
@@ -36,7 +37,7 @@ class Weights(NamedTuple):
         if not any(file.suffix == ".safetensors" for file in _files_in(folder)):
             raise InputError(
                 f"The encoder {name} has no weights in safetensors, and a pickle could run any "
-                "code.\nSave it anew with `save_pretrained`, or choose another."
+                "code.\nSave it again with `save_pretrained`, or choose another."
             )
         digest = _digest(folder)
         _folders.setdefault(digest, folder)
@@ -58,25 +59,26 @@ class Weights(NamedTuple):
         return (self.folder / "preprocessor_config.json").exists()
 
     def requirements(self) -> list[str]:
-        own = "pillow" if self.reads_pictures else "sentence-transformers"
-        # A build's own suffix, as in 2.13.0+cpu, is on no package index.
+        library = "pillow" if self.reads_pictures else "sentence-transformers"
+        # A local suffix, as in 2.13.0+cpu, cannot be installed from a package index.
         return [
-            f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "transformers", own)
+            f"{name}=={version(name).partition('+')[0]}"
+            for name in ("torch", "transformers", library)
         ]
 
     def store(self, parent: Path) -> None:
         _copy(self.folder, parent / self.digest)
 
     def restore(self, parent: Path) -> None:
-        """Keep a copy, since a model's folder may be temporary, and the files are read later."""
+        """Copy the files out of a model's folder, which may be deleted before they are read."""
         stored = parent / Path(self.digest).name
         if _digest(stored) != self.digest:
             raise ValueError("the encoder's files differ from those that were saved")
         if self.digest not in _folders:
-            own = Path(tempfile.mkdtemp(prefix="mlknn-encoder-"))
-            atexit.register(shutil.rmtree, own, ignore_errors=True)
-            _copy(stored, own)
-            _folders[self.digest] = own
+            private_copy = Path(tempfile.mkdtemp(prefix="mlknn-encoder-"))
+            atexit.register(shutil.rmtree, private_copy, ignore_errors=True)
+            _copy(stored, private_copy)
+            _folders[self.digest] = private_copy
 
 
 def weights_in(schema: Schema) -> set[Weights]:
@@ -84,7 +86,7 @@ def weights_in(schema: Schema) -> set[Weights]:
 
 
 def with_encoders(schema: Schema, names: Iterable[str] = ()) -> Schema:
-    """Give each encoder the columns of its kind. Pictures that have none get the default."""
+    """Assign each encoder to the columns of its kind. Pictures without one get the default."""
     kinds, chosen = {column.kind for column in schema.features}, dict[str, Weights]()
     for weights in map(Weights.named, names):
         kind = "image" if weights.reads_pictures else "text"
@@ -126,7 +128,7 @@ def _download(name: str) -> Path:
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise InputError(
-            f"The encoder {name} is no folder, and cannot be downloaded ({reason})\n"
+            f"The encoder {name} is not a folder, and cannot be downloaded ({reason})\n"
             "Check its name and the network, or give --encoder a folder that holds it."
         ) from None
 

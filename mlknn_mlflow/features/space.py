@@ -31,7 +31,7 @@ def _quantiles(measures: np.ndarray) -> np.ndarray:
 
 
 def _to_ranks(measures: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """Spread each column evenly, around 0 with variance 1. Equal values share their mean rank."""
+    """Map each column to a uniform distribution with mean 0 and variance 1. Ties share a rank."""
     ranks = np.empty(measures.shape)
     _find_ranks(np.ascontiguousarray(measures), quantiles, ranks)
     return ranks
@@ -61,7 +61,8 @@ def _largest(counts: sparse.csr_matrix) -> np.ndarray:
 
 
 def _to_unit_range(counts: sparse.csr_matrix, largest: np.ndarray) -> sparse.csr_matrix:
-    with np.errstate(over="ignore"):  # a huge count in a column of tiny ones saturates afterwards
+    # A huge count in a column of tiny ones may overflow here, and is clipped afterwards.
+    with np.errstate(over="ignore"):
         return with_values(counts, counts.data / largest[counts.indices])
 
 
@@ -75,11 +76,11 @@ SCALINGS: dict[str, tuple[_Scaler, _Scaler]] = {
     "quantile": (_Scaler(_quantiles, _to_ranks), _UNIT_RANGE),
     "tfidf": (_STANDARD, _Scaler(inverse_frequency, tf_idf)),
 }
-"""For each scaling, what it does to measures, and to counts, which must stay sparse."""
+"""For each scaling, the function for dense measures and the one for sparse counts."""
 
 
 def _label_covariance(rows: Matrix, Y: np.ndarray) -> np.ndarray:
-    """Of each standardised feature with each label; shape (n_features, n_labels)."""
+    """Return the covariance of each standardised feature with each label."""
     if sparse.issparse(rows):
         mean = np.asarray(rows.mean(axis=0)).ravel()
         squares = np.bincount(rows.indices, rows.data**2, rows.shape[1]) / len(Y)
@@ -107,7 +108,7 @@ class Space(NamedTuple):
     scaling: str
     measures: np.ndarray
     counts: np.ndarray | None
-    """This and `measures` are what the scaling learned about each block."""
+    """`counts` and `measures` hold what the scaling learned about these two blocks."""
     is_sparse: bool
     weights: np.ndarray | None
 
@@ -117,7 +118,8 @@ class Space(NamedTuple):
     ) -> tuple[Space, Matrix]:
         for_measures, for_counts = SCALINGS[scaling]
         blocks = [block for block in encoded.blocks if block is not None]
-        filled = sum(block.size for block in blocks)  # of a sparse one, its entries
+        # The size of a sparse block is the number of its stored entries.
+        filled = sum(block.size for block in blocks)
         cells = sum(np.prod(block.shape) for block in blocks)
         space = cls(
             scaling,

@@ -15,23 +15,27 @@ from mlknn_mlflow.features.magnitudes import with_values
 from mlknn_mlflow.schema.rows import to_unit_length
 
 _SHORTEST_GRAM, _LONGEST_GRAM = 3, 5
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese, Chinese: by character
+# Thai, Japanese and Chinese are written without spaces, so each character is a token.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[^\W{_UNSPACED}]+)?|[^\w\s.,]")
 _SPACE = ord(" ")
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 Terms = tuple[np.ndarray, np.ndarray]
-"""All texts' hashes end to end, and where each text's begin."""
+"""The term hashes of all texts in one array, and the position at which each text begins."""
 
 _MAX_TERMS = 100_000
-_LONGEST_SHORT_TEXT = 500  # characters on average; longer texts have words enough
-_UNKNOWN = 3.0  # how much rarer than the rarest known term, in idf
-_FEW_KNOWN_GRAMS = 0.25  # a word with a typing mistake keeps more
+# Texts with a higher mean length in characters have enough words, and need no n-grams.
+_LONGEST_SHORT_TEXT = 500
+# An unknown term counts as this much rarer than the rarest known term, in idf units.
+_UNKNOWN = 3.0
+# A word with a typing mistake keeps a larger share of known n-grams than this.
+_FEW_KNOWN_GRAMS = 0.25
 _PUNCTUATION = [*string.punctuation, *(f"{mark} {mark}" for mark in string.punctuation)]
 
 
 def term_hashes(terms: Sequence[str]) -> np.ndarray:
-    """Hash words and pairs of words that are tokenised already."""
+    """Hash the words and the pairs of words of texts that are already tokenised."""
     letters, starts = letters_of(terms)
     hashes = np.empty(len(terms), np.uint64)
     _hash_whole(letters, starts, hashes)
@@ -39,13 +43,13 @@ def term_hashes(terms: Sequence[str]) -> np.ndarray:
 
 
 def tokenised(values: pd.Series) -> np.ndarray:
-    """Each text's tokens, with a space between them."""
+    """Return each text as its tokens, separated by spaces."""
     texts = (text.casefold().replace("’", "'") for text in values.fillna("").tolist())
     return np.array([" ".join(_TOKEN.findall(text)) for text in texts], dtype=object)
 
 
 def letters_of(texts: Sequence[str] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All code points, with a space before and after each text; and where each text begins."""
+    """Return the code points of all texts, with spaces around each, and where each text begins."""
     whole = " ".join(["", *texts, ""]).encode("utf-32-le", "surrogatepass")
     return np.frombuffer(whole, "<u4"), np.cumsum([1, *(len(text) + 1 for text in texts)])
 
@@ -104,7 +108,7 @@ def _hash_words(
 def _hash_grams(
     letters: np.ndarray, starts: np.ndarray, hashes: np.ndarray, firsts: np.ndarray
 ) -> None:
-    """A gram may begin and end with the space around its word."""
+    """Hash the character n-grams of each word. An n-gram may include the spaces around the word."""
     count = 0
     for text in range(len(starts) - 1):
         for start in range(starts[text] - 1, starts[text + 1] - 2):
@@ -124,7 +128,7 @@ def inverse_frequency(counts: sparse.csr_matrix) -> np.ndarray:
 
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
-    """Damp repeats, stress rare columns, and bring each row to unit length."""
+    """Weight term counts by sublinear tf-idf, and scale each row to unit length."""
     values = np.sign(counts.data) * np.log1p(np.abs(counts.data)) * idf[counts.indices]
     return with_values(counts, to_unit_length(values, counts.indptr))
 
@@ -132,7 +136,7 @@ def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
 def learn_text(
     texts: np.ndarray, with_characters: bool
 ) -> tuple[dict[str, Any], sparse.csr_matrix]:
-    """Give a vocabulary for each kind of term, and the tokenised texts encoded by them."""
+    """Learn a vocabulary for each kind of term, and return them with the encoded texts."""
     letters, starts = letters_of(texts)
     is_short = len(letters) <= _LONGEST_SHORT_TEXT * len(texts)
     vocabularies, blocks = [], []
@@ -141,17 +145,17 @@ def learn_text(
         columns, distinct = pd.factorize(hashes if len(hashes) else np.zeros(1, np.uint64))
         counts = _counts(columns[: len(hashes)], firsts, len(distinct))
         idf = inverse_frequency(counts)
-        # A term of a single row links no two rows.
+        # A term that occurs in only one row cannot make two rows similar.
         shared = max(1, np.count_nonzero(np.bincount(counts.indices) > 1))
         kept = np.sort(np.lexsort((distinct, idf))[: min(shared, _MAX_TERMS)])
         vocabulary = {"hashes": distinct[kept], "idf": idf[kept]}
-        vocabularies.append(vocabulary | {"surprise": _own_surprise(counts, kept, idf)})
+        vocabularies.append(vocabulary | {"surprise": _leave_one_out_surprise(counts, kept, idf)})
         blocks.append(tf_idf(counts[:, kept], idf[kept]))
     return {"vocabularies": vocabularies}, _joined(blocks)
 
 
 class TextEncoder:
-    """Encodes tokenised texts by what `learn_text` found."""
+    """Encode tokenised texts with the vocabularies that `learn_text` found."""
 
     def __init__(self, learned: dict[str, Any]) -> None:
         self._vocabularies = learned["vocabularies"]
@@ -166,32 +170,32 @@ class TextEncoder:
         )
 
     def surprise(self, texts: np.ndarray) -> list[np.ndarray]:
-        """For each kind of term, each text's mean idf. An unknown term counts as rarer than any."""
+        """Return each text's mean idf for each kind of term. Unknown terms count as the rarest."""
         return [
             _mean_by_text(np.append(each["idf"], each["idf"].max() + _UNKNOWN)[columns], firsts)
             for each, (columns, firsts) in zip(
                 self._vocabularies, self._looked_up(texts), strict=True
             )
-            if "surprise" in each  # not before format 4
+            if "surprise" in each  # Models from before format 4 do not have this entry.
         ]
 
     def are_blank(self, texts: np.ndarray, encoded: sparse.csr_matrix) -> np.ndarray:
-        """Which texts have no known word, and hardly a known n-gram."""
+        """Mark the texts that have no known word and hardly any known n-gram."""
         is_blank = encoded @ self._is_word == 0
         if len(self._terms) > 1 and is_blank.any():
             columns, firsts = self._looked_up(texts[is_blank])[1]
             is_blank[is_blank] = _mean_by_text(columns >= 0, firsts) < _FEW_KNOWN_GRAMS
         return is_blank
 
-    def telling_words(self, tokens: list[str], most: int) -> list[str]:
-        """The distinct tokens, by falling tf-idf."""
+    def weightiest_words(self, tokens: list[str], most: int) -> list[str]:
+        """Return the distinct tokens with the highest tf-idf, the highest first."""
         counts = Counter(tokens)
         words, columns = list(counts), self._terms[0].get_indexer(term_hashes(list(counts)))
         weights = np.append(self._vocabularies[0]["idf"], 0)[columns] * np.log1p([*counts.values()])
         return [words[at] for at in np.argsort(-weights, kind="stable")[:most]]
 
     def _looked_up(self, texts: np.ndarray) -> list[Terms]:
-        """With each term's column in place of its hash, and −1 for an unknown one."""
+        """Replace each term's hash with its column, or with −1 if the term is unknown."""
         letters = letters_of(texts)
         found = (find(*letters) for find in FINDERS)
         return [
@@ -200,8 +204,10 @@ class TextEncoder:
         ]
 
 
-def _own_surprise(counts: sparse.csr_matrix, kept: np.ndarray, idf: np.ndarray) -> np.ndarray:
-    """As if each text had been left out of the vocabulary."""
+def _leave_one_out_surprise(
+    counts: sparse.csr_matrix, kept: np.ndarray, idf: np.ndarray
+) -> np.ndarray:
+    """Compute each training text's mean idf as if the text had been left out of the vocabulary."""
     others = np.maximum(np.bincount(counts.indices, minlength=len(idf))[kept] - 1, 0)
     unknown = idf[kept].max() + _UNKNOWN
     rarity = np.full(len(idf), unknown)
@@ -214,7 +220,7 @@ def _mean_by_text(values: np.ndarray, firsts: np.ndarray) -> np.ndarray:
 
 
 def _counts(columns: np.ndarray, firsts: np.ndarray, width: int) -> sparse.csr_matrix:
-    """A column of −1 stands for an unknown term."""
+    """Build the sparse matrix of term counts. The column −1 stands for an unknown term."""
     places = np.flatnonzero(columns >= 0)
     parts = np.ones(len(places)), columns[places], np.searchsorted(places, firsts)
     counts = sparse.csr_matrix(parts, shape=(len(firsts) - 1, width))

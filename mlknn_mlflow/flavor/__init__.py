@@ -10,14 +10,14 @@ FLAVOR_NAME = "mlknn"
 
 
 def __getattr__(name: str) -> Any:
-    """These import MLflow, which `mlknn predict` does without."""
+    """Import these functions on first use. They need MLflow, and `mlknn predict` does not."""
     if name in ("load_model", "log_model", "save_model"):
         return getattr(import_module(f"{__name__}.model_folder"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def _load_pyfunc(data_path: str) -> Any:
-    """What MLflow calls."""
+    """Load the model for `mlflow.pyfunc`. MLflow calls this function by its name."""
     from mlknn_mlflow.flavor import pyfunc
 
     withdraw_unused_copy(Path(data_path).parent)

@@ -1,4 +1,4 @@
-"""The answer that a row gets: its labels by name, best first, with their probabilities."""
+"""Turn predictions into answers: each row's labels by name, best first, with probabilities."""
 
 import json
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.schema.conversion import convert_rows
 
 Form = Callable[..., Any]
-_SCORE_STEPS = 10_000  # in a file: four decimals
+_SCORE_STEPS = 10_000  # Scores in a file have four decimals.
 _LIKELY = 0.25
 _MOST_PROBABILITY_COLUMNS = 5_000
 _NEAR = {"id": pa.string(), "distance": pa.float64()}
@@ -35,13 +35,13 @@ _EXPLANATIONS = {
 
 
 class Answers(NamedTuple):
-    """Predictions in the forms that callers get: lists, Arrow columns or text."""
+    """Predictions in the forms that callers receive: lists, Arrow columns or text."""
 
     label_names: tuple[str, ...]
     best_first: Predictions
     review: Predictions | None
     numbers: dict[str, np.ndarray]
-    """Columns of one number for each row: novelty, and probabilities. NaN is no value."""
+    """Columns with one number for each row, such as novelty. NaN means that there is no value."""
     explanations: dict[str, list[Any]]
 
     def as_lists(self) -> pd.DataFrame:
@@ -62,7 +62,7 @@ class Answers(NamedTuple):
         return pd.DataFrame(cells, columns=list(lists), dtype=object)
 
     def as_arrow(self) -> dict[str, pa.Array]:
-        """Columns of lists, whose types do not depend on what the rows hold."""
+        """Return Arrow columns of lists, whose types do not depend on the content of the rows."""
         names = pa.array(self.label_names, pa.string())
         return self._columns(
             lambda chosen: _by_row(chosen, names.take(chosen.candidates.labels)),
@@ -72,7 +72,10 @@ class Answers(NamedTuple):
         )
 
     def as_text(self) -> dict[str, Any]:
-        """Columns for a CSV file: values joined by `|`, or as JSON where a label may hold one."""
+        """Return columns for a CSV file.
+
+        Lists are joined by `|`, or are JSON if a label contains it.
+        """
 
         def joined(
             chosen: Predictions, words: Any, codes: np.ndarray, separator: str = "|"
@@ -124,7 +127,10 @@ def answer(
     details: bool = False,
     probabilities: bool = False,
 ) -> Answers:
-    """`top_k` and `threshold` replace the model's own choice; a label must pass both."""
+    """Predict the rows and build their answers.
+
+    `top_k` and `threshold` replace the model's decision rule. With both, a label must pass both.
+    """
     names = model.schema_.label_names
     if top_k is not None and top_k < 1:
         raise InputError(f"top_k must be at least 1, not {top_k}.")
@@ -135,28 +141,28 @@ def answer(
     if probabilities and len(names) > _MOST_PROBABILITY_COLUMNS:
         raise InputError(f"{len(names):,} labels are too many for a column each. Use --top-k.")
 
-    # Once, so that no picture or text is encoded twice.
+    # The rows are prepared once, so that no picture or text is encoded twice.
     rows = (
         convert_rows(X, model.schema_)
         if (explain or details) and isinstance(model, MLkNNClassifier)
         else X
     )
     found = model.predictions(rows)
-    chances, chosen = np.asarray(found.probabilities), found.chosen
+    values, chosen = np.asarray(found.probabilities), found.chosen
     if threshold is not None:
-        chosen = chances > threshold
+        chosen = values > threshold
     elif top_k is not None:
         chosen = np.ones_like(chosen)
     places = _best_first(found, chosen, top_k)
     best, review, numbers = _selected(found, places), None, {}
     if details:
-        is_likely = chances >= _LIKELY
+        is_likely = values >= _LIKELY
         is_likely[places] = False
         review = _selected(found, _best_first(found, is_likely, None))
         unknown = np.full(found.candidates.n_rows, np.nan)
         numbers["novelty"] = model.novelty(rows) if isinstance(model, MLkNNClassifier) else unknown
     if probabilities:
-        columns = found.candidates.as_matrix(chances).T
+        columns = found.candidates.as_matrix(values).T
         numbers |= {f"p_{name}": each for name, each in zip(names, columns, strict=True)}
     explanations = (
         {"neighbors": model.explain(rows), "reasons": model.reasons(rows, best)} if explain else {}
@@ -165,14 +171,14 @@ def answer(
 
 
 def _best_first(found: Predictions, chosen: np.ndarray, most: int | None) -> np.ndarray:
-    """The places of the chosen candidates, row by row."""
+    """Return the positions of the chosen candidates, row by row and with the best first."""
     places = np.flatnonzero(chosen)
     rows = found.candidates.rows[places]
-    decisions, chances = (
+    decisions, probabilities = (
         np.asarray(found.decisions)[places],
         np.asarray(found.probabilities)[places],
     )
-    places = places[np.lexsort((-decisions, -chances, rows))]
+    places = places[np.lexsort((-decisions, -probabilities, rows))]
     if most is None:
         return places
     return places[np.arange(len(rows)) - np.searchsorted(rows, rows) < min(most, len(rows))]

@@ -10,7 +10,7 @@ from typing import Any
 from mlknn_mlflow.errors import InputError
 
 type Requirements = Iterable[str] | str | os.PathLike[str] | None
-"""Requirements, or the path of a file of them."""
+"""A list of requirements, or the path of a requirements file."""
 type CondaEnv = Mapping[str, Any] | str | os.PathLike[str] | None
 
 _SERVING_PACKAGES = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -18,7 +18,7 @@ _UV_FILES = ("uv.lock", "pyproject.toml", ".python-version")
 
 
 def pinned(package: str) -> str:
-    """A build such as xgboost-cpu is installed under another name than its module's."""
+    """Pin the installed version. A build such as xgboost-cpu differs in name from its module."""
     try:
         return f"{package}=={version(package)}"
     except PackageNotFoundError:
@@ -28,7 +28,7 @@ def pinned(package: str) -> str:
 def environment_options(
     needed: Sequence[str], extra: Requirements, instead: Requirements, conda_env: CondaEnv
 ) -> dict[str, Any]:
-    """For `mlflow.pyfunc.save_model`, which would otherwise take seconds to infer them."""
+    """Build the environment options of `mlflow.pyfunc.save_model`, which is slow to infer them."""
     if sum(option is not None for option in (extra, instead, conda_env)) > 1:
         raise InputError("Give only one of conda_env, pip_requirements and extra_pip_requirements.")
     if isinstance(conda_env, Mapping):
@@ -37,12 +37,12 @@ def environment_options(
         return {"conda_env": _existing("conda_env", conda_env)}
     if instead is not None:
         return {"pip_requirements": _lines("pip_requirements", instead)}
-    own = [*map(pinned, _SERVING_PACKAGES), *needed]
-    return {"pip_requirements": own + _lines("extra_pip_requirements", extra)}
+    pinned_packages = [*map(pinned, _SERVING_PACKAGES), *needed]
+    return {"pip_requirements": pinned_packages + _lines("extra_pip_requirements", extra)}
 
 
 def remove_uv_project(folder: Path) -> None:
-    """MLflow copies the current folder's, which would overrule the model's requirements."""
+    """Remove the uv project that MLflow copies, which would override the model's requirements."""
     for name in _UV_FILES:
         (folder / name).unlink(missing_ok=True)
 

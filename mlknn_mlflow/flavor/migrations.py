@@ -1,4 +1,4 @@
-"""Bring the state that an earlier release stored up to the current format, a step at a time."""
+"""Migrate the state that an earlier release stored to the current format, one step at a time."""
 
 import io
 import re
@@ -41,7 +41,8 @@ def _to_format_3(state: State) -> None:
         label_column = schema.pop("label_column")
         schema["tag_columns"] = [label_column] if label_column else []
         for column in schema["features"]:
-            column["thousands"] = column["decimal"] is not None  # so these models read 1,234
+            # Models of this format accepted thousands separators, as in 1,234.
+            column["thousands"] = column["decimal"] is not None
     categories = [column for column in state["schema"]["features"] if column["kind"] == "category"]
     learned = [column for column in state["encoder"]["columns"] if column["kind"] == "category"]
     for column, encoding in zip(categories, learned, strict=True):
@@ -58,7 +59,7 @@ def _to_format_3(state: State) -> None:
     keys = key_hashes(pd.Series(state["row_ids"])) if has_keys else None
     state["identity"] = {"content": state.pop("fingerprints"), "salts": None, "keys": keys}
     state |= {"recipe": None, "threshold": state.pop("cut"), **_by_scorer(state.pop("scorer"))}
-    # Each of the survey's learners was stored with the parameters of all of them.
+    # Each learner was stored with the parameters of all learners.
     known = {*domains(ModelConfig), *domains(LEARNERS[state["learner"]])}
     state["params"] = {name: value for name, value in state["params"].items() if name in known}
 
@@ -67,7 +68,8 @@ def _to_format_4(state: State) -> None:
     for encoding in state["encoder"]["columns"]:
         if encoding["kind"] == "category":
             encoding["weight"] = 1.0
-    if state["params"].get("postprocessor") == "learned":  # it had no blend, nor the second votes
+    # In this format, the learned post-processor had no blend and only one set of votes.
+    if state["params"].get("postprocessor") == "learned":
         network = state["scorers"]["postprocessor"]
         network["hidden"] = np.pad(network["hidden"], ((0, 2), (0, 0)))
         state["params"]["blend"] = 0.0

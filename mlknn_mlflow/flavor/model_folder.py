@@ -107,7 +107,8 @@ def save_model(
             **environment_options(needed, extra_pip_requirements, pip_requirements, conda_env),
         )
         remove_uv_project(folder)
-        data.rename(folder / DATA)  # MLflow would copy it, and one level deeper
+        # The data is moved, because MLflow would copy it into a deeper folder.
+        data.rename(folder / DATA)
         ship_package(folder)
         mlflow_model.signature = signature or None
         mlflow_model.model_size_bytes = sum(path.stat().st_size for path in folder.rglob("*.*"))
@@ -206,7 +207,8 @@ def _storable(model: Any, example: Any) -> MultiLabelClassifier | StoredPipeline
     check_is_fitted(last)
     if last is model:
         return model
-    if isinstance(example, dict):  # the kinds of a pipeline's columns are read from a table
+    # The kinds of a pipeline's columns can only be inferred from a table.
+    if isinstance(example, dict):
         example = pd.DataFrame({name: pd.Series(cells) for name, cells in example.items()})
     return StoredPipeline.of(model, pd.DataFrame(example) if are_records(example) else example)
 
@@ -217,12 +219,12 @@ def _renamed(
     labels: Sequence[str] | None,
 ) -> MultiLabelClassifier | StoredPipeline:
     schema = model.schema_
-    for option, names, own in (
+    for option, names, stored_names in (
         ("feature_names", features, schema.features),
         ("label_names", labels, schema.label_names),
     ):
-        if names is not None and not len(names) == len(set(names)) == len(own):
-            raise InputError(f"{option} must hold {len(own)} different names.")
+        if names is not None and not len(names) == len(set(names)) == len(stored_names):
+            raise InputError(f"{option} must hold {len(stored_names)} different names.")
     if features is not None:
         pairs = zip(schema.features, features, strict=True)
         columns = tuple(replace(column, name=str(name)) for column, name in pairs)
@@ -235,21 +237,23 @@ def _renamed(
 
 
 def _as_mlflow_takes(rows: Any) -> Any:
-    """As an example, it refuses a Series or a sparse array."""
+    """Convert the rows for use as an input example. MLflow refuses a Series or a sparse array."""
     if sparse.issparse(rows):
         return sparse.csr_matrix(rows)
-    if isinstance(rows, pd.Series):  # a table's row is indexed by names, and its column is not
+    # A Series with names as its index is one row. Otherwise it is one column.
+    if isinstance(rows, pd.Series):
         is_row = all(isinstance(name, str) for name in rows.index)
         return pd.DataFrame([rows.to_dict()]) if is_row else rows.to_frame()
     return rows
 
 
 def signature_for(schema: Schema, with_columns: bool, allow_explain: bool) -> ModelSignature:
-    """Inputs are left out by default: MLflow checks wide ones ten times slower than we do."""
+    """Build the signature. Inputs are left out by default, because MLflow checks them slowly."""
     outputs = [ColSpec(Array(DataType.string), "labels"), ColSpec(Array(DataType.double), "scores")]
     params = [ParamSpec("top_k", "long", None), ParamSpec("threshold", "double", None)]
     params.append(ParamSpec("details", "boolean", False))
-    if allow_explain:  # no output is declared for it: Spark would demand it in every answer
+    # The explanation is not declared as an output, because Spark would require it in every answer.
+    if allow_explain:
         params.append(ParamSpec("explain", "boolean", False))
     return ModelSignature(
         inputs=_inputs(schema) if with_columns else None,
@@ -265,5 +269,5 @@ def _inputs(schema: Schema) -> MlflowSchema:
 
 
 def _type_of(column: Column) -> DataType | AnyType:
-    """MLflow's `double` refuses whole numbers and booleans, and `string` dates and categories."""
+    """Choose a column's type. `double` refuses integers, and `string` refuses dates."""
     return DataType.string if column.kind == "text" else AnyType()

@@ -1,4 +1,4 @@
-"""Each form in which MLflow hands over a request's rows, as a DataFrame or a matrix."""
+"""Convert each form in which MLflow passes a request's rows to a DataFrame or a matrix."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +29,7 @@ def as_table(payload: Any, schema: Schema) -> Any:
 
 
 def _with_pictures(table: Any, schema: Schema) -> Any:
-    """The classifier would take text for a path, and open it."""
+    """Decode the pictures of a request, so that its text is never opened as a path."""
     if not any(column.kind == "image" for column in schema.features):
         return table
     frame = in_schema_order(pd.DataFrame(table), schema, "the model")
@@ -45,7 +45,7 @@ def are_records(payload: Any) -> bool:
 
 
 def record_cells(records: Sequence[dict[Any, Any]], schema: Schema) -> list[list[Any]]:
-    """Each record is matched on its own, so that no other can make up for a key that it lacks."""
+    """Match each record to the schema separately, so that a missing key is always noticed."""
     opens = leading_to(schema.feature_names)
     keys_for: dict[tuple[str, ...], list[str]] = {}
     rows = []
@@ -56,7 +56,7 @@ def record_cells(records: Sequence[dict[Any, Any]], schema: Schema) -> list[list
             try:
                 keys_for[names] = _feature_keys(names, schema, next(iter(keys_for), None))
             except InputError as error:
-                raise InputError(f"Row {number}: {error}\nSend null for a gap.") from None
+                raise InputError(f"Row {number}: {error}\nSend null for a missing value.") from None
         rows.append([_plain(record[key]) for key in keys_for[names]])
     return rows
 
@@ -65,26 +65,27 @@ def _feature_keys(
     names: tuple[str, ...], schema: Schema, first: tuple[str, ...] | None
 ) -> list[str]:
     if not schema.named and first and set(first) == set(names):
-        names = first  # such a model goes by position, and the first row sets the order
+        # This model reads columns by position, and the first record sets their order.
+        names = first
     return [names[position] for position in match_features(names, len(names), schema)]
 
 
 def _plain(value: Any) -> Any:
-    """MLflow wraps even single JSON values in arrays."""
+    """Unwrap a value. MLflow wraps even single JSON values in arrays."""
     if isinstance(value, np.ndarray | pd.Series):
         value = value.tolist()
     return [_plain(cell) for cell in value] if isinstance(value, list) else value
 
 
 def _from_frame(frame: pd.DataFrame, schema: Schema) -> Any:
-    """Spark calls a UDF's arguments "0", "1", …, and may hold a whole row in one array."""
+    """Read a DataFrame. Spark names a UDF's arguments "0", "1", …, or passes a row as one array."""
     names = frame.columns.tolist()
     if frame.empty or names[0] != "0" or "0" in schema.feature_names:
         return frame
     if len(names) == 1 < len(schema.features) and frame["0"].dtype == object:
         vectors = Column("0", "vector", size=len(schema.features))
-        gaps = np.full(len(schema.features), np.nan)
-        return np.array([gaps if row is None else row for row in convert(vectors, frame["0"])])
+        missing = np.full(len(schema.features), np.nan)
+        return np.array([missing if row is None else row for row in convert(vectors, frame["0"])])
     is_numbered = names == [str(place) for place in range(len(names))]
     return frame.set_axis(range(len(names)), axis=1) if is_numbered else frame
 
@@ -110,7 +111,7 @@ def _from_positions(payload: Any, schema: Schema) -> Any:
     one_feature = len(schema.features) == 1
     if cells.size and one_feature and schema.features[0].kind == "vector":
         return pd.DataFrame({0: list(cells.reshape(-1, np.atleast_1d(cells).shape[-1]))})
-    if cells.ndim < 2:  # one column of a model that has no other; otherwise one row
+    if cells.ndim < 2:  # This is one column if the model has only one, and otherwise it is one row.
         cells = cells.reshape((-1, 1) if one_feature or not cells.size else (1, -1))
     if cells.ndim > 2:
         raise InputError(f"Send a list of rows, not an array of shape {cells.shape}.")

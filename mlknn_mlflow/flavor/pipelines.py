@@ -1,4 +1,4 @@
-"""A scikit-learn Pipeline that ends in one of our classifiers, served from its raw columns."""
+"""Serve a scikit-learn Pipeline that ends in one of this package's classifiers."""
 
 from dataclasses import asdict, replace
 from typing import Any, Self
@@ -19,17 +19,20 @@ from mlknn_mlflow.scorers.pipelines import first_step, reads_texts, working_step
 
 
 class StoredPipeline(Pipeline):
-    """A Pipeline that also has what serving asks of a classifier."""
+    """A Pipeline with the attributes and methods that serving expects of a classifier."""
 
     schema_: Schema
-    """The first step's columns, and the last step's labels."""
+    """The columns of the first step, with the labels of the last step."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, example: Any = None) -> Self:
-        """Columns count as numbers, unless an example of the rows shows otherwise."""
+        """Wrap a fitted pipeline.
+
+        Its columns count as numbers, unless `example` shows another kind.
+        """
         if any(column.kind == "image" for column in pipeline[-1].schema_.features):
             raise InputError(
-                "A pipeline cannot hand on pictures, since a request's paths must never be opened. "
+                "A pipeline cannot take pictures, since a request's paths must never be opened. "
                 "Store the classifier by itself."
             )
         stored = cls(list(pipeline.steps))
@@ -43,7 +46,9 @@ class StoredPipeline(Pipeline):
         return stored
 
     def export_state(self) -> dict[str, Any]:
-        """All but the classifier, which is stored as it would be alone."""
+        """Export all steps but the classifier, which is stored in the same way as without a
+        pipeline.
+        """
         *steps, (last_step, _) = self.steps
         return {"steps": steps, "last_step": last_step, "schema": asdict(self.schema_)}
 
@@ -70,9 +75,9 @@ class StoredPipeline(Pipeline):
         return self[-1].was_trained_on(self.prepare(X))
 
     def prepare(self, X: Any) -> Any:
-        """Give the rows as the classifier gets them."""
+        """Transform the rows with all steps before the classifier."""
         rows = self._as_in_training(X)
-        if not rows.shape[0]:  # scikit-learn's steps demand a row
+        if not rows.shape[0]:  # scikit-learn's transformers need at least one row.
             return np.empty((0, self[-1].n_features_in_))
         try:
             for step in working_steps(self)[:-1]:
@@ -107,7 +112,8 @@ class StoredPipeline(Pipeline):
             return table
         if reads_texts(self):
             return table.iloc[:, 0].astype("string").fillna("")
-        table = table.where(table.notna(), np.nan).infer_objects()  # JSON's null comes as None
+        # A JSON null arrives as None, but the steps expect NaN.
+        table = table.where(table.notna(), np.nan).infer_objects()
         if hasattr(first_step(self), "feature_names_in_"):
             return table.set_axis(first_step(self).feature_names_in_, axis="columns")
         return table.to_numpy()

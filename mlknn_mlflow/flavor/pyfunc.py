@@ -25,8 +25,8 @@ class ServedModel:
         self._model, self._allow_explain = model, allow_explain
         for weights in weights_in(model.schema_):
             network_of(weights)
-        # A row of gaps compiles the kernels, so that the first caller does not wait for it.
-        with suppress(ValueError):  # a user's pipeline may refuse gaps
+        # Predicting one empty row compiles the kernels, so that the first caller does not wait.
+        with suppress(ValueError):  # A user's pipeline may refuse missing values.
             answer(model, np.full((1, len(model.schema_.features)), np.nan))
 
     def get_raw_model(self) -> MultiLabelClassifier:
@@ -35,7 +35,8 @@ class ServedModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
             return self._answer(as_table(model_input, self._model.schema_), params or {})
-        except InputError as error:  # the client sees only the text of MLflow's own errors
+        # The client sees the message only if the error is one of MLflow's types.
+        except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
 
     def _answer(self, X: Any, params: dict[str, Any]) -> pd.DataFrame:

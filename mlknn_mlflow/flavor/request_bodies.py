@@ -1,9 +1,10 @@
-"""Read a request's body before MLflow's scoring server loses what the caller wrote.
+"""Read a request's body before MLflow's scoring server changes its values.
 
-The server has no hook for this. It puts CSV through `pandas.read_csv`, which turns 007 into 7 and
-NA into a gap, and it fills a record's missing key with a gap if another record has that key. So
-its `invocations` function is wrapped, and these forms are handed on as `dataframe_split`, whose
-cells arrive as they are. Requests to models of other flavors pass through untouched.
+The server reads CSV with `pandas.read_csv`, which turns 007 into 7 and NA into a missing value. It
+also fills in a record's missing key if another record has that key. There is no hook to change
+this, so the server's `invocations` function is wrapped. CSV and records are passed on as
+`dataframe_split`, whose cells arrive unchanged. Requests to models of other flavors are not
+touched.
 """
 
 import json
@@ -26,7 +27,7 @@ _ROW_FORMS = {"dataframe_records", "instances", "inputs"}
 
 
 def read_bodies_first() -> None:
-    """Does nothing outside a scoring server, or a second time."""
+    """Wrap the scoring server's request handler. Outside a server, or a second time, do nothing."""
     server: Any = sys.modules.get("mlflow.pyfunc.scoring_server")
     if hasattr(server, "invocations") and not hasattr(server.invocations, "__wrapped__"):
         server.invocations = _reading_first(server.invocations)
@@ -49,11 +50,11 @@ def _reading_first(invocations: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _as_split(data: Any, kind: str, model: Any, signature: Any) -> dict[str, Any] | None:
-    """None leaves the body to MLflow."""
+    """Convert a body to `dataframe_split`, or return None to leave it to MLflow."""
     schema: Schema = model.schema_
     if signature is not None and signature.input_names() != schema.feature_names:
-        return None  # the owner's own signature
-    if kind == _CSV:  # a pipeline's steps were fitted on what pandas made of the cells
+        return None  # The model's owner supplied a signature, which MLflow enforces.
+    if kind == _CSV:  # A pipeline's steps were fitted on the types that pandas gives the cells.
         return _from_csv(data, schema) if isinstance(model, MultiLabelClassifier) else None
     with suppress(ValueError):
         data = data if isinstance(data, dict) else json.loads(data)
@@ -71,7 +72,8 @@ def _from_json(body: dict[str, Any], schema: Schema) -> dict[str, Any]:
         return rest | {"dataframe_split": split}
     is_mixed = len(schema.features) > 1 and not all(each.is_numeric for each in schema.features)
     if is_mixed and all(isinstance(row, list) for row in rows) and len(set(map(len, rows))) == 1:
-        return rest | {"dataframe_split": {"data": rows}}  # an array would turn all into text
+        # As an array, all values would become text.
+        return rest | {"dataframe_split": {"data": rows}}
     return body
 
 
@@ -89,7 +91,7 @@ def _from_csv(body: bytes | str, schema: Schema) -> dict[str, Any]:
     except NoRowsError:
         return {"dataframe_records": []}
     cells = map(table.column, feature_columns(table, schema))
-    # A column signature wants its numbers typed.
+    # A column signature requires numbers to have numeric types.
     columns = [
         (convert(column, values) if column.is_numeric else values).tolist()
         for column, values in zip(schema.features, cells, strict=True)

@@ -1,7 +1,8 @@
 """The copy of this package that a model carries in `code/`.
 
-The package is on no index: by name, pip would find nothing, or a stranger's code. Each file of a
-model is one upload, so the modules travel as one archive, which `unpacking` opens on import.
+The package is not on a package index, so pip would find nothing under its name, or someone else's
+code. Each file of a model is a separate upload, so the modules are stored as one archive, which
+`unpacking` opens on import.
 """
 
 import shutil
@@ -35,16 +36,16 @@ def ship_package(model_folder: Path) -> None:
         for path in sorted(_PACKAGE.rglob("*")):
             name = path.relative_to(_PACKAGE)
             if path.is_file() and "__pycache__" not in name.parts:
-                # Without dates, equal code gives an equal archive.
+                # Without timestamps, equal code gives an equal archive.
                 entry = zipfile.ZipInfo(name.as_posix())
                 archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
 def withdraw_unused_copy(model_folder: Path) -> None:
-    """MLflow leaves `code/` first on `sys.path`, where later worker processes would find it."""
+    """Move the model's `code/` off the front of `sys.path`, which worker processes inherit."""
     code = (model_folder / CODE).resolve()
     if Path(str(sys.modules[_NAME].__file__)).resolve().is_relative_to(code):
         return
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != code]
     if code.is_dir() and any(path.name != _NAME for path in code.iterdir()):
-        sys.path.append(str(code))  # the owner's `code_paths`
+        sys.path.append(str(code))  # The folder also holds the `code_paths` of the model's owner.

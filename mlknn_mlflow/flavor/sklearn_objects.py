@@ -1,4 +1,4 @@
-"""scikit-learn estimators as bytes, through skops: only known types, checked on the way in."""
+"""Store scikit-learn estimators with skops. Only known types are loaded, and they are checked."""
 
 from collections.abc import Iterator
 from inspect import signature
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 
 from mlknn_mlflow.errors import InputError
 
-# Beyond scikit-learn's public estimators and NumPy's functions, which skops itself trusts.
+# These types are trusted in addition to the estimators and NumPy functions that skops trusts.
 _TRUSTED = [
     "catboost.core.CatBoostClassifier",
     "collections.OrderedDict",
@@ -40,8 +40,12 @@ _LEAF = -1
 
 
 def to_bytes(estimator: BaseEstimator) -> tuple[bytes, set[str]]:
-    """Also give the libraries that reading it needs. What could not be loaded is refused now."""
-    import skops.io  # slow to import, and absent where an ML-kNN model is served
+    """Serialise an estimator, and list the libraries that are needed to load it.
+
+    An estimator that could not be loaded again is refused now.
+    """
+    # skops is slow to import, and is not installed where a plain ML-kNN model is served.
+    import skops.io
 
     try:
         data = skops.io.dumps(estimator)
@@ -69,7 +73,7 @@ def from_bytes(data: bytes) -> BaseEstimator:
             _add_newer_parameters(part)
         if sparse.issparse(part) and hasattr(part, "check_format"):
             part.check_format()
-        elif hasattr(part, "_predictors"):  # histogram-based boosting
+        elif hasattr(part, "_predictors"):  # This is histogram-based gradient boosting.
             for tree in chain.from_iterable(part._predictors):
                 _check_nodes(tree.nodes, part.n_features_in_)
         elif hasattr(part, "tree_"):
@@ -82,7 +86,7 @@ def from_bytes(data: bytes) -> BaseEstimator:
 
 
 def _add_newer_parameters(estimator: BaseEstimator) -> None:
-    """What its library gained since it was stored gets its default, which keeps the behaviour."""
+    """Set the parameters that the estimator's library has added since it was stored to defaults."""
     for name, parameter in signature(type(estimator)).parameters.items():
         if parameter.default is not parameter.empty and not hasattr(estimator, name):
             setattr(estimator, name, parameter.default)
@@ -101,7 +105,7 @@ def _parts(value: Any) -> Iterator[Any]:
 
 
 def _check_tree(tree: Any, n_features: int) -> None:
-    """Compiled code follows these indices unchecked. Children come after parents: no cycles."""
+    """Check a tree's indices, which compiled code trusts. A child must come after its parent."""
     if not 0 < tree.node_count <= tree.capacity:
         raise ValueError("a tree has the wrong number of nodes")
     inner = np.flatnonzero(tree.children_left != _LEAF)
@@ -126,7 +130,7 @@ def _check_splits(
 
 
 def _check_svm(svm: Any) -> None:
-    """libsvm takes these sizes on trust."""
+    """Check the array sizes of a support vector machine, because libsvm does not check them."""
     n_vectors, n_classes = svm.support_vectors_.shape[0], len(svm._n_support)
     if (
         svm.kernel == "precomputed"

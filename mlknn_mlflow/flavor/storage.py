@@ -1,4 +1,4 @@
-"""A model's state on disk: one JSON file and one archive of plain arrays, never a pickle."""
+"""Store a model's state as one JSON file and one archive of plain arrays, never as a pickle."""
 
 import hashlib
 import json
@@ -32,7 +32,7 @@ _ENCODERS = "encoders"
 def write_model(
     model: MultiLabelClassifier | StoredPipeline, folder: Path, allow_explain: bool
 ) -> list[str]:
-    """Return the further requirements that reading the model has."""
+    """Write the model, and return the additional requirements that are needed to read it."""
     arrays: dict[str, Any] = {}
     fitted = (model[-1] if isinstance(model, StoredPipeline) else model).fitted_
     requirements = set(fitted.requirements())
@@ -61,10 +61,10 @@ def write_model(
 
 
 def read_folder(folder: Path, uri: str) -> MultiLabelClassifier:
-    """From a whole MLflow model folder."""
+    """Read the model from a complete MLflow model folder."""
     description = folder / "MLmodel"
     if not description.is_file():
-        raise InputError(f"{uri} is no MLflow model: it has no file MLmodel.")
+        raise InputError(f"{uri} is not an MLflow model: it has no file MLmodel.")
     with _as_damage(folder):
         flavors = yaml.safe_load(description.read_bytes())["flavors"]
     if FLAVOR_NAME not in flavors:
@@ -84,18 +84,19 @@ def read_model(folder: Path) -> MultiLabelClassifier:
         for weights in weights_in(Schema.from_dict(state["schema"])):
             weights.restore(folder / _ENCODERS)
         model = from_state(state)
-        if "pipeline" in state:  # it stands in for a classifier wherever one is served or scored
+        # A pipeline takes the place of the classifier wherever a model is served or scored.
+        if "pipeline" in state:
             return cast(MultiLabelClassifier, StoredPipeline.from_state(state["pipeline"], model))
     return model
 
 
 def allows_explain(folder: Path) -> bool:
-    """Whether the model's owner lets callers see the training rows nearest to theirs."""
+    """Tell whether the model's owner allows callers to see the nearest training rows."""
     return _read_state(folder).get("allow_explain") is True
 
 
 def checksum(plain: dict[str, Any], folder: Path) -> str:
-    """Of the arrays' file and the JSON's content, so that changed line endings do no harm."""
+    """Hash the arrays' file and the parsed JSON, so that changed line endings do not matter."""
     with (folder / _ARRAYS_FILE).open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(json.dumps(plain | {"sha256": None}, sort_keys=True).encode())
@@ -124,9 +125,10 @@ def _read_state(folder: Path) -> dict[str, Any]:
 def _as_damage(folder: Path) -> Iterator[None]:
     try:
         yield
-    except ImportError, MemoryError:  # this machine's fault, not the model's
+    # These are problems of this machine, and do not mean that the model is damaged.
+    except ImportError, MemoryError:
         raise
-    except Exception as error:  # wrong content can fail in any way
+    except Exception as error:  # Damaged content can cause any kind of error.
         raise InputError(
             f"The model in {folder} is damaged ({error}). Copy or log it again."
         ) from error
@@ -140,7 +142,7 @@ def _restore(arrays: Any, version: int, node: dict[str, Any]) -> Any:
         return array
     if "$csr" in node:
         matrix = sparse.csr_matrix(tuple(node["$csr"]), shape=node["shape"])
-        matrix.check_format()  # compiled kernels trust these indices
+        matrix.check_format()  # Compiled kernels do not check these indices.
         return matrix
     if "$skops" in node:
         data = node["$skops"].tobytes()

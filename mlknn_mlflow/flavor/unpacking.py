@@ -1,4 +1,4 @@
-"""Opens the archive of modules beside it. A model carries this file, and runs it on import."""
+"""Unpack the archive of modules that lies beside this file. A model runs it on import."""
 
 import hashlib
 import os
@@ -7,24 +7,25 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-# For a name with `.zip`, Numba insists on a cache in the home folder, even a read-only one.
+# If the name ended in `.zip`, Numba would cache in the home folder, even a read-only one.
 ARCHIVE = "modules.pyz"
 
 
 def unpacked_modules() -> str:
-    """A folder if one can be written, because Numba caches only the kernels of real files."""
+    """Return a folder with the modules if possible, because Numba caches only for real files."""
     archive = Path(__file__).absolute().with_name(ARCHIVE)
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()[:16]
     with suppress(OSError):
         return _unpack(archive, archive.parent / "__pycache__" / digest)
-    with suppress(OSError, RuntimeError):  # the latter for a user without a home
+    # RuntimeError is raised for a user who has no home folder.
+    with suppress(OSError, RuntimeError):
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return _unpack(archive, cache / "mlknn-mlflow-code" / digest)
     return str(archive)
 
 
 def _unpack(archive: Path, folder: Path) -> str:
-    """Whole or not at all: a server's workers start at the same time."""
+    """Unpack the archive atomically, because a server's workers start at the same time."""
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with (

@@ -1,4 +1,4 @@
-"""Which kind of feature a training column holds, and how its cells are written."""
+"""Decide which kind of feature a training column holds, and how its cells are written."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -37,7 +37,7 @@ _FEWEST_PHRASES, _ENOUGH_PHRASES = 20, 100
 _VECTOR_SAMPLE, _PICTURE_SAMPLE, _PATH_SAMPLE = 50, 20, 100
 _MAY_BE_VECTOR = r"^[\[({]|\..*\..*\."
 _KIND_OF_DTYPE: dict[str, Kind] = {"b": "boolean", "M": "date", **dict.fromkeys("iufm", "number")}
-# Chinese, Japanese and Thai leave no spaces, so two of their characters count as a word.
+# Chinese, Japanese and Thai have no spaces, so two of their characters count as a word.
 _WORD_BREAK = "[\\s|;,]+|[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}"
 
 
@@ -188,7 +188,8 @@ def _vector_size(values: pd.Series) -> int | None:
     filled = [cell for cell in sample if parse_vector(cell) is not None]
     parsed = [parse_vector(cell) for cell in filled if looks_like_vector(cell)]
     sizes = [len(vector) for vector in parsed if vector is not None]
-    are_lists = len(set(sizes)) > 2  # of ids, say; one wrong length is a slip
+    # Many different lengths mean lists, such as lists of ids. One odd length is a mistake.
+    are_lists = len(set(sizes)) > 2
     return mode(sizes) if len(sizes) > len(filled) / 2 and not are_lists else None
 
 
@@ -201,7 +202,7 @@ def looks_like_vector(cell: Any) -> bool:
     vector = parse_vector(cell)
     if vector is None or np.isnan(vector).all():
         return False
-    if isinstance(cell, str):  # without brackets, 1,234.5 is a number and "555 0100" a code
+    if isinstance(cell, str):  # Without brackets, 1,234.5 is a number and "555 0100" is a code.
         return (cell.lstrip()[0] in "[({" and len(vector) > 1) or cell.count(".") > 2 < len(vector)
     return np.ndim(cell) > 0
 
@@ -212,12 +213,12 @@ def may_be_pictures(texts: pd.Series) -> pd.Series:
 
 
 def names_pictures(values: pd.Series) -> bool:
-    """Whether the cells look like the paths of pictures, be they there or not."""
+    """Tell whether the cells look like paths of pictures, whether or not the files exist."""
     return _are_mostly(values, lambda cell: is_path(cell) and bool(PICTURE_NAME.search(str(cell))))
 
 
 def holds_pictures(values: pd.Series, folder: Path = Path()) -> bool:
-    """File names whose files are all elsewhere only name the rows."""
+    """Tell whether the cells are pictures. File names without any existing file are only ids."""
     if names_pictures(values):
         names = spread_sample(values.dropna(), _PATH_SAMPLE)
         return any(is_file(picture_path(name, folder)) for name in names if is_path(name))

@@ -236,10 +236,10 @@ def _refuse_non_labels(column: str, tags: Labels, decimal: str | None, is_vouche
 def _are_measurements(
     names: pd.Series, counts: np.ndarray, separator: str | None, decimal: str | None
 ) -> bool:
-    """Unlike codes such as 401.0, which come several to a cell, or recur."""
+    """Tell whether the labels look like measurements. Codes such as 401.0 recur or share cells."""
     if not looks_numeric(names).all():
         return False
-    if decimal == separator == ",":  # 1,5 looks like exactly two tags
+    if decimal == separator == ",":  # With a decimal comma, the number 1,5 looks like two tags.
         return bool(
             counts.max() == 2 and (counts == 2).sum() > _DECIMAL_PAIRS * np.count_nonzero(counts)
         )

@@ -1,4 +1,4 @@
-"""Columns that say what the labels say, in another form."""
+"""Find leaks, which are feature columns that repeat the labels in another form."""
 
 import re
 from contextlib import suppress
@@ -18,22 +18,22 @@ from mlknn_mlflow.schema.labels import Labels, label_set_codes
 from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.numbers import is_numeric, truth_values
 
-# The share of a label's rows in which a column may differ from it.
+# A leak may differ from its label in this share of the label's rows.
 _MISTAKES, _SUSPICIOUS = 0.02, 0.1
 _SAMPLE_ROWS = 2_000
 _FEWEST_MARKED_ROWS = 3
 # Prose and measurements show themselves within a few rows, by far more tags than there are labels.
 _FIRST_ROWS, _SPARE_TAGS = 50, 40
 _FEWEST_ROWS_PER_CODE = 3
-_FEWEST_ROWS = 5  # fewer agree by chance
+_FEWEST_ROWS = 5  # Fewer rows than this can agree by chance.
 
 
 class Likeness(Enum):
     NONE = auto()
     CLOSE = auto()
-    """It may be a leak, or a fine feature such as last year's purchases."""
+    """The column may be a leak, or a valid feature such as last year's purchases."""
     COPY = auto()
-    """The labels over again, under their own names or under that of their column."""
+    """The column repeats the labels, and has their name or the name of their column."""
 
 
 class Signs(NamedTuple):
@@ -56,8 +56,12 @@ class LeakFinder:
         ).to_numpy()
         self._sampled = labels.matrix[self.sample].tocsc()
         self._used = np.flatnonzero(np.diff(self._sampled.indptr)).tolist()
-        own = labels.columns if labels.are_tags else []
-        self._label_words = {"label", "target", *(word for name in own for word in _words(name))}
+        tag_columns = labels.columns if labels.are_tags else []
+        self._label_words = {
+            "label",
+            "target",
+            *(word for name in tag_columns for word in _words(name)),
+        }
 
     def signs(self, block: Block) -> list[Signs]:
         """Screen a block that holds the rows of `sample`."""
@@ -136,7 +140,7 @@ class LeakFinder:
         return np.diff(self._whole.indptr)
 
     def _marked_rows(self, values: pd.Series, sample: pd.Series) -> np.ndarray | None:
-        """The rows that a yes/no column marks."""
+        """Return the rows in which a yes/no column says yes."""
         for cells in (values,) if sample is values else (sample, values):
             truth = (cells if cells.dtype == np.float64 else truth_values(cells)).to_numpy()
             if ((np.abs(truth) != 1) & (np.abs(truth) > 0)).any():
@@ -151,7 +155,7 @@ class LeakFinder:
         return bool(_disagreements(labels, label, rows) <= tolerance * rows.sum())
 
     def _tag_columns(self, sample: pd.Series) -> dict[str, np.ndarray]:
-        """The rows of each tag, if the cells could be tags."""
+        """Return the rows of each tag, if the cells can be read as tags."""
         with suppress(InputError):
             if len(read_tags(sample[:_FIRST_ROWS]).names) <= 2 * self._whole.shape[1] + _SPARE_TAGS:
                 tags = read_tags(sample)
@@ -164,7 +168,7 @@ class LeakFinder:
         return named > 0 and named >= len(self._used) / 2
 
     def _marks_a_label(self, marked: np.ndarray | None) -> bool:
-        """Whether the marked rows, or all others, are those of a label, and too many for chance."""
+        """Tell whether the marked rows, or all other rows, match a label too well for chance."""
         if marked is None or min(marked.sum(), (~marked).sum()) < _FEWEST_MARKED_ROWS:
             return False
         return any(

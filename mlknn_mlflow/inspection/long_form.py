@@ -1,4 +1,4 @@
-"""Tables with one row for each item and tag, as a database join gives them."""
+"""Tables in long form, which have one row for each item and tag, as a database join gives."""
 
 from collections.abc import Iterable
 
@@ -17,9 +17,9 @@ _MOST_ITEMS_PER_ROW, _NEARLY_ALL = 0.95, 0.9
 
 
 def find_items(table: Table, labels: Labels, columns: list[str]) -> np.ndarray | None:
-    """Each row's item, if the table is in long form.
+    """Return the item of each row if the table is in long form, and otherwise None.
 
-    Copies, and rows that repeat by nature, also repeat their tag. In long form they never do.
+    Ordinary duplicate rows also repeat their tag. In long form, the rows of an item never do.
     """
     if table.matrix is not None or not labels.are_tags or labels.matrix.sum(axis=1).max() > 1:
         return None
@@ -32,7 +32,7 @@ def find_items(table: Table, labels: Labels, columns: list[str]) -> np.ndarray |
 
 
 def number_items(table: Table, columns: Iterable[str]) -> tuple[np.ndarray, int]:
-    """Number equal rows alike. Also give the most different values that one column has."""
+    """Give equal rows the same number. Also return the most distinct values of any column."""
     items, most_values = np.zeros(len(table), dtype=np.int64), 0
     for name in columns:
         values = table.column(name)
@@ -40,7 +40,7 @@ def number_items(table: Table, columns: Iterable[str]) -> tuple[np.ndarray, int]
             as_text(values) if values.dtype == object else values, use_na_sentinel=False
         )
         if len(distinct) == len(table) and is_named_like_id(name):
-            continue  # it numbers the rows of the join
+            continue  # This column only numbers the rows of the join.
         most_values = max(most_values, len(distinct))
         items = pd.factorize(items * len(distinct) + codes)[0]
         if items.max() + 1 == len(table):
@@ -49,7 +49,7 @@ def number_items(table: Table, columns: Iterable[str]) -> tuple[np.ndarray, int]
 
 
 def merged(table: Table, labels: Labels, items: np.ndarray) -> tuple[Table, Labels, np.ndarray]:
-    """Each item's first row, with the tags of all its rows; and where those first rows were."""
+    """Keep each item's first row with all the item's tags, and return those rows' positions."""
     first = np.unique(items, return_index=True)[1]
     members = sparse.csr_array((np.ones(len(items)), (items, np.arange(len(items)))))
     matrix = as_label_matrix(members @ labels.matrix)

@@ -167,14 +167,14 @@ def has_fractions(numbers: np.ndarray) -> bool:
 
 
 def decimal_mark(text: pd.Series) -> str | None:
-    """The mark under which more cells are numbers; None where the cells do not tell."""
+    """Return the decimal mark under which more cells are numbers, or None if both are equal."""
     text = undecorated(text)
     lead = int(fits_mark(text, ".").sum()) - int(fits_mark(text, ",").sum())
     return None if lead == 0 else "." if lead > 0 else ","
 
 
 def date_format(name: str, text: pd.Series) -> str | None:
-    """The format that reads most cells; None if none reads half of them."""
+    """Return the date format that fits the most cells, or None if no format fits half of them."""
     distinct = text.dropna().drop_duplicates()
     possible = [
         form

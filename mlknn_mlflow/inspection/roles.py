@@ -1,4 +1,4 @@
-"""The role of each column of a training table: feature, label, id or none."""
+"""Decide the role of each column of a training table: feature, label, id or unused."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ IGNORED = "ignored"
 GROUP = "the group"
 TIME = "the time"
 
-# The reasons for doubting a feature.
+# The reasons for suspecting a leak.
 TOO_GOOD = "follows the labels very closely"
 ROW_NUMBERS = "could be a row number"
 
@@ -44,9 +44,9 @@ ROW_NUMBERS = "could be a row number"
 class Roles:
     features: list[Column] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """The columns, by reason."""
-    doubtful: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """The features that may be leaks, by reason."""
+    """The columns that are not used, grouped by the reason."""
+    possible_leaks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The features that may be leaks, grouped by the reason."""
     ids: list[str] = field(default_factory=list)
     lost_pictures: list[str] = field(default_factory=list)
     """The columns that name pictures, of which none was found."""
@@ -72,7 +72,7 @@ def assign_roles(
     suspects = _suspects(table, undecided, leaks)
 
     pictures = {name for name in suspects if holds_pictures(table.column(name), table.folder)}
-    doubts = {}
+    suspicions = {}
     for name, signs in suspects.items():
         values = table.column(name)
         if name.endswith(".path") and name.removesuffix("path") + "bytes" in pictures:
@@ -85,13 +85,13 @@ def assign_roles(
             if reason in (EMPTY, ID, COPY):
                 left_out[name] = reason
             else:
-                doubts[name] = reason
+                suspicions[name] = reason
 
     kept = [name for name in names if name not in left_out]
     inferred = [name for name in kept if name in table.dense or name in kinds or name in suspects]
     given = {name: cast(Kind, kinds[name]) for name in inferred if name in kinds}
     columns = dict(zip(inferred, infer_columns(table, inferred, given, decimal), strict=True))
-    for name in doubts:
+    for name in suspicions:
         if columns[name].kind == "category" and is_unique_code(
             convert(columns[name], table.column(name))
         ):
@@ -107,9 +107,9 @@ def assign_roles(
             roles.ids += [name] if is_id or left_out[name] in (ID, CODES) else []
             continue
         roles.features.append(columns.get(name) or Column(name))
-        doubt = doubts.get(name)
-        if doubt == TOO_GOOD or (doubt and columns[name].kind == "number"):
-            roles.doubtful[doubt].append(name)
+        suspicion = suspicions.get(name)
+        if suspicion == TOO_GOOD or (suspicion and columns[name].kind == "number"):
+            roles.possible_leaks[suspicion].append(name)
     return roles
 
 
@@ -137,7 +137,8 @@ def _suspects(table: Table, names: list[str], leaks: LeakFinder) -> dict[str, Si
 
 def _needs_screening(table: Table, name: str, leaks: LeakFinder) -> bool:
     if table.matrix is not None and name not in table.dense:
-        # Only a full column can be an id, and a rare word may match a rare label by chance.
+        # Only a column without missing values can be an id. A rare word may match a label by
+        # chance.
         position = table.sparse_positions[name]
         n_filled = table.matrix.indptr[position + 1] - table.matrix.indptr[position]
         return table.named and (n_filled >= len(table) - 1 or leaks.is_a_label(name))
@@ -148,7 +149,7 @@ def _needs_screening(table: Table, name: str, leaks: LeakFinder) -> bool:
 
 
 def _judge(values: pd.Series, is_first: bool, leaks: LeakFinder, signs: Signs) -> str | None:
-    """Give the reason to leave a column out or to doubt it, if there is one."""
+    """Give the reason to leave a column out or to suspect it, if there is one."""
     name = str(values.name)
     if is_empty(values):
         return EMPTY

@@ -1,4 +1,4 @@
-"""Columns that name or count the rows. In a file sorted by class, they give the labels away."""
+"""Find columns that name or count the rows. In a file sorted by class, they leak the labels."""
 
 import re
 
@@ -10,7 +10,7 @@ from mlknn_mlflow.schema.cells import as_text, spread_sample
 from mlknn_mlflow.schema.matching import ID_NAME, KEY_NAME, is_named_like_id
 from mlknn_mlflow.schema.numbers import looks_numeric
 
-# With fewer rows, a real feature may count up or never repeat by chance.
+# With fewer rows, a real feature may count upwards, or never repeat, by chance.
 _ENOUGH_ROWS = 10
 _HEAD_ROWS = 100
 _NEARLY_UNIQUE = 0.95  # A few rows may have been exported twice.
@@ -21,7 +21,7 @@ _TIME_NAME = re.compile(r"(?i)(?<![a-z])(year|month|week|day|date|hour|time|age)
 
 
 def is_row_id(name: str, values: pd.Series, is_first: bool = False) -> bool:
-    """Named like an id and behaving like one; or the rows' own numbers, under any name."""
+    """Tell whether a column has the name and the values of an id, or holds the row numbers."""
     numbers = _whole_numbers(values)
     if is_named_like_id(name) and (numbers is not None or _are_codes(values)):
         filled = as_text(values).dropna() if numbers is None else pd.Series(numbers)
@@ -30,7 +30,7 @@ def is_row_id(name: str, values: pd.Series, is_first: bool = False) -> bool:
             return distinct > min(2, len(filled) - 1)
         if KEY_NAME.fullmatch(name):
             return distinct > len(filled) / 2
-        # Joining files makes an index start anew.
+        # The index starts again where several files were joined.
         restarts = (
             numbers is not None
             and distinct > len(filled) / _MOST_JOINED_FILES
@@ -51,7 +51,7 @@ def looks_like_row_numbers(values: pd.Series) -> bool:
 
 
 def is_unique_code(categories: pd.Series) -> bool:
-    """A category that (almost) no two rows share tells rows apart and nothing else."""
+    """Tell whether almost every row has a different category, which makes the column useless."""
     codes, distinct = categories.array.factorize()
     filled = np.count_nonzero(codes >= 0)
     return bool(filled >= _ENOUGH_ROWS and len(distinct) > _NEARLY_UNIQUE * filled)
@@ -65,7 +65,7 @@ def _are_codes(values: pd.Series) -> bool:
 
 
 def _whole_numbers(values: pd.Series) -> np.ndarray | None:
-    """The filled cells, if all are whole numbers."""
+    """Return the non-missing values if all of them are whole numbers."""
     if values.dtype.kind == "O":
         head = as_text(values.iloc[:_HEAD_ROWS]).dropna()
         if head.empty or not head.str.fullmatch(r"-?\d{1,15}(\.0)?").all():
@@ -84,7 +84,7 @@ def _counts_up(numbers: np.ndarray) -> bool:
 
 
 def _is_index(numbers: np.ndarray) -> bool:
-    """A shuffled or filtered index never repeats, where so many measurements so close would."""
+    """Tell whether numbers are a shuffled or filtered index: dense, and yet without any repeat."""
     expected_repeats = len(numbers) ** 2 / (2 * (int(numbers.max()) - int(numbers.min()) + 1))
     return bool(
         _LEAST_EXPECTED_REPEATS <= expected_repeats <= len(numbers) / 2

@@ -1,4 +1,4 @@
-"""The columns that --labels, --ignore and --kinds name."""
+"""Find the columns that --labels, --ignore and --kinds select."""
 
 import csv
 import re
@@ -16,7 +16,7 @@ type Spec = str | PathLike[str] | Iterable[str]
 
 
 def select_columns(table: Table, spec: Spec, option: str) -> list[str]:
-    """Names, patterns, first:N, last:N or an XML file; several as a list or with commas."""
+    """Select columns by name, pattern, first:N, last:N or an XML file, or by a list of these."""
     chosen = [name for term in _terms(table, spec) for name in _expand(table, term, option)]
     return list(dict.fromkeys(chosen))
 
@@ -26,7 +26,7 @@ def matching_patterns(table: Table, spec: Spec) -> list[str]:
 
 
 def read_kinds(given: str | Mapping[str, str] | None) -> dict[str, str]:
-    """From a mapping, or from text such as `price=number,zip=category`."""
+    """Read the kinds from a mapping, or from text such as `price=number,zip=category`."""
     if isinstance(given, str):
         pairs = [term.rpartition("=") for term in terms_of(given)]
         for name, _, kind in pairs:
@@ -57,7 +57,7 @@ def terms_of(spec: Spec) -> list[str]:
 
 
 def _terms(table: Table, spec: Spec) -> list[str]:
-    """A column's name may hold a comma."""
+    """Split a selection at its commas, unless a comma is part of a column's name."""
     return [spec] if isinstance(spec, str) and spec in table else terms_of(spec)
 
 

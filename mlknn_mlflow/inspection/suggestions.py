@@ -1,4 +1,4 @@
-"""Which columns are likely to be the labels, where nobody said."""
+"""Suggest the label columns when the user has not named them."""
 
 import re
 import shlex
@@ -24,7 +24,7 @@ _SCORE_OF_INDICATORS = 2.5  # 0/1 columns rank between a plain column and a well
 
 
 def missing_labels_error(table: Table, path: str | None) -> InputError:
-    """`path` is None for data in memory, which has no command line."""
+    """Build the error that asks for the label columns. `path` is None for data in memory."""
     specs = _likely_specs(table)[:_SUGGESTIONS]
     if not specs:
         return InputError(
@@ -50,7 +50,7 @@ def _likely_specs(table: Table) -> list[str]:
     for stem, family in _numbered_families(names).items():
         if len(family) > 1 and scores[family[0]] > 0 and hold_tags(table, family):
             scores |= {stem + "*": scores[family[0]] + 2} | dict.fromkeys(family, 0)
-    ranked = sorted(scores, key=lambda spec: scores[spec])[::-1]  # in a tie, the last column
+    ranked = sorted(scores, key=lambda spec: scores[spec])[::-1]  # In a tie, the last column wins.
     return [spec for spec in ranked if scores[spec] > 0]
 
 
@@ -80,7 +80,7 @@ def _tag_score(name: str, sample: pd.Series) -> float:
 
 
 def _shortest_spec(table: Table, binary: list[str]) -> str:
-    # A yes/no feature often sits among the 0/1 columns; the labels share the last one's prefix.
+    # A yes/no feature often lies among the 0/1 columns, but labels share the last one's prefix.
     prefix = re.sub(r"(?<=[_.:-]).*|\d+$", "", binary[-1])
     family = [name for name in table.names if name.startswith(prefix)]
     if len(family) > 1 and set(family) <= set(binary):

@@ -26,14 +26,14 @@ _INDICATORS = {
 }
 _SAVED_AS_FLOAT = re.compile(r"(-?\d+)\.0?")
 _SHARE = re.compile(r"0\.\d+")
-_EMPTY_MARKS = ("\\N", "character(0)")  # of databases, and of R
+_EMPTY_MARKS = ("\\N", "character(0)")  # Databases and R write these for an empty list.
 _NOT_UNDERSTOOD = (
     "is cut short, or has nested objects or lists in which no tags can be found.\n"
     'Write tags as a|b, ["a", "b"], {"a": 1, "b": 0} or [{"name": "a"}].'
 )
 
 PLAIN_SEPARATORS = ("|", ";#", ";", ",", "\n", "、", "；", "，")
-# These also occur within names, as in "new york" and "C#", so the cells must show it.
+# These marks also occur inside names, as in "new york" and "C#", so they need more evidence.
 _AMBIGUOUS_SEPARATORS = (" / ", " + ", " ", "::", "#", "/")
 ANGLES = "<>"
 _MOST_REPEATED_WORDS = 0.02  # A sentence may repeat a word, but a row does not repeat a tag.
@@ -107,11 +107,15 @@ def _is_indicator(tags: list[str], size: int) -> bool:
 
 
 def _indicator_size(lists: list[list[str]], counts: list[int]) -> int | None:
-    """[0, 1, 1] marks labels by position; [0], [1] and [0, 1] are the tags 0 and 1."""
+    """Return the list length if lists such as [0, 1, 1] mark labels by position.
+
+    Lists of different lengths, such as [0], [1] and [0, 1], hold the tags 0 and 1.
+    """
     sizes: Counter[int] = Counter()
     for tags, count in zip(lists, counts, strict=True):
         if tags:
-            hard = [tag for tag in tags if not _SHARE.fullmatch(tag)]  # the others are refused
+            # Fractions are ignored here, and are refused later.
+            hard = [tag for tag in tags if not _SHARE.fullmatch(tag)]
             sizes[len(tags) if _is_indicator(hard, len(hard)) else 0] += count
     size, count = sizes.most_common(1)[0] if sizes else (0, 0)
     alike = {tuple(tags) for tags in lists if _is_indicator(tags, size)}
@@ -125,7 +129,10 @@ def _marked_positions(tags: list[str]) -> list[str]:
 
 
 def _as_whole_numbers(lists: list[list[str]], known: Sequence[str]) -> list[list[str]]:
-    """One gap is enough for pandas to save the class 3 as 3.0. Among other codes, 401.0 stays."""
+    """Read the tag 3.0 as 3, because pandas writes it so if the column has a missing value.
+
+    Among other codes with decimals, a code such as 401.0 stays as it is.
+    """
     floats = {tag: _SAVED_AS_FLOAT.fullmatch(tag) for tags in lists for tag in tags}
     whole = {tag: match[1] for tag, match in floats.items() if match}
     are_codes = any(len(tags) > 1 and tags[0].endswith(".0") for tags in lists)
@@ -135,10 +142,10 @@ def _as_whole_numbers(lists: list[list[str]], known: Sequence[str]) -> list[list
 
 
 def _without_empty_marks(lists: list[list[str]], known: Sequence[str]) -> list[list[str]]:
-    """Among classes, or beside another tag, NA is North America."""
+    """Drop marks such as NA that mean "no tag". Beside other tags or classes, NA is a real name."""
     combined = {tag for tags in lists if len(tags) > 1 for tag in tags}
-    gaps = {*_EMPTY_MARKS, *(["NA"] if combined else [])} - combined - set(known)
-    return [[] if tags[:1] and tags[0] in gaps else tags for tags in lists]
+    empty_marks = {*_EMPTY_MARKS, *(["NA"] if combined else [])} - combined - set(known)
+    return [[] if tags[:1] and tags[0] in empty_marks else tags for tags in lists]
 
 
 def _names(lists: list[list[str]], counts: list[int], known: Sequence[str]) -> list[str]:
@@ -162,7 +169,10 @@ def _matrix(lists: list[list[str]], names: list[str]) -> sparse.csr_array:
 
 
 def find_separator(cells: Sequence[str], known: Collection[str]) -> str | None:
-    """`cells` are the column's different ones. It has one separator: "A, B|C" holds two tags."""
+    """Choose the separator from the distinct cells of a column.
+
+    A column has only one separator, so "A, B|C" holds two tags.
+    """
     for pattern, mark in ((_ANGLED, ANGLES), (_BITS, " ")):
         if all(map(pattern.fullmatch, cells)):
             return mark
@@ -201,9 +211,11 @@ def _ends_a_name(mark: str, cells: Sequence[str]) -> bool:
 def split(cell: str, separator: str | None) -> list[str]:
     if separator == ANGLES:
         parts = re.findall(r">([^<>]*)</", cell) or re.findall(r"<([^<>]+)>", cell) or [cell]
-    elif separator == ";" and "&" in cell:  # as in &amp;
+    # The semicolon may belong to an HTML entity such as &amp;.
+    elif separator == ";" and "&" in cell:
         parts = re.findall(r"(?:&#?\w+;|[^;])+", cell)
-    elif separator in (",", "/") and re.search(r"[(\[]", cell):  # "Food (hot, cold)" is one
+    # A mark inside brackets does not separate, so "Food (hot, cold)" is one tag.
+    elif separator in (",", "/") and re.search(r"[(\[]", cell):
         parts = re.findall(rf"(?:[(\[][^()\[\]]*[)\]]|[^{separator}])+", cell)
     else:
         parts = cell.split(None if separator == " " else separator) if separator else [cell]
@@ -211,7 +223,7 @@ def split(cell: str, separator: str | None) -> list[str]:
 
 
 def parts_are_tags(lists: Collection[list[str]]) -> bool:
-    """Tags also occur alone, or combine freely; the words of names and sentences do neither."""
+    """Tell whether the parts are tags. Unlike words of names, tags occur alone or mix freely."""
     keyed = {tuple(map(name_key, tags)) for tags in lists}
     several = [tags for tags in keyed if len(tags) > 1]
     if sum(len(set(tags)) < len(tags) for tags in several) > _MOST_REPEATED_WORDS * len(several):
@@ -224,6 +236,6 @@ def parts_are_tags(lists: Collection[list[str]]) -> bool:
 
 
 def _split_at_other_marks(tag: str, others: Collection[str]) -> list[str]:
-    """Typing "a;b" among "a|b" is a slip, where a and b are tags of their own."""
+    """Split a mistyped "a;b" in a column that uses "a|b", if a and b are known tags."""
     parts = [part.strip() for part in re.split(r"[|;,\n、；，]", tag) if part.strip()]
     return parts if all(name_key(part) in others for part in parts) else [tag]

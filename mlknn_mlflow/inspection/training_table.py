@@ -38,7 +38,7 @@ from mlknn_mlflow.wording import counted, listed
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the user says about the columns."""
+    """The user's decisions about the columns, which override the inspection."""
 
     ignore: Spec = ()
     group: str | None = None
@@ -46,7 +46,7 @@ class Overrides:
     kinds: Mapping[str, str] = field(default_factory=dict)
     separator: str | None = None
     like: Schema | None = None
-    """An earlier model's schema, whose features are wanted again, and no others."""
+    """The schema of an earlier model. Exactly its features are used again."""
 
 
 class Inspection(NamedTuple):
@@ -59,7 +59,7 @@ class Inspection(NamedTuple):
     positions: np.ndarray
     """Where each of its rows was in the table that was given."""
     notes: tuple[str, ...]
-    doubtful: tuple[str, ...]
+    possible_leaks: tuple[str, ...]
     """The features that may be leaks."""
 
 
@@ -110,8 +110,8 @@ def inspect_table(
     schema = _schema(table, labels, roles, is_long=items is not None)
     schema = replace(schema, key_column=_key_column(table, roles), group_column=group)
     notes += [_labels_note(labels), _features_note(roles.features), *_role_notes(roles)]
-    doubtful = tuple(name for names in roles.doubtful.values() for name in names)
-    return Inspection(schema, labels, table, typed_table, positions, tuple(notes), doubtful)
+    possible_leaks = tuple(name for names in roles.possible_leaks.values() for name in names)
+    return Inspection(schema, labels, table, typed_table, positions, tuple(notes), possible_leaks)
 
 
 @contextmanager
@@ -147,18 +147,20 @@ def read_times(table: Table, name: str) -> np.ndarray:
     if column.kind not in ("date", "number"):
         raise InputError(f"--time needs dates or numbers, and {name!r} has others. Correct them.")
     times = convert(column, table.column(name))
-    refuse_cells(name, table.column(name), times.isna(), "is no time.\nGive every row a time.")
+    refuse_cells(name, table.column(name), times.isna(), "has no time.\nGive every row a time.")
     return days_since_1970(times) if column.kind == "date" else times.to_numpy()
 
 
 def _kinds_as_in(schema: Schema, table: Table, labels: list[str]) -> dict[str, str]:
     names = feature_columns(table, schema, labels)
-    ids = {own: "id" for name in schema.id_columns if (own := table.find(name))}
-    return ids | {own: column.kind for own, column in zip(names, schema.features, strict=True)}
+    ids = {found_name: "id" for name in schema.id_columns if (found_name := table.find(name))}
+    return ids | {
+        found_name: column.kind for found_name, column in zip(names, schema.features, strict=True)
+    }
 
 
 def _key_column(table: Table, roles: Roles) -> str | None:
-    """Whole numbers under any other name may just count the rows of this export."""
+    """Return the column that identifies rows. Without an id's name, numbers may be a counter."""
     for name in roles.ids:
         cells = as_categories(spread_sample(table.column(name)))
         is_counter = cells.dropna().str.fullmatch(r"\d{1,7}").all()
@@ -188,10 +190,13 @@ def _label_columns(
 
 
 def _labels_as_in(schema: Schema, table: Table, spec: Spec | None) -> list[str]:
-    """By name, since last:N means something else once a column is added; and any that are new."""
+    """Select an earlier model's label columns by name, together with any new label columns.
+
+    Names are used because `last:N` selects other columns once a column is added.
+    """
     if table.declared_labels or not schema.named or not schema.label_columns:
         return []
-    found = {own for name in schema.label_columns if (own := table.find(name))}
+    found = {found_name for name in schema.label_columns if (found_name := table.find(name))}
     found |= set(matching_patterns(table, spec or ())) - set(schema.feature_names)
     return [name for name in table.names if name in found]
 
@@ -245,9 +250,9 @@ def _role_notes(roles: Roles) -> list[str]:
             notes[-1] += f" If their parts mean something, give --kinds {names[0]}=text."
     if not roles.features and roles.left_out.keys() & {ID, COPY}:
         notes.append("To keep a column, give its kind with --kinds, as in --kinds price=number.")
-    for reason, names in roles.doubtful.items():
+    for reason, names in roles.possible_leaks.items():
         notes.append(
             f"Kept, though {'it' if len(names) == 1 else 'each'} {reason}: {listed(names, 12)}. "
-            "If that is a leak, the scores flatter: leave it out with --ignore."
+            "If that is a leak, the scores are too high. Leave it out with --ignore."
         )
     return notes

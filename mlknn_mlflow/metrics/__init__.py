@@ -1,4 +1,4 @@
-"""Predictions, and every metric of them from one table of names and directions."""
+"""The type that holds predictions, and all metrics that are computed from it."""
 
 from mlknn_mlflow.metrics.evaluation import Evaluation
 from mlknn_mlflow.metrics.predictions import Candidates, Predictions, Scores

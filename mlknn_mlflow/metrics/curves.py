@@ -1,4 +1,4 @@
-"""Curves over yes-or-no decisions, with few enough points to draw."""
+"""Precision-recall and calibration curves, with few enough points to draw them."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _BINS = 10
 def precision_by_recall(
     is_true: np.ndarray, scores: np.ndarray, n_relevant: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(recall, precision) as the threshold sinks past the true candidates; there must be one."""
+    """Return recall and precision for falling thresholds. At least one candidate must be true."""
     everything, relevant = np.sort(scores, axis=None), np.sort(scores[is_true])
     thresholds = np.unique(relevant[np.linspace(0, len(relevant) - 1, _POINTS).astype(int)])[::-1]
     hits, chosen = (
@@ -19,7 +19,7 @@ def precision_by_recall(
 
 
 def calibration(truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, ...]:
-    """(mean probability, share that was true, count) for each tenth that holds any."""
+    """Return the mean probability, the true share and the count for each of ten non-empty bins."""
     bins = np.minimum(probabilities.ravel() * _BINS, _BINS - 1).astype(np.intp)
     counts = np.bincount(bins)
     used = counts > 0

@@ -15,25 +15,25 @@ from mlknn_mlflow.schema.matching import Header
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Divide counts, taking 0/0 as 0."""
+    """Divide counts, and return 0 for 0/0."""
     return part / np.maximum(whole, 1)
 
 
 class Counts(NamedTuple):
-    """Counts for each row or each label, along the last axis.
+    """Confusion counts for each row or each label, along the last axis.
 
-    Leading axes are kept by every formula, so one call can measure many thresholds.
+    Every formula keeps the leading axes, so one call can measure many thresholds.
     """
 
     hits: np.ndarray
     predicted: np.ndarray
     relevant: np.ndarray
     size: int
-    """How many decisions each count is out of."""
+    """The number of decisions behind each count."""
 
     @classmethod
     def of(cls, lines: np.ndarray, is_hit: np.ndarray, relevant: np.ndarray, size: int) -> Counts:
-        """`lines` holds the row, or the label, of each prediction."""
+        """Count the predictions. `lines` holds the row, or the label, of each prediction."""
         hits, predicted = (
             np.bincount(each, minlength=len(relevant)) for each in (lines[is_hit], lines)
         )
@@ -63,12 +63,12 @@ class Counts(NamedTuple):
 
 
 def mean_over_rows(rows: Counts, values: np.ndarray) -> np.ndarray:
-    """A row with no label, and none predicted, is perfect."""
+    """Average over the rows. A row without true or predicted labels counts as perfect."""
     return np.where(rows.predicted + rows.relevant == 0, 1.0, values).mean(axis=-1)
 
 
 def mean_over_labels(labels: Counts, values: np.ndarray) -> np.ndarray:
-    """Labels that no row has are left out."""
+    """Average over the labels, without those that no row has."""
     occurring = labels.relevant > 0
     if not occurring.any():
         return np.full(values.shape[:-1], np.nan)
@@ -90,12 +90,12 @@ class Evaluation:
 
     @cached_property
     def is_true(self) -> np.ndarray:
-        """For each candidate."""
+        """For each candidate, whether it is a true label."""
         return self.predictions.candidates.among(self.truth)
 
     @cached_property
     def _chosen(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The row and the label of each prediction, and whether it is right."""
+        """The row and the label of each prediction, and whether the prediction is right."""
         candidates, places = self.predictions.candidates, np.flatnonzero(self.predictions.chosen)
         counts = np.diff(np.searchsorted(places, candidates.starts))
         rows = np.repeat(np.arange(self.n_rows), counts)
@@ -132,24 +132,26 @@ class Evaluation:
         return Evaluation(self.truth[is_kept], self.predictions.of_rows(is_kept))
 
     def sample(self, most_candidates: int) -> Evaluation:
-        """Random rows, where all would be too many."""
+        """Return the evaluation of a sample of the rows, if there are too many candidates."""
         is_kept = self.sampled_groups(most_candidates, self.n_rows)
         return self if is_kept.all() else self.of_rows(is_kept)
 
     def sampled_groups(self, most_candidates: int, n_groups: int, fewest: int = 2) -> np.ndarray:
-        """Mark random groups of rows, which together have about so many candidates."""
+        """Mark random groups of rows that together have about `most_candidates` candidates."""
         share = most_candidates / max(len(self.predictions.chosen), 1)
         return np.random.default_rng(0).permutation(n_groups) < max(share * n_groups, fewest)
 
     def per_label(self, names: list[str]) -> pd.DataFrame:
-        tally = self.by_label
-        table = pd.DataFrame({"label": names, "support": tally.relevant})
-        table = table.assign(predicted=tally.predicted, precision=tally.precision())
-        table = table.assign(recall=tally.recall(), f1=tally.f1())
+        counts = self.by_label
+        table = pd.DataFrame({"label": names, "support": counts.relevant})
+        table = table.assign(predicted=counts.predicted, precision=counts.precision())
+        table = table.assign(recall=counts.recall(), f1=counts.f1())
         return table.assign(auc=self.aucs) if self.has_scores else table
 
     def confusions(self, names: list[str], most: int) -> pd.DataFrame:
-        """The pairs in which one label was missed, and the other wrongly given to the same row."""
+        """Count the pairs of labels in which one was missed and the other was predicted in its
+        place.
+        """
         rows, labels, _ = self._chosen
         given = sparse.csr_array((np.ones(len(rows), np.int64), (rows, labels)), self.truth.shape)
         hits = given.multiply(self.truth)
@@ -161,12 +163,17 @@ class Evaluation:
 
 
 def evaluate(model: Any, X: Any, truth: sparse.csr_array, names: Sequence[str]) -> Evaluation:
-    """`names` are those of the columns of `truth`. One that the model lacks is never predicted."""
+    """Predict the rows and compare them with `truth`, whose columns have the given names.
+
+    A label that the model does not know is never predicted.
+    """
     return Evaluation(truth, by_name(model.predictions(X), model.schema_.label_names, names))
 
 
-def by_name(predictions: Predictions, own: Sequence[str], names: Sequence[str]) -> Predictions:
-    """Renumber the labels from their `own` names to these."""
+def by_name(
+    predictions: Predictions, model_names: Sequence[str], names: Sequence[str]
+) -> Predictions:
+    """Renumber the predicted labels from the model's list of names to another list."""
     header = Header(names)
-    places = [next(iter(header.positions(name)), -1) for name in own]
+    places = [next(iter(header.positions(name)), -1) for name in model_names]
     return predictions.relabelled(np.array(places, dtype=np.int32), len(names))

@@ -17,9 +17,10 @@ FEWEST_ROWS = 30
 
 
 def margins(measure: Callable[[np.ndarray], object], groups: np.ndarray) -> np.ndarray:
-    """Half the width of the interval of each value that `measure` gives for a mask of rows.
+    """Return half the width of the confidence interval of each value that `measure` gives.
 
-    `groups` numbers the rows' groups from 0. A block holds whole groups.
+    `measure` takes a mask of rows. `groups` numbers the rows' groups from 0, and a group is never
+    split between blocks.
     """
     n_groups = groups.max() + 1
     count = min(_BLOCKS, n_groups)
@@ -31,7 +32,7 @@ def margins(measure: Callable[[np.ndarray], object], groups: np.ndarray) -> np.n
 def intervals(
     evaluation: Evaluation, values: Mapping[str, float], groups: np.ndarray | None = None
 ) -> dict[str, tuple[float, float]]:
-    """Around each metric's value. A large table is sampled, and the width scaled to its size."""
+    """Return each metric's confidence interval. For a large table, a sample gives the width."""
     codes = np.arange(evaluation.n_rows) if groups is None else pd.factorize(groups)[0]
     is_sampled = evaluation.sampled_groups(_MOST_CANDIDATES, int(codes.max(initial=0)) + 1, _BLOCKS)
     if is_sampled.sum() < 2:
@@ -47,21 +48,21 @@ def intervals(
     return found
 
 
-class Contest(NamedTuple):
-    """The first model against the second."""
+class Comparison(NamedTuple):
+    """The result of comparing the first model with the second on the same rows."""
 
     outcome: Literal["better", "worse", "tie", "none"]
     metric: str
     rows: int = 0
     difference: float | None = None
-    """The first model's value of the metric, less the second's."""
+    """The first model's value of the metric minus the second model's value."""
     interval: tuple[float, float] | None = None
-    """Holds the true difference with a chance of 95%."""
+    """The 95% confidence interval of the difference."""
     reason: str = ""
 
     @property
     def finding(self) -> str:
-        """The outcome in words, to stand between the two models' names."""
+        """Describe the outcome with words that fit between the names of the two models."""
         return {
             "better": "is better than",
             "worse": "is worse than",
@@ -70,15 +71,15 @@ class Contest(NamedTuple):
         }[self.outcome]
 
 
-def paired_contest(
+def paired_comparison(
     first: Evaluation, second: Evaluation, metric: str, groups: np.ndarray
-) -> Contest:
+) -> Comparison:
     distinct, codes = np.unique(groups, return_inverse=True)
     n_rows = len(codes)
     if len(distinct) < FEWEST_ROWS:
         unit = "rows" if len(distinct) == n_rows else "groups of rows"
         reason = f"only {len(distinct)} {unit} are new to both, and {FEWEST_ROWS} are needed"
-        return Contest("none", metric, n_rows, reason=reason)
+        return Comparison("none", metric, n_rows, reason=reason)
     measure = METRICS[metric].of
     ours, theirs = measure(first), measure(second)
     difference = ours - theirs
@@ -86,13 +87,15 @@ def paired_contest(
         margins(lambda rows: measure(first.of_rows(rows)) - measure(second.of_rows(rows)), codes)
     )
     if np.isnan(difference + margin):
-        return Contest("none", metric, n_rows, reason=f"{metric} is undefined on these rows")
+        return Comparison("none", metric, n_rows, reason=f"{metric} is undefined on these rows")
     interval = difference - margin, difference + margin
     reason = (
         f"{metric} {ours:.4f} against {theirs:.4f} on {n_rows:,} rows new to both; "
-        f"the difference lies from {interval[0]:+.4f} to {interval[1]:+.4f}"
+        f"the 95% confidence interval of the difference is {interval[0]:+.4f} to {interval[1]:+.4f}"
     )
     if abs(difference) <= margin + 1e-12:
-        return Contest("tie", metric, n_rows, difference, interval, reason)
+        return Comparison("tie", metric, n_rows, difference, interval, reason)
     is_better = (difference > 0) == METRICS[metric].higher_is_better
-    return Contest("better" if is_better else "worse", metric, n_rows, difference, interval, reason)
+    return Comparison(
+        "better" if is_better else "worse", metric, n_rows, difference, interval, reason
+    )

@@ -1,4 +1,4 @@
-"""What a model says about rows: each row's candidate labels, and a value for each candidate."""
+"""The output of a model: each row's candidate labels, and a value for each candidate."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +10,10 @@ from scipy import sparse
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Row i's are `labels[starts[i]:starts[i + 1]]`. Labels that are not listed rank last.
+    """The labels that are considered for each row. All other labels rank last.
 
-    With few labels, all are candidates, and the values that go with them form a matrix.
+    The candidates of row i are `labels[starts[i]:starts[i + 1]]`. If there are few labels, all of
+    them are candidates, and their values form a matrix.
     """
 
     starts: np.ndarray
@@ -37,19 +38,22 @@ class Candidates:
         return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.starts))
 
     def among(self, truth: sparse.csr_array) -> np.ndarray:
-        """Which candidates are true labels. Each row's must be in ascending order."""
+        """Mark the candidates that are true labels.
+
+        Each row's candidates must be in ascending order.
+        """
         rows = np.repeat(np.arange(self.n_rows), np.diff(truth.indptr))
         places = rows * self.n_labels + truth.indices
         if not self.is_full:
-            own = self.rows.astype(np.int64) * self.n_labels + self.labels
-            found = np.searchsorted(own, places)
-            places = found[np.append(own, -1)[found] == places]
+            cell_codes = self.rows.astype(np.int64) * self.n_labels + self.labels
+            found = np.searchsorted(cell_codes, places)
+            places = found[np.append(cell_codes, -1)[found] == places]
         is_true = np.zeros(len(self.labels), dtype=bool)
         is_true[places] = True
         return is_true
 
     def best(self, values: np.ndarray) -> np.ndarray:
-        """The place of the highest value of each row that has any; the first among equals."""
+        """Return the position of each row's highest value, or the first such position in a tie."""
         if self.is_full:
             return self.starts[:-1] + self.as_matrix(values).argmax(axis=1)
         counts = np.diff(self.starts)
@@ -67,7 +71,7 @@ class Candidates:
 
 
 class Scores(NamedTuple):
-    """Roughly from 0 to 1, and above ½ for a label that would be given."""
+    """A score for each candidate, roughly from 0 to 1. Above 0.5, a label would be predicted."""
 
     candidates: Candidates
     values: np.ndarray
@@ -82,17 +86,17 @@ class Scores(NamedTuple):
 
 
 class Predictions(NamedTuple):
-    """Each array has one entry for each candidate."""
+    """The decisions and probabilities of a model. Each array has one entry for each candidate."""
 
     candidates: Candidates
     chosen: np.ndarray
     decisions: np.ndarray | None = None
-    """These rank the labels. A model of another library may give none."""
+    """The decision values, which rank the labels. A model of another library may have none."""
     probabilities: np.ndarray | None = None
 
     @classmethod
     def of(cls, chosen: np.ndarray, *others: np.ndarray | None) -> Self:
-        """From matrices of shape (rows, labels)."""
+        """Build predictions from matrices of shape (n_rows, n_labels)."""
         flat = (
             None if matrix is None else np.ravel(matrix).astype(float, copy=False)
             for matrix in others
@@ -102,7 +106,10 @@ class Predictions(NamedTuple):
         )
 
     def select(self, places: np.ndarray, counts: np.ndarray) -> Predictions:
-        """The candidates at these places, of which each row in turn gets so many."""
+        """Keep the candidates at these positions.
+
+        `counts` says how many of them belong to each row.
+        """
         labels, n_labels = self.candidates.labels[places], self.candidates.n_labels
         values: list[Any] = [None if part is None else part[places] for part in self[1:]]
         return Predictions(Candidates(np.append(0, counts.cumsum()), labels, n_labels), *values)
@@ -112,7 +119,7 @@ class Predictions(NamedTuple):
         return self.select(np.repeat(is_kept, counts), counts[is_kept])
 
     def relabelled(self, new_labels: np.ndarray, n_labels: int) -> Predictions:
-        """`new_labels` has each label's new number, or −1 to drop it."""
+        """Renumber the labels. `new_labels` holds each one's new number, or −1 to drop it."""
         old = self.candidates
         renamed = self._replace(candidates=Candidates(old.starts, new_labels[old.labels], n_labels))
         if np.array_equal(new_labels, np.arange(old.n_labels)):

@@ -1,6 +1,6 @@
-"""Metrics of scores: how each row ranks its labels, and how each label ranks the rows.
+"""Ranking metrics: how each row ranks its labels, and how each label ranks the rows.
 
-Tied scores count against the model, and labels that are no candidates are tied last.
+Tied scores count against the model. Labels that are not candidates are tied in last place.
 """
 
 import numpy as np
@@ -16,7 +16,10 @@ TOP_RANKS = tuple(f"{name}_at_{n}" for n in DEPTHS for name in ("precision", "re
 def row_rankings(
     candidates: Candidates, scores: np.ndarray, is_true: np.ndarray, relevant: np.ndarray
 ) -> dict[str, float]:
-    """Means over the rows that have a label; for a whole ranking, they must also lack one."""
+    """Average the ranking metrics over the rows that have a label.
+
+    The metrics of the whole ranking also leave out rows that have every label.
+    """
     n_labels, deepest = candidates.n_labels, max(DEPTHS)
     sums, hits = np.zeros(len(WHOLE_RANKING)), np.zeros((candidates.n_rows, deepest))
     scratch = np.empty(int(relevant.max(initial=0)))
@@ -47,21 +50,21 @@ def _rank_rows(
     sums: np.ndarray,
     hits: np.ndarray,
 ) -> None:
-    """Add up `WHOLE_RANKING`, and mark in `hits` the best places that hold a true label."""
+    """Sum the metrics in `WHOLE_RANKING`, and mark in `hits` the top ranks with a true label."""
     for row in range(len(relevant)):
-        own, n_relevant = scores[starts[row] : starts[row + 1]], relevant[row]
+        row_scores, n_relevant = scores[starts[row] : starts[row + 1]], relevant[row]
         n_listed, top = 0, -np.inf
-        for place in range(len(own)):
-            top = max(top, own[place])
+        for place in range(len(row_scores)):
+            top = max(top, row_scores[place])
             if is_true[starts[row] + place]:
-                scratch[n_listed] = own[place]
+                scratch[n_listed] = row_scores[place]
                 n_listed += 1
         listed = scratch[:n_listed]
         depth, misordered, precision = 0, 0, 0.0
         for which in range(n_relevant):
             rank, among_relevant, tied_later = n_labels, n_relevant, n_relevant - which - 1
             if which < n_listed:
-                rank = _count_at_least(own, listed[which])
+                rank = _count_at_least(row_scores, listed[which])
                 among_relevant = _count_at_least(listed, listed[which])
                 tied_later = _count_equal(listed[which + 1 :], listed[which])
             if 0 < rank - tied_later <= hits.shape[1]:
@@ -71,8 +74,8 @@ def _rank_rows(
             precision += among_relevant / rank
         if 0 < n_relevant < n_labels:
             right = n_relevant / n_labels
-            if len(own):
-                right = _count_at_least(listed, top) / _count_at_least(own, top)
+            if len(row_scores):
+                right = _count_at_least(listed, top) / _count_at_least(row_scores, top)
             sums[0] += 1 - right
             sums[1] += depth - 1
             sums[2] += misordered / (n_relevant * (n_labels - n_relevant))
@@ -98,7 +101,7 @@ def _count_equal(values: np.ndarray, value: float) -> int:
 def label_aucs(
     candidates: Candidates, scores: np.ndarray, is_true: np.ndarray, relevant: np.ndarray
 ) -> np.ndarray:
-    """The area under each label's ROC curve; NaN where no row has the label, or all do."""
+    """Return the area under each label's ROC curve, or NaN if no row or every row has the label."""
     if candidates.is_full:
         ascending = candidates.as_matrix(scores).T.copy()
         ascending.sort()
@@ -126,7 +129,7 @@ def _aucs(
     relevant: np.ndarray,
     length: int,
 ) -> np.ndarray:
-    """Mann and Whitney's rank sum for lines of one length, whose listed scores lie end to end."""
+    """Compute the Mann-Whitney statistic for lines of equal length, stored in one array."""
     ranks = np.zeros(len(listed))
     _add_ranks(ascending, np.append(0, listed.cumsum()), lines, positives, ranks)
     unlisted, found = length - listed, np.bincount(lines, minlength=len(listed))
@@ -149,7 +152,7 @@ def _add_ranks(
 
 @step
 def _mean_rank(ascending: np.ndarray, value: float) -> float:
-    # Two bisections without branches, which a processor could only mispredict.
+    # The two binary searches have no branches, because the processor could not predict them.
     first, last, span = 0, 0, len(ascending)
     while span > 1:
         half = span // 2

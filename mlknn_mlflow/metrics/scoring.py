@@ -1,4 +1,4 @@
-"""Each metric as a scikit-learn scorer, and the scores of any scikit-learn classifier."""
+"""Offer each metric as a scikit-learn scorer, and read the scores of any classifier."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +35,7 @@ class MetricScorer:
         return value if metric.higher_is_better else -value
 
     def _accept_sample_weight(self) -> bool:
-        """scikit-learn asks this of each scorer in a dict, and has no public way to answer."""
+        """Answer scikit-learn's check of each scorer in a dict, which has no public hook."""
         return True
 
 
@@ -78,7 +78,7 @@ def in_form_of(predicted: np.ndarray, y: Any, classes: Any) -> Any:
 
 
 def ranking_scores(estimator: Any, X: Any) -> np.ndarray | None:
-    """Decision values, or else probabilities, with one column per label."""
+    """Return decision values, or else probabilities, with one column for each label."""
     if hasattr(estimator, "decision_function"):
         return np.asarray(estimator.decision_function(X))
     return label_probabilities(estimator, X)
@@ -90,7 +90,7 @@ def label_probabilities(estimator: Any, X: Any) -> np.ndarray | None:
     found = estimator.predict_proba(X)
     if not isinstance(found, list):
         return found.toarray() if sparse.issparse(found) else np.asarray(found)
-    # Forests give a table per label, with a single column where training saw a single outcome.
+    # A forest gives one table for each label, with one column if training saw only one outcome.
     tables = zip(found, estimator.classes_, strict=True)
     return np.column_stack([table @ (np.asarray(classes) == 1) for table, classes in tables])
 
@@ -98,7 +98,7 @@ def label_probabilities(estimator: Any, X: Any) -> np.ndarray | None:
 def _one_hot(
     known: np.ndarray, y: np.ndarray, predicted: np.ndarray, scores: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """A class that training did not see ranks last."""
+    """Convert classes to indicator matrices. A class that training did not see ranks last."""
     unseen = np.setdiff1d(y, known)
     classes = np.concatenate([known, unseen])
     if scores is not None:
@@ -108,9 +108,10 @@ def _one_hot(
 
 
 def weighted_metric(name: str, evaluation: Evaluation, weights: np.ndarray) -> float:
-    """All labels must be candidates."""
+    """Compute a metric with a weight for each row. All labels must be candidates."""
     metric, (candidates, chosen, scores, _) = METRICS[name], evaluation.predictions
-    weights = weights / weights[weights > 0].min()  # a ratio of counts takes less than 1 for none
+    # The smallest weight must be 1, because `ratio` raises smaller denominators to 1.
+    weights = weights / weights[weights > 0].min()
     truth, chosen = candidates.as_matrix(evaluation.is_true), candidates.as_matrix(chosen)
     if metric.reads == "labels":
         counts = Counts(

@@ -1,4 +1,4 @@
-"""The table of metrics, and the call that computes them all."""
+"""The table of all metrics, and the function that computes them."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ from mlknn_mlflow.schema.labels import as_label_matrix
 
 class Metric(NamedTuple):
     reads: Literal["rows", "labels", "scores"]
-    """What the formula takes: a tally by row, a tally by label, or the `Evaluation`."""
+    """The input of the formula: counts by row, counts by label, or the whole `Evaluation`."""
     formula: Callable[[Any], Any]
     higher_is_better: bool = True
 
@@ -27,7 +27,7 @@ class Metric(NamedTuple):
         )
 
     def gain(self, value: Any) -> Any:
-        """Turn values so that more is better, and NaN is worst of all."""
+        """Convert values so that higher is always better, and NaN is the worst."""
         return np.nan_to_num(value if self.higher_is_better else -value, nan=-np.inf)
 
 
@@ -78,7 +78,7 @@ METRICS: dict[str, Metric] = {
 
 
 def metrics_of(evaluation: Evaluation) -> dict[str, float]:
-    """All of them; without scores, those that need none. NaN where there is nothing to average."""
+    """Compute every metric that the predictions allow. A metric with nothing to average is NaN."""
     return {
         name: metric.of(evaluation)
         for name, metric in METRICS.items()
@@ -115,7 +115,7 @@ def multilabel_metrics(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> dict[st
 
 
 def evaluation_of(Y_true: Any, Y_pred: Any, Y_score: Any = None) -> Evaluation:
-    """From matrices of shape (rows, labels), which are checked."""
+    """Check matrices of shape (n_rows, n_labels), and build their `Evaluation`."""
     truth = _indicators("Y_true", Y_true, None)
     chosen = _indicators("Y_pred", Y_pred, truth.shape)
     scores = None if Y_score is None else _matrix("Y_score", Y_score, truth.shape)

@@ -1,4 +1,4 @@
-"""The classifiers: features → scorers → threshold."""
+"""The classifiers. Each encodes the features, runs its scorers, and applies a threshold."""
 
 from mlknn_mlflow.model.classifier import MultiLabelClassifier
 from mlknn_mlflow.model.learners import CalibratedLabelRanking, LearnerClassifier, classifier_for

@@ -1,4 +1,4 @@
-"""The scikit-learn face of every model."""
+"""The base class that gives every model the interface of a scikit-learn classifier."""
 
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from mlknn_mlflow.schema.identity import Identity, content_hashes
 from mlknn_mlflow.schema.rows import Rows
 from mlknn_mlflow.scorers.search_space import Params
 
-_NO_CANDIDATE = -2.0  # below the decision value of any share of votes
+_NO_CANDIDATE = -2.0  # This value is lower than the decision value of any share of votes.
 
 
 class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
@@ -201,7 +201,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         return candidates.as_matrix(values)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give the share of rows whose labels are all right; y is in any form that `fit` takes."""
+        """Return the share of rows whose labels are all right.
+
+        `y` may have any form that `fit` takes.
+        """
         from sklearn.metrics import accuracy_score
 
         predicted = self.predict(X)
@@ -209,14 +212,14 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         return accuracy_score(truth, predicted, sample_weight=sample_weight)
 
     def identify(self, X: Any) -> np.ndarray:
-        """Hash each row's content, as `training_rows_.content` holds that of the training rows."""
+        """Hash the content of each row, in the same way as for `training_rows_.content`."""
         rows, salts = self._convert(X), self.training_rows_.salts
         if salts is None:
             return fingerprint_rows(self.fitted_.encoder.transform(rows))
         return content_hashes(rows, self.schema_, salts)
 
     def was_trained_on(self, X: Any) -> np.ndarray:
-        """Tell for each row whether a training row has the same features, dates apart."""
+        """Tell for each row whether a training row has the same features, not counting dates."""
         return np.isin(self.identify(X), self.training_rows_.content)
 
     @property

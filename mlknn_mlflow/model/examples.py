@@ -94,7 +94,7 @@ def _infer_schema(X: pd.DataFrame | Matrix, labels: Labels) -> Schema:
 def _read_target(
     y: Any, schema: Schema | None, model_name: str
 ) -> tuple[Labels, np.ndarray | None]:
-    """Take a 0/1 matrix as labels, lists or cells such as a|b as tags, and a vector as classes."""
+    """Read a 0/1 matrix as labels, lists or cells such as a|b as tags, and a vector as classes."""
     if y is None:
         raise InputError(f"{model_name} requires y to be passed, but the target y is None.")
     if schema:

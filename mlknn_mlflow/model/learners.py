@@ -105,11 +105,11 @@ class CalibratedLabelRanking(MultiLabelClassifier):
         self.min_precision = min_precision
 
 
-_OWN_CLASSES = {each.learner: each for each in (MLkNNClassifier, CalibratedLabelRanking)}
+_DEDICATED_CLASSES = {each.learner: each for each in (MLkNNClassifier, CalibratedLabelRanking)}
 
 
 def classifier_for(learner: Any, params: dict[str, Any]) -> MultiLabelClassifier:
-    own = {name: value for name, value in params.items() if name != "learner"}
-    if isinstance(learner, str) and learner in _OWN_CLASSES:
-        return _OWN_CLASSES[learner](**own)
-    return LearnerClassifier(learner, **own)
+    model_params = {name: value for name, value in params.items() if name != "learner"}
+    if isinstance(learner, str) and learner in _DEDICATED_CLASSES:
+        return _DEDICATED_CLASSES[learner](**model_params)
+    return LearnerClassifier(learner, **model_params)

@@ -1,4 +1,4 @@
-"""ML-kNN as a scikit-learn classifier, which can also show a row's neighbours."""
+"""ML-kNN as a scikit-learn classifier, which can also show the neighbours of a row."""
 
 from typing import Any
 
@@ -200,7 +200,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         ]
 
     def near_training_rows(self, X: Any) -> np.ndarray:
-        """Tell for each row whether it is a clear near-copy of a training row."""
+        """Tell for each row whether it is clearly a near-duplicate of a training row."""
         rows = self._convert(X)
         points = self.fitted_.transform(rows)
         distances = self.fitted_.neighbors.query(
@@ -208,11 +208,12 @@ class MLkNNClassifier(MultiLabelClassifier):
         ).distances
         if self.fitted_.distance == "cosine":
             distances = np.sqrt(distances)
-        is_empty = np.ravel((points != 0).sum(axis=1)) == 0  # as are all texts of unknown words
+        # Texts that consist only of unknown words are all empty, but they are not duplicates.
+        is_empty = np.ravel((points != 0).sum(axis=1)) == 0
         return (count_near_copies(distances) > 0) & ~is_empty
 
     def leave_one_out(self) -> Evaluation:
-        """Predict the training rows from the other rows' votes."""
+        """Predict each training row from the votes of the other training rows."""
         check_is_fitted(self)
         return self.fitted_.leave_one_out()
 

@@ -192,7 +192,11 @@ class Monitor:
 
 def overlap_note(model: Any, X: Features) -> str | None:
     seen = np.count_nonzero(model.was_trained_on(X))
-    return f"The model was trained on {seen:,} of these rows, which flatters it." if seen else None
+    return (
+        f"The model was trained on {seen:,} of these rows, so its scores are too high."
+        if seen
+        else None
+    )
 
 
 def _with_lowest_keys(X: Features, keys: np.ndarray) -> tuple[Features, np.ndarray]:

@@ -1,4 +1,4 @@
-"""How unfamiliar a row is, against how unfamiliar each training row is to the others."""
+"""Measure how unfamiliar a row is, compared with how unfamiliar the training rows are."""
 
 from functools import cached_property
 from typing import Any
@@ -17,29 +17,37 @@ from mlknn_mlflow.scorers.base import Training
 _NEAREST = 10
 _FEWEST_GROUPS = 3 * _NEAREST
 _REFERENCE_ROWS = 2_000
-_LEAST_SPREAD_OF_LENGTHS = 0.3  # in logarithms; all texts have the same length
+# This spread, in logarithms, is used when nearly all texts have the same length.
+_LEAST_SPREAD_OF_LENGTHS = 0.3
 
 
 class Novelty:
-    """Its signs are the mean distance to the nearest rows, and how rare each text's terms are.
+    """The novelty of rows, from the distance to their neighbours and the rarity of their terms.
 
-    Distance alone would miss foreign text, since unknown words have no place in the features.
+    Distance alone would miss text in another language, because unknown words are not features.
     """
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
 
     def of(self, rows: Rows) -> np.ndarray:
-        """A training row is judged without itself, or a caller could tell that it is one."""
-        fitted, (centre, spread, own) = self._fitted, self._reference
+        """Return the novelty of each row.
+
+        A training row is not its own neighbour, so a caller cannot tell that it was in training.
+        """
+        fitted, (centre, spread, training_values) = self._fitted, self._reference
         encoded = fitted.encoder.transform(rows)
         points = fitted.space.transform(encoded)
         graph = fitted.neighbors.query(points, self._training.voters(_NEAREST))
         signs = self._signs(points, graph, fitted.encoder.surprise(rows))
         if (is_trained := (places := self._places_in_training(rows)) >= 0).any():
-            signs[is_trained] = self._own_signs(places[is_trained])
+            signs[is_trained] = self._training_signs(places[is_trained])
         strangeness = ((signs - centre) / spread).sum(axis=1).round(9)
-        return np.where(encoded.is_blank, 1.0, np.searchsorted(own, strangeness) / len(own))
+        return np.where(
+            encoded.is_blank,
+            1.0,
+            np.searchsorted(training_values, strangeness) / len(training_values),
+        )
 
     @property
     def _training(self) -> Training:
@@ -48,13 +56,13 @@ class Novelty:
 
     @cached_property
     def _groups(self) -> Groups:
-        """A row's copies must not vouch for it, or every new row would seem strange."""
+        """Group the duplicates. If they were neighbours, every new row would seem unfamiliar."""
         groups, identity = self._training.groups, self._fitted.identity
         if groups is not None or identity.repeats is None:
             return groups
         n_rows = len(identity.content)
-        own = np.where(identity.repeats, np.arange(n_rows, dtype=np.uint64), identity.content)
-        return group_codes(own, n_rows) if len(np.unique(own)) > _FEWEST_GROUPS else None
+        row_keys = np.where(identity.repeats, np.arange(n_rows, dtype=np.uint64), identity.content)
+        return group_codes(row_keys, n_rows) if len(np.unique(row_keys)) > _FEWEST_GROUPS else None
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -66,7 +74,7 @@ class Novelty:
 
     @cached_property
     def _reference(self) -> tuple[Any, Any, np.ndarray]:
-        signs = self._own_signs(self._sample)
+        signs = self._training_signs(self._sample)
         centre, spread = signs.mean(axis=0), signs.std(axis=0) + 1e-9
         spread[-1] = max(spread[-1], _LEAST_SPREAD_OF_LENGTHS)
         return centre, spread, np.sort(((signs - centre) / spread).sum(axis=1).round(9))
@@ -77,7 +85,9 @@ class Novelty:
         return pd.Series(np.arange(len(content)), content).groupby(level=0).first()
 
     def _places_in_training(self, rows: Rows) -> np.ndarray:
-        """−1 for a new row, and for any row of a model from before format 3."""
+        """Return each row's training position, or −1 if it is new or the model is older than format
+        3.
+        """
         salts = self._fitted.identity.salts
         if salts is None:
             return np.full(rows.numbers.shape[0], -1)
@@ -86,17 +96,20 @@ class Novelty:
         )
         return np.append(self._places.to_numpy(), -1)[found]
 
-    def _own_signs(self, places: np.ndarray) -> np.ndarray:
+    def _training_signs(self, places: np.ndarray) -> np.ndarray:
         fitted, rows, depth = self._fitted, self._training.rows, self._training.voters(_NEAREST)
         graph = leave_group_out(
             fitted.neighbors, rows, fitted.distance, self._groups, depth, places
         )
         return self._signs(
-            rows[places], graph, [each[places] for each in fitted.encoder.own_surprise]
+            rows[places], graph, [each[places] for each in fitted.encoder.training_surprise]
         )
 
     def _signs(self, points: Matrix, graph: Graph, surprise: list[np.ndarray]) -> np.ndarray:
-        """One column for each sign. The last is an unusual length, which the cosine ignores."""
+        """Return one column for each sign of novelty.
+
+        The last is the length, which the cosine ignores.
+        """
         stretch = np.abs(_log_lengths(points) - self._usual_length) * (
             self._fitted.distance == "cosine"
         )

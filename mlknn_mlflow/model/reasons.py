@@ -1,4 +1,4 @@
-"""Why a row got a label: the rows that carry it, each scorer's share, and the weightiest cells."""
+"""Explain why a row got a label: by neighbours, by each scorer's share, and by its features."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -27,13 +27,13 @@ _MOST_WORDS, _MOST_NUMBERS = 100, 1_000
 def reasons_for(
     fitted: Fitted, schema: Schema, row: Rows, labels: list[int], id_of: Callable[[int], str]
 ) -> list[dict[str, Any]]:
-    """For some labels of one row. A feature's weight is how far the score falls without it."""
+    """Explain some labels of one row. A feature's weight is how far the score falls without it."""
     if not labels:
         return []
     names, variants = _without_each(fitted, schema, row)
     outputs = fitted.outputs(variants, fitted.encoder.transform(variants))
     final = outputs[fitted.scorer.role]
-    # Where the votes were rounded, or a post-processor is flat, the blend before it still moves.
+    # Rounded votes or a flat post-processor hide small changes, so the earlier blend is used.
     before = outputs.get(Blend.role, outputs.get("votes", final))
     found, points = [], fitted.transform(row)
     assert fitted.training is not None
@@ -65,10 +65,10 @@ def labels_by_row(predictions: Predictions) -> Iterator[list[int]]:
 
 
 def _scores_of(scores: Any, label: int) -> np.ndarray:
-    """0 for a row that does not have it among its candidates."""
-    is_own = scores.candidates.labels == label
+    """Return each row's score for one label, or 0 if the label is not among its candidates."""
+    is_label = scores.candidates.labels == label
     return np.bincount(
-        scores.candidates.rows[is_own], scores.values[is_own], scores.candidates.n_rows
+        scores.candidates.rows[is_label], scores.values[is_label], scores.candidates.n_rows
     )
 
 
@@ -105,15 +105,17 @@ def _carriers(fitted: Fitted, points: Any, nearest: Graph, label: int) -> list[t
     distances, indices = nearest.distances[0], nearest.indices[0]
     has_it = labels[indices][:, [label]].toarray()[:, 0] > 0
     distances, indices = distances[has_it], indices[has_it]
-    if not has_it.any() and len(own := labels[:, [label]].nonzero()[0]):
-        graph = NeighborIndex(rows[own], fitted.distance).query(points, min(_DEPTH, len(own)))
-        distances, indices = graph.distances[0], own[graph.indices[0]]
+    if not has_it.any() and len(carriers := labels[:, [label]].nonzero()[0]):
+        graph = NeighborIndex(rows[carriers], fitted.distance).query(
+            points, min(_DEPTH, len(carriers))
+        )
+        distances, indices = graph.distances[0], carriers[graph.indices[0]]
     is_new = ~pd.Index(indices if fitted.origins is None else fitted.origins[indices]).duplicated()
     return list(zip(indices[is_new].tolist(), distances[is_new].tolist(), strict=True))[:_ROWS]
 
 
 def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[str, Any]], Rows]:
-    """The row itself, and then a copy for each of its words and cells, with a gap in its place."""
+    """Return the row, followed by one copy for each word and cell in which that one is missing."""
     numbers = row.numbers.toarray()[0] if sparse.issparse(row.numbers) else row.numbers[0]
     is_count = fitted.encoder.state["is_count"]
     filled = np.flatnonzero(~np.isnan(numbers) & ~(is_count & (numbers == 0)))
@@ -130,7 +132,7 @@ def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[
         if column.kind == "text":
             cells[place] = tokenised(row.others[place])[0]
             tokens = cells[place].split()
-            for word in fitted.encoder.of_column[place].telling_words(tokens, _MOST_WORDS):
+            for word in fitted.encoder.of_column[place].weightiest_words(tokens, _MOST_WORDS):
                 names.append({"column": column.name, "word": word})
                 changes.append((place, " ".join(token for token in tokens if token != word)))
         elif row.others[place].notna().all():
@@ -138,17 +140,19 @@ def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[
             changes.append((place, None))
     others = []
     for place, values in enumerate(row.others):
-        own = [cells[place]] * n_before
-        own += [cell if at == place else cells[place] for at, cell in changes]
-        others.append(pd.Series(own, dtype=values.dtype))
+        variants = [cells[place]] * n_before
+        variants += [cell if at == place else cells[place] for at, cell in changes]
+        others.append(pd.Series(variants, dtype=values.dtype))
     codes = np.repeat(np.arange(len(levels))[:, None], 1 + len(names), axis=1)
     codes[categories, 1 + len(filled) + np.arange(len(categories))] = len(levels)
-    numbers = _with_gaps(row.numbers, filled, 1 + len(names), is_count)
+    numbers = _without_each_number(row.numbers, filled, 1 + len(names), is_count)
     return names, Rows(numbers, Categories.of(codes, [*levels, None]), others)
 
 
-def _with_gaps(numbers: Any, columns: np.ndarray, count: int, is_count: np.ndarray) -> Any:
-    """Copy 1 lacks the first of these columns, and so on. A count is not missing, but zero."""
+def _without_each_number(
+    numbers: Any, columns: np.ndarray, count: int, is_count: np.ndarray
+) -> Any:
+    """Make copies of a row that each lack one of these columns. A count is set to zero instead."""
     copies = numbers[np.zeros(count, int)]
     copies = copies.tolil() if sparse.issparse(copies) else copies
     copies[np.arange(len(columns)) + 1, columns] = np.where(is_count[columns], 0, np.nan)

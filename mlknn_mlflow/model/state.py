@@ -1,4 +1,4 @@
-"""A fitted model as JSON values, arrays and CSR matrices, and back."""
+"""Convert a fitted model to JSON values, arrays and CSR matrices, and back."""
 
 from dataclasses import asdict
 from typing import Any
@@ -46,7 +46,7 @@ def export_state(model: MultiLabelClassifier) -> dict[str, Any]:
 
 
 def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
-    """Check the shapes that kernels trust or only some rows reach, then try a prediction."""
+    """Rebuild a model, check the array shapes that the kernels rely on, and try one prediction."""
     model, schema = (
         classifier_for(state["learner"], state["params"]),
         Schema.from_dict(state["schema"]),
@@ -57,8 +57,8 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
         Encoder(state["encoder"]),
         Space(**state["space"]),
     )
-    gaps, n_labels = np.full((2, len(schema.features)), np.nan), len(schema.label_names)
-    width = _check_space(config, space, encoder, gaps, schema)
+    empty_rows, n_labels = np.full((2, len(schema.features)), np.nan), len(schema.label_names)
+    width = _check_space(config, space, encoder, empty_rows, schema)
     training: Any = state["training"] and _training(state["training"], width, n_labels)
     require_consistent(
         not (training and state["row_ids"]) or len(state["row_ids"]) == training.rows.shape[0],
@@ -92,8 +92,8 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
     model._set_fitted(fitted, model.get_params(deep=False), classes)
     model.row_ids_, model.recipe_ = state["row_ids"], state["recipe"]
     require_consistent(len(model.classes_) == n_labels, "classes")
-    if scorer.reads != "columns":  # a user's pipeline may refuse gaps
-        candidates, *values = model.predictions(gaps)
+    if scorer.reads != "columns":  # A user's pipeline may refuse missing values.
+        candidates, *values = model.predictions(empty_rows)
         require_consistent(candidates.n_labels == n_labels, "scores")
         is_finite = np.isfinite(np.array([candidates.labels, *values], dtype=float)).all()
         require_consistent(bool(is_finite), "scores")
@@ -101,10 +101,10 @@ def from_state(state: dict[str, Any]) -> MultiLabelClassifier:
 
 
 def _check_space(
-    config: ModelConfig, space: Space, encoder: Encoder, gaps: Any, schema: Schema
+    config: ModelConfig, space: Space, encoder: Encoder, empty_rows: Any, schema: Schema
 ) -> int:
-    """Give the number of its dimensions."""
-    encoded = encoder.transform(convert_rows(gaps, schema))
+    """Check the feature space, and return the number of its dimensions."""
+    encoded = encoder.transform(convert_rows(empty_rows, schema))
     expected, points = Space.fit(encoded, None, config.scaling, "none")
     require_consistent(space.scaling == config.scaling, "scaling")
     for block in ("measures", "counts"):

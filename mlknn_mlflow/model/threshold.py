@@ -1,4 +1,4 @@
-"""From scores to decisions and probabilities, learned on out-of-sample scores."""
+"""Turn scores into decisions and probabilities, with rules learned on out-of-sample scores."""
 
 from typing import Any, NamedTuple
 
@@ -13,50 +13,57 @@ from mlknn_mlflow.metrics.evaluation import Counts
 
 _STEPS = 100
 _LEVELS = (np.arange(_STEPS) + 0.5) / _STEPS
-_SMOOTHING = 5  # levels; the peak of a jagged curve is mostly luck
-_SHRINKAGE = 30  # rows with a label at which its own threshold counts as much as the common one
+_SMOOTHING = 5  # The curve is smoothed over so many levels, because a sharp peak is mostly chance.
+# With so many rows, a label's own threshold gets the same weight as the common threshold.
+_SHRINKAGE = 30
 _EPS = 1e-9
-_DIGITS = 12  # beyond these, scores differ by the batch they came in, and equal ones would not tie
+# Further digits depend on the batch that a row came in, and would break ties between equal rows.
+_DIGITS = 12
 
 NEVER = 1e9
 """A threshold that no score reaches."""
 _STANDARD_ERRORS = 2.0
-_RESERVE = 0.15  # of the allowed errors: a fit on all rows is bolder than those that scored them
-_LOWEST = 0.1  # less likely candidates are never applied, and would only bend the fit
-_CENTRE = 1.0  # log-odds near which the cut will lie
+# This share of the allowed errors is kept in reserve, because the final model is trained on more
+# rows and gives higher scores.
+_RESERVE = 0.15
+# Candidates with a lower probability are never predicted, and would only distort the fit.
+_LOWEST = 0.1
+_CENTRE = 1.0  # The threshold is expected near these log-odds.
 _PRIOR = (
     1 / 0.25**2,
     1 / 0.5**2,
-)  # how firmly a label's slope and offset are held to the common ones
+)  # These penalties pull a label's slope and offset towards the common ones.
 _PARTS, _NEWTON_STEPS = 5, 8
 
 
 class Threshold(NamedTuple):
     at: np.ndarray = np.array(0.5)
-    """A label is predicted where its score is above this: one value, or one for each label."""
+    """A label is predicted where its score is above this value, which may differ between labels."""
     at_least_one: bool = False
     curve: np.ndarray = np.array([[_EPS, 1 - _EPS], [_EPS, 1 - _EPS]])
-    """Rising scores, and the probability that each stands for."""
+    """The calibration curve: increasing scores, and the probability for each of them."""
     corrections: np.ndarray | None = None
-    """Each label's own change to that curve, where the thresholds are for a precision."""
+    """Each label's correction of the curve. It is used only with a minimum precision."""
     prior: np.ndarray | None = None
-    """Each label's share of the training rows."""
+    """For each label, the share of the training rows that have it."""
     applied: np.ndarray | None = None
-    """The share of them to which it is applied, out of sample."""
+    """For each label, the share of the training rows for which it is predicted out of sample."""
 
     @classmethod
     def fit_for_precision(cls, scores: Scores, truth: sparse.csr_array, target: float) -> Threshold:
         is_true = scores.candidates.among(truth)
-        points, chances = _calibrate(_bins(scores.values), scores.values, is_true)
-        # The highest scores matter most here, so the curve goes on rising to the last of them.
+        points, probabilities = _calibrate(_bins(scores.values), scores.values, is_true)
+        # The highest scores matter most here, so the curve keeps rising up to the highest one.
         highest = max(scores.values.max(initial=0), points[-1] + _EPS)
-        curve = np.array([[*points, highest], [*chances, (1 + chances[-1]) / 2]])
+        curve = np.array([[*points, highest], [*probabilities, (1 + probabilities[-1]) / 2]])
         at, corrections = for_precision(scores, is_true, curve, target)
         return cls(at, False, curve, corrections)
 
     @classmethod
     def fit(cls, scores: Scores, truth: sparse.csr_array, objective: str) -> Threshold:
-        """Choose what does best on the objective; on micro-F1 if no threshold changes that."""
+        """Choose the threshold with the best objective, or the best micro-F1 for a ranking
+        objective.
+        """
         metric = METRICS["micro_f1" if METRICS[objective].reads == "scores" else objective]
         candidates, values = scores
         bins, is_true = _bins(values), candidates.among(truth)
@@ -69,7 +76,7 @@ class Threshold(NamedTuple):
         at_least_one = bool(peaks[-1][1] > peaks[0][1])
         at = peaks[at_least_one][0]
         if metric is METRICS["macro_f1"]:
-            at = _towards_each_labels_own(at, tallies[at_least_one])
+            at = _per_label_thresholds(at, tallies[at_least_one])
         return cls(np.asarray(at), at_least_one, curve)
 
     def decide(self, scores: Scores, multiclass: bool, is_blank: Any = False) -> Predictions:
@@ -128,8 +135,8 @@ class Threshold(NamedTuple):
 
 
 def _bins(values: np.ndarray) -> np.ndarray:
-    """How many of the levels lie below each score."""
-    if np.isnan(values).any():  # it would pass the clip, and become an index
+    """Count for each score how many of the levels lie below it."""
+    if np.isnan(values).any():  # NaN would pass the clipping and become an invalid index.
         raise ValueError("The scores hold NaN, so no threshold can be learned from them.")
     return np.ceil(values * _STEPS - 0.5).clip(0, _STEPS).astype(np.intp)
 
@@ -141,7 +148,7 @@ def _sweep(
     truth: sparse.csr_array,
     metric: Metric,
 ) -> Counts:
-    """The tally that the metric reads, with a leading axis over the levels."""
+    """Compute the counts that the metric needs, with a leading axis over the threshold levels."""
     if metric.reads == "rows":
         lines, relevant, size = candidates.rows, np.diff(truth.indptr), truth.shape[1]
     else:
@@ -158,20 +165,20 @@ def _sweep(
 
 
 def _peak(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best level (the middle one of equals) and its gain, along the first axis."""
+    """Return the best level and its gain along the first axis. In a tie, take the middle level."""
     smooth = uniform_filter1d(gains.clip(-1), _SMOOTHING, axis=0, mode="nearest").round(12)
     best = smooth.max(axis=0)
     so_far = (smooth == best).cumsum(axis=0)
     return _LEVELS[(2 * so_far >= so_far[-1]).argmax(axis=0)], best
 
 
-def _towards_each_labels_own(common: np.ndarray, labels: Counts) -> np.ndarray:
+def _per_label_thresholds(common: np.ndarray, labels: Counts) -> np.ndarray:
     trust = labels.relevant / (labels.relevant + _SHRINKAGE)
     return common + trust * (_peak(labels.f1())[0] - common)
 
 
 def _calibrate(bins: np.ndarray, values: np.ndarray, is_true: np.ndarray) -> np.ndarray:
-    """Isotonic regression over the levels, with a line through the centres of its steps."""
+    """Fit an isotonic regression over the levels, and join the centres of its steps by lines."""
     cells = np.bincount(bins)
     used = np.flatnonzero(cells)
     if not len(used):
@@ -181,50 +188,55 @@ def _calibrate(bins: np.ndarray, values: np.ndarray, is_true: np.ndarray) -> np.
     cells = cells[used]
     starts = isotonic_regression(hits / cells, weights=cells).blocks[:-1]
     cells, sums, hits = (np.add.reduceat(each, starts) for each in (cells, sums, hits))
-    # Half a hit and half a miss in each step keep a few rows from claiming certainty.
+    # Adding half a hit and half a miss to each step keeps a few rows from giving 0 or 1.
     return np.array([sums / cells, np.maximum.accumulate((hits + 0.5) / (cells + 1))])
 
 
 def for_precision(
     scores: Scores, is_true: np.ndarray, curve: np.ndarray, target: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give each label's threshold, and its correction of the common curve.
+    """Return each label's threshold, and its correction of the common calibration curve.
 
-    One cut on true probabilities is the best possible. So each label's probabilities are corrected
-    as far as its rows show the need, and the cut is chosen on corrections that did not see the row.
+    If the probabilities were true, one common threshold would be optimal. So each label's
+    probabilities are corrected as far as its rows support it. The threshold is then chosen with
+    corrections that were fitted without the row in question.
     """
-    chances, n_labels = np.interp(scores.values, *curve), scores.candidates.n_labels
-    kept = np.flatnonzero(chances > _LOWEST)
+    probabilities, n_labels = np.interp(scores.values, *curve), scores.candidates.n_labels
+    kept = np.flatnonzero(probabilities > _LOWEST)
     rows, labels = scores.candidates.rows[kept], scores.candidates.labels[kept]
-    chances, is_true = chances[kept], is_true[kept]
-    honest = np.empty(len(kept))
+    probabilities, is_true = probabilities[kept], is_true[kept]
+    out_of_sample_probabilities = np.empty(len(kept))
     for part in range(_PARTS):
-        own = rows % _PARTS == part
-        others = fit_corrections(chances[~own], labels[~own], is_true[~own], n_labels)
-        honest[own] = corrected(chances[own], others[:, labels[own]])
-    corrections, cut = (
-        fit_corrections(chances, labels, is_true, n_labels),
-        lowest_cut(honest, is_true, target),
+        in_part = rows % _PARTS == part
+        others = fit_corrections(
+            probabilities[~in_part], labels[~in_part], is_true[~in_part], n_labels
+        )
+        out_of_sample_probabilities[in_part] = corrected(
+            probabilities[in_part], others[:, labels[in_part]]
+        )
+    corrections, threshold = (
+        fit_corrections(probabilities, labels, is_true, n_labels),
+        lowest_threshold(out_of_sample_probabilities, is_true, target),
     )
-    if cut is None:
+    if threshold is None:
         return np.full(n_labels, NEVER), corrections
     slopes, offsets = corrections
-    needed = expit((logit(cut) - _CENTRE - offsets) / slopes + _CENTRE).clip(_LOWEST)
+    needed = expit((logit(threshold) - _CENTRE - offsets) / slopes + _CENTRE).clip(_LOWEST)
     return np.interp(needed, curve[1], curve[0], right=NEVER), corrections
 
 
-def corrected(chances: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+def corrected(probabilities: np.ndarray, corrections: np.ndarray) -> np.ndarray:
     slopes, offsets = corrections
-    return expit(slopes * (logit(chances) - _CENTRE) + _CENTRE + offsets)
+    return expit(slopes * (logit(probabilities) - _CENTRE) + _CENTRE + offsets)
 
 
 def fit_corrections(
-    chances: np.ndarray, labels: np.ndarray, is_true: np.ndarray, n_labels: int
+    probabilities: np.ndarray, labels: np.ndarray, is_true: np.ndarray, n_labels: int
 ) -> np.ndarray:
-    """A logistic regression for each label, by Newton's method."""
-    x, found = logit(chances) - _CENTRE, np.array([np.ones(n_labels), np.zeros(n_labels)])
+    """Fit a logistic regression for each label with Newton's method."""
+    x, found = logit(probabilities) - _CENTRE, np.array([np.ones(n_labels), np.zeros(n_labels)])
     for _ in range(_NEWTON_STEPS):
-        now = corrected(chances, found[:, labels])
+        now = corrected(probabilities, found[:, labels])
         errors, spread = is_true - now, np.maximum(now * (1 - now), 0.02)
         by_slope, by_offset, xx, xy, yy = (
             np.bincount(labels, each, n_labels).astype(float)
@@ -238,15 +250,16 @@ def fit_corrections(
         found += np.array([yy * by_slope - xy * by_offset, xx * by_offset - xy * by_slope]) / (
             xx * yy - xy**2
         )
-        found[0] = found[0].clip(0.2)  # a higher score must stay the likelier one
+        # The slope stays positive, so that a higher score still means a higher probability.
+        found[0] = found[0].clip(0.2)
     return found
 
 
-def lowest_cut(chances: np.ndarray, is_true: np.ndarray, target: float) -> float | None:
-    """The lowest at which the precision lies clearly above the target, by a score test."""
+def lowest_threshold(probabilities: np.ndarray, is_true: np.ndarray, target: float) -> float | None:
+    """Return the lowest threshold whose precision is clearly above the target, by a score test."""
     target += _RESERVE * (1 - target)
-    order = np.argsort(-chances, kind="stable")
-    falling, counts = np.append(chances[order], _LOWEST / 2), np.arange(1, len(order) + 1)
+    order = np.argsort(-probabilities, kind="stable")
+    falling, counts = np.append(probabilities[order], _LOWEST / 2), np.arange(1, len(order) + 1)
     margins = _STANDARD_ERRORS * np.sqrt(target * (1 - target) / counts)
     holds = (is_true[order].cumsum() / counts >= target + margins) & (falling[:-1] > falling[1:])
     if not holds.any():

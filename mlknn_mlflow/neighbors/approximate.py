@@ -1,4 +1,7 @@
-"""Search many dense rows approximately: faiss shortlists from nearby cells, float64 decides."""
+"""Search many dense rows approximately.
+
+faiss makes a shortlist from the nearby cells, and float64 distances choose the neighbours.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from mlknn_mlflow.compiling import kernel
 from mlknn_mlflow.errors import import_extra
 from mlknn_mlflow.neighbors.dense import DenseRows, DenseSearch, as_dense_rows
 from mlknn_mlflow.neighbors.distances import MANHATTAN, dense_distance
-from mlknn_mlflow.neighbors.graph import Graph, blank_graph, insert_neighbor, without_own
+from mlknn_mlflow.neighbors.graph import Graph, blank_graph, insert_neighbor, without_self
 from mlknn_mlflow.neighbors.quantized import Frame, in_frame
 from mlknn_mlflow.threads import run_in_blocks, thread_count
 
@@ -20,22 +23,25 @@ _SECONDS_PER_QUERY = 5e-5
 
 _RECALL_DEPTH = 10
 _WANTED_RECALL = 0.97
-_WANTED_IN_CELLS = 0.98  # the rest is what a shortlist may lose
+# The cells must hold this share of the neighbours, because the shortlist loses some more.
+_WANTED_IN_CELLS = 0.98
 _SAMPLE_ROWS = 1_000
 _TRAINING_ROWS_PER_CELL = 50
 _SURPLUSES = (10, 20, 40, 80, 160, 320, 640, 1280)
-_MOST_VISITED_UNCODED = 0.05  # beyond this share of the cells, the exact search is faster
+# If a query visits a larger share of the cells, the exact search is faster.
+_MOST_VISITED_UNCODED = 0.05
 
 
 class Partition(NamedTuple):
-    """All that is learned, as plain data. Filling faiss's lists from it takes seconds."""
+    """What the approximate search has learned, as plain data from which faiss's index is built."""
 
     origin: np.ndarray
     scale: float
-    centres: np.ndarray  # float32, (cells, features)
-    levels: np.ndarray | None  # float32, (features, 16); without them, rows are kept as float32
-    probes: int = 1  # cells that a query visits
-    surplus: int = 0  # rows that are shortlisted beyond k
+    centres: np.ndarray  # These are float32, of shape (n_cells, n_features).
+    # These are float32, of shape (n_features, 16). Without levels, the rows are not quantized.
+    levels: np.ndarray | None
+    probes: int = 1  # This is the number of cells that a query visits.
+    surplus: int = 0  # This is the number of rows that are shortlisted beyond k.
     recall: float = 0.0
 
 
@@ -66,16 +72,17 @@ class ApproximateSearch:
             graph.distances[places], graph.indices[places] = found
 
         order = np.arange(len(nearest_cell))
-        if len(order) > _BLOCK_ROWS:  # faiss reads a cell once for all of a block's queries
+        # Sorting helps, because faiss reads a cell only once for all queries of a block.
+        if len(order) > _BLOCK_ROWS:
             run_in_blocks(locate, len(order), _SECONDS_PER_QUERY, _BLOCK_ROWS)
             order = np.argsort(nearest_cell, kind="stable")
         run_in_blocks(search, len(order), _SECONDS_PER_QUERY, _BLOCK_ROWS)
         return graph
 
     def leave_one_out(self, k: int) -> Graph:
-        return without_own(self.query(self._rows.values, k + 1), np.arange(len(self._rows.sizes)))
+        return without_self(self.query(self._rows.values, k + 1), np.arange(len(self._rows.sizes)))
 
-    def own_rows(self, which: np.ndarray) -> np.ndarray:
+    def as_queries(self, which: np.ndarray) -> np.ndarray:
         return self._rows.values[which]
 
     def nearest_cells(self, queries: Any, count: int) -> np.ndarray:
@@ -91,14 +98,14 @@ class ApproximateSearch:
         return graph
 
     def _shortlist(self, points: np.ndarray, k: int, probes: int) -> np.ndarray:
-        """At least k rows for each point, then −1."""
+        """Return at least k candidate rows for each query, padded with −1."""
         with faiss_threads(1) as faiss:
             visit = faiss.SearchParametersIVF(nprobe=probes)
             listed = self._lists.search(points, k + self.cells.surplus, params=visit)[1]
         short = listed[:, k - 1] < 0
         if short.any() and probes < len(self.cells.centres):
             listed[short] = self._shortlist(points[short], k, 2 * probes)
-        elif short.any():  # so far away that float32 cannot tell the rows apart
+        elif short.any():  # These queries are so far away that float32 cannot tell the rows apart.
             listed[short, :k], listed[short, k:] = np.arange(k), -1
         return listed
 
@@ -111,7 +118,7 @@ def _empty_lists(cells: Partition, kind: int) -> Any:
     if cells.levels is None:
         metric = faiss.METRIC_L1 if kind == MANHATTAN else faiss.METRIC_L2
         return faiss.IndexIVFFlat(centres, n_features, n_cells, metric)
-    # It knows no Manhattan distance; a longer Euclidean shortlist makes up for that.
+    # faiss's index has no Manhattan distance, so a longer Euclidean shortlist is used.
     lists = faiss.IndexIVFPQFastScan(centres, n_features, n_cells, n_features, 4)
     faiss.copy_array_to_vector(cells.levels.ravel(), lists.pq.centroids)
     lists.is_trained = True
@@ -119,7 +126,7 @@ def _empty_lists(cells: Partition, kind: int) -> Any:
 
 
 def _check(cells: Partition, rows: DenseRows) -> None:
-    """faiss takes all this on trust, and a stored model may be damaged."""
+    """Check a stored partition, which may be damaged. faiss does not check it."""
     width = rows.values.shape[1]
     if not (
         cells.origin.shape == cells.centres.shape[1:] == (width,)
@@ -134,7 +141,7 @@ def _check(cells: Partition, rows: DenseRows) -> None:
 
 @contextmanager
 def faiss_threads(count: int) -> Iterator[Any]:
-    """OpenMP keeps this setting for each thread."""
+    """Set the number of faiss's threads. OpenMP keeps this setting for each calling thread."""
     faiss = import_faiss()
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(count)
@@ -157,16 +164,18 @@ def _decide(
 
 
 def learn_approximation(exact: DenseSearch) -> ApproximateSearch | None:
-    """Give the quickest index that finds nearly all neighbours, or None if none would pay."""
+    """Return the fastest index that finds nearly all neighbours, or None if none saves time."""
     rows, frame = exact.rows, exact.frame
     shuffled = np.random.default_rng(0).permutation(len(rows.sizes))
-    tuning, checking = (_Sample.of(exact, own) for own in np.split(shuffled[: 2 * _SAMPLE_ROWS], 2))
+    tuning, checking = (
+        _Sample.of(exact, half) for half in np.split(shuffled[: 2 * _SAMPLE_ROWS], 2)
+    )
     n_cells = round(2 * math.sqrt(len(shuffled)))
     points = in_frame(frame, *rows.take(shuffled[-n_cells * _TRAINING_ROWS_PER_CELL :]))
     search = ApproximateSearch(rows, frame.kind, _train(frame, points, n_cells))
     search.cells = search.cells._replace(probes=_probes_needed(search, tuning))
     if not _lengthen_shortlists(search, tuning):
-        # Four bits are too few, as for tight clusters or features on different scales.
+        # Four bits are too few for tight clusters, or for features on different scales.
         if search.cells.probes > _MOST_VISITED_UNCODED * n_cells:
             return None
         search = ApproximateSearch(rows, frame.kind, search.cells._replace(levels=None))
@@ -177,18 +186,23 @@ def learn_approximation(exact: DenseSearch) -> ApproximateSearch | None:
 
 
 class _Sample(NamedTuple):
-    """Some of the rows, with their true neighbours."""
+    """A sample of the rows with their true neighbours, on which the recall is measured."""
 
-    own: np.ndarray
+    positions: np.ndarray
     truth: Graph
 
     @classmethod
-    def of(cls, exact: DenseSearch, own: np.ndarray) -> _Sample:
-        return cls(own, without_own(exact.query(exact.own_rows(own), _RECALL_DEPTH + 1), own))
+    def of(cls, exact: DenseSearch, positions: np.ndarray) -> _Sample:
+        return cls(
+            positions,
+            without_self(exact.query(exact.as_queries(positions), _RECALL_DEPTH + 1), positions),
+        )
 
     def recall(self, search: ApproximateSearch) -> float:
-        """By distance, since of equally near rows one is as good as another."""
-        found = without_own(search.query(search.own_rows(self.own), _RECALL_DEPTH + 1), self.own)
+        """Measure the recall by distance, because equally near rows are equally good neighbours."""
+        found = without_self(
+            search.query(search.as_queries(self.positions), _RECALL_DEPTH + 1), self.positions
+        )
         return float(np.mean(found.distances <= self.truth.distances[:, -1:]))
 
 
@@ -204,14 +218,18 @@ def _train(frame: Frame, points: np.ndarray, n_cells: int) -> Partition:
 
 
 def _probes_needed(search: ApproximateSearch, sample: _Sample) -> int:
-    by_nearness = search.nearest_cells(search.own_rows(sample.own), len(search.cells.centres))
-    homes = search.nearest_cells(search.own_rows(sample.truth.indices.ravel()), 1)
-    ranks = np.take_along_axis(by_nearness.argsort(axis=1), homes.reshape(len(sample.own), -1), 1)
+    by_nearness = search.nearest_cells(
+        search.as_queries(sample.positions), len(search.cells.centres)
+    )
+    homes = search.nearest_cells(search.as_queries(sample.truth.indices.ravel()), 1)
+    ranks = np.take_along_axis(
+        by_nearness.argsort(axis=1), homes.reshape(len(sample.positions), -1), 1
+    )
     return 1 + int(np.quantile(ranks, _WANTED_IN_CELLS, method="higher"))
 
 
 def _lengthen_shortlists(search: ApproximateSearch, sample: _Sample) -> bool:
-    """Return whether some length reaches the wanted recall."""
+    """Lengthen the shortlists step by step, and return whether the wanted recall was reached."""
     for surplus in _SURPLUSES:
         search.cells = search.cells._replace(surplus=surplus)
         if sample.recall(search) >= _WANTED_RECALL:

@@ -1,4 +1,4 @@
-"""What each distance is, in float64. The searches take all their formulas from here."""
+"""The definition of each distance in float64. All searches take their formulas from here."""
 
 import math
 
@@ -9,13 +9,13 @@ from mlknn_mlflow.compiling import kernel, step, summing_step
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
 DISTANCES = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "cosine": COSINE}
 
-_SMALL_COSINE_DISTANCE = 1e-3  # below it, 1 − cos has lost too many digits
-_PARALLEL = 1e-28  # a squared sine that is only rounding noise
+_SMALL_COSINE_DISTANCE = 1e-3  # Below this distance, 1 − cos has lost too many digits.
+_PARALLEL = 1e-28  # A squared sine below this value is only rounding noise.
 
 
 @step
 def term(kind: int, a: float, b: float) -> float:
-    """Return one feature's share of a pair's total: for cosine, of the dot product."""
+    """Return one feature's contribution to a pair's total, which for cosine is the dot product."""
     if kind == EUCLIDEAN:
         return (a - b) * (a - b)
     return abs(a - b) if kind == MANHATTAN else a * b
@@ -23,13 +23,13 @@ def term(kind: int, a: float, b: float) -> float:
 
 @step
 def size_term(kind: int, value: float) -> float:
-    """Return one feature's share of a row's size: its L1 norm or squared L2 norm."""
+    """Return one feature's contribution to a row's size, which is its L1 or squared L2 norm."""
     return abs(value) if kind == MANHATTAN else value * value
 
 
 @step
 def overlap(kind: int, a: float, b: float) -> float:
-    """Return what a feature present in both rows adds to a total begun as if it were not."""
+    """Return the correction to a total that assumed no overlap, for a feature both rows have."""
     if kind == MANHATTAN:
         return -2.0 * max(0.0, min(abs(a), math.copysign(1.0, a) * b))
     return (-2.0 * a if kind == EUCLIDEAN else a) * b
@@ -42,7 +42,7 @@ def distance_from_total(kind: int, total: float, size_a: float, size_b: float) -
         return math.sqrt(total) if kind == EUCLIDEAN else total
     if total == 0.0:
         return 1.0
-    # On counts both sides of this one division are exact, so equal angles come out equal.
+    # For counts, both operands of this division are exact, so equal angles give equal distances.
     squared_cosine = min(total * total / (size_a * size_b), 1.0)
     return 1.0 - math.copysign(math.sqrt(squared_cosine), total)
 
@@ -56,7 +56,7 @@ def dense_distance(kind: int, a: np.ndarray, b: np.ndarray, size_a: float, size_
     distance = distance_from_total(kind, total, size_a, size_b)
     if kind != COSINE or distance >= _SMALL_COSINE_DISTANCE:
         return distance
-    # The part of b at right angles to a keeps its digits, even beside a timestamp.
+    # The part of b that is orthogonal to a stays accurate, even beside a huge value.
     residual = 0.0
     for feature in range(len(a)):
         residual += (size_a * b[feature] - total * a[feature]) ** 2

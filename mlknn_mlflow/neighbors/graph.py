@@ -1,4 +1,4 @@
-"""The search's answer, and the one rule that orders it."""
+"""The neighbour graph, which is the result of a search, and the order of its entries."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,14 +11,14 @@ _NO_ROW = np.iinfo(np.int32).max
 
 
 class Graph(NamedTuple):
-    """Each query's k nearest rows, nearest first, ties going to the lower index."""
+    """The k nearest rows of each query, nearest first. In a tie, the lower index comes first."""
 
-    distances: np.ndarray  # float64, (queries, k)
-    indices: np.ndarray  # int32, (queries, k)
+    distances: np.ndarray  # These are float64, of shape (n_queries, k).
+    indices: np.ndarray  # These are int32, of shape (n_queries, k).
 
 
 def blank_graph(n_queries: int, k: int) -> Graph:
-    """Return a graph in which any row outranks every entry."""
+    """Return a graph of placeholders, which any real row replaces."""
     return Graph(np.full((n_queries, k), np.inf), np.full((n_queries, k), _NO_ROW, np.int32))
 
 
@@ -32,11 +32,11 @@ def join_graphs(parts: Sequence[Graph]) -> Graph:
     return parts[0] if len(parts) == 1 else Graph(*map(np.vstack, zip(*parts, strict=True)))
 
 
-def without_own(graph: Graph, own: np.ndarray) -> Graph:
-    """Drop from each list the row that asked; or the last, where its duplicates crowd it out."""
-    dropped = graph.indices == own[:, None]
+def without_self(graph: Graph, query_rows: np.ndarray) -> Graph:
+    """Remove the query itself from each list, or the last entry if duplicates have displaced it."""
+    dropped = graph.indices == query_rows[:, None]
     dropped[:, -1] |= ~dropped.any(axis=1)
-    shape = len(own), graph.indices.shape[1] - 1
+    shape = len(query_rows), graph.indices.shape[1] - 1
     return Graph(*(part[~dropped].reshape(shape) for part in graph))
 
 
@@ -49,7 +49,7 @@ def outranks(distance: float, row: int, other_distance: float, other_row: int) -
 def insert_neighbor(
     distances: np.ndarray, indices: np.ndarray, n_offered: int, distance: float, row: int
 ) -> None:
-    """Put a row in its place, if any, in a list that has been offered ``n_offered`` others."""
+    """Insert a row into a sorted list that has been offered `n_offered` rows before."""
     place = min(n_offered, len(indices) - 1)
     if not outranks(distance, row, distances[place], indices[place]):
         return

@@ -1,4 +1,4 @@
-"""Rows that belong together, and so must not score each other."""
+"""Find neighbours outside a row's group, because rows of one group must not score each other."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,10 +11,10 @@ from mlknn_mlflow.neighbors.graph import Graph
 from mlknn_mlflow.neighbors.index import NeighborIndex
 
 type Groups = np.ndarray | None
-"""Each row's group, numbered from 0; None where every row stands alone."""
+"""The group of each row, numbered from 0. It is None if every row is its own group."""
 
 _SPARE_DEPTH = 16
-_LARGE_GROUP = 256  # from here on, an index without the group is cheaper than a deeper search
+_LARGE_GROUP = 256  # From this size on, an index without the group is cheaper than a deeper search.
 _BLOCK_ROWS = 8_192
 
 
@@ -30,12 +30,12 @@ def group_codes(groups: Any, n_rows: int) -> Groups:
 
 
 def parts_of(groups: Groups, n_rows: int, n_parts: int) -> np.ndarray:
-    """Deal the groups out in turn, in the order of their first rows."""
+    """Assign the groups to the parts in turn, in the order of their first rows."""
     return (np.arange(n_rows) if groups is None else pd.factorize(groups)[0]) % n_parts
 
 
 def members_by_size(groups: Groups) -> Iterator[np.ndarray]:
-    """The rows of all groups of one size above 1, as an array of shape (groups, size)."""
+    """Yield the rows of all groups of each size above 1, as an array of shape (n_groups, size)."""
     if groups is not None:
         order = np.argsort(groups, kind="stable")
         sizes = np.bincount(groups)[groups[order]]
@@ -46,33 +46,35 @@ def members_by_size(groups: Groups) -> Iterator[np.ndarray]:
 def leave_group_out(
     index: NeighborIndex, rows: Any, distance: str, groups: Groups, k: int, of: np.ndarray | None
 ) -> Graph:
-    """The k nearest rows of other groups, for each of the index's `rows` or for those at `of`."""
+    """Find the k nearest rows of other groups, for all rows or for those at the positions `of`."""
     if groups is None:
         return index.leave_one_out(k, of)
-    own = np.arange(len(groups)) if of is None else of
+    query_rows = np.arange(len(groups)) if of is None else of
     sizes = np.bincount(groups)
     first_try = index.leave_one_out(k + min(int(sizes.max()) - 1, _SPARE_DEPTH), of)
-    graph, is_short = _outside(first_try, groups[own], groups, k)
-    is_large = sizes[groups[own]] >= _LARGE_GROUP
+    graph, is_short = _outside(first_try, groups[query_rows], groups, k)
+    is_large = sizes[groups[query_rows]] >= _LARGE_GROUP
     again = np.flatnonzero(is_short & ~is_large)
     for start in range(0, len(again), _BLOCK_ROWS):
         block = again[start : start + _BLOCK_ROWS]
-        deeper = index.leave_one_out(k + int(sizes[groups[own[block]]].max()) - 1, own[block])
+        deeper = index.leave_one_out(
+            k + int(sizes[groups[query_rows[block]]].max()) - 1, query_rows[block]
+        )
         graph.distances[block], graph.indices[block] = _outside(
-            deeper, groups[own[block]], groups, k
+            deeper, groups[query_rows[block]], groups, k
         )[0]
-    for group in np.unique(groups[own[is_short & is_large]]):
-        block, others = is_short & (groups[own] == group), np.flatnonzero(groups != group)
-        found = NeighborIndex(rows[others], distance).query(rows[own[block]], k)
+    for group in np.unique(groups[query_rows[is_short & is_large]]):
+        block, others = is_short & (groups[query_rows] == group), np.flatnonzero(groups != group)
+        found = NeighborIndex(rows[others], distance).query(rows[query_rows[block]], k)
         graph.distances[block], graph.indices[block] = found.distances, others[found.indices]
     return graph
 
 
 def _outside(
-    graph: Graph, own_groups: np.ndarray, groups: np.ndarray, k: int
+    graph: Graph, query_groups: np.ndarray, groups: np.ndarray, k: int
 ) -> tuple[Graph, np.ndarray]:
-    """The first k of other groups; and which rows have fewer."""
-    is_inside = groups[graph.indices] == own_groups[:, None]
+    """Keep the first k neighbours from other groups, and mark the rows that have fewer."""
+    is_inside = groups[graph.indices] == query_groups[:, None]
     places = np.argsort(is_inside, axis=1, kind="stable")[:, :k]
     kept = Graph(*(np.take_along_axis(part, places, axis=1) for part in graph))
     return kept, (~is_inside).sum(axis=1) < k

@@ -1,4 +1,4 @@
-"""The public face of the search: check the arguments and pick a method."""
+"""The public interface of the search, which checks the arguments and chooses a method."""
 
 import warnings
 from typing import Any
@@ -10,13 +10,14 @@ from mlknn_mlflow.errors import InputError, check_choice
 from mlknn_mlflow.neighbors.approximate import ApproximateSearch, Partition, learn_approximation
 from mlknn_mlflow.neighbors.dense import DenseSearch, as_dense_rows
 from mlknn_mlflow.neighbors.distances import DISTANCES
-from mlknn_mlflow.neighbors.graph import Graph, without_own
+from mlknn_mlflow.neighbors.graph import Graph, without_self
 from mlknn_mlflow.neighbors.inverted import InvertedSearch
 from mlknn_mlflow.neighbors.tree import TreeSearch, with_tree_if_faster
 
 SEARCHES = ("exact", "approximate")
-ALWAYS_EXACT_ROWS = 20_000  # learning an index for so few takes longer than their exact graph
-_DENSE_FILL = 0.1  # from this share of non-zero cells, visiting all cells is faster
+# For so few rows, learning an approximate index takes longer than the exact search.
+ALWAYS_EXACT_ROWS = 20_000
+_DENSE_FILL = 0.1  # From this share of non-zero cells on, the dense search is faster.
 _NO_SHORT_CUT = (
     "No approximate index finds enough of these rows' neighbours quickly, so the search is exact."
 )
@@ -56,12 +57,12 @@ class NeighborIndex:
 
     @property
     def approximation(self) -> dict[str, Any] | None:
-        """What the approximate search learned, as plain data; None if this one is exact."""
+        """What the approximate search has learned, as plain data, or None if it is exact."""
         return self._method.cells._asdict() if isinstance(self._method, ApproximateSearch) else None
 
     @property
     def recall(self) -> float:
-        """The share of their ten nearest neighbours that a sample of the rows gets."""
+        """The share of the ten nearest neighbours that is found for a sample of the rows."""
         return self.approximation["recall"] if self.approximation else 1.0
 
     def query(self, queries: Any, k: int) -> Graph:
@@ -82,7 +83,7 @@ class NeighborIndex:
         _check_k(k, self._n_rows - 1)
         if of is None:
             return self._method.leave_one_out(int(k))
-        return without_own(self._method.query(self._method.own_rows(of), int(k) + 1), of)
+        return without_self(self._method.query(self._method.as_queries(of), int(k) + 1), of)
 
 
 def _fastest_method(rows: Any, kind: int, search: str) -> Method:
@@ -99,7 +100,7 @@ def _fastest_method(rows: Any, kind: int, search: str) -> Method:
 
 
 def _as_matrix(matrix: Any, name: str) -> Any:
-    """Return an array, or a CSR matrix with sorted indices and no duplicates."""
+    """Return an array, or a CSR matrix with sorted indices and no duplicate entries."""
     if not sparse.issparse(matrix):
         matrix = np.asarray(matrix)
     if matrix.ndim != 2:
@@ -114,7 +115,7 @@ def _as_matrix(matrix: Any, name: str) -> Any:
 
 
 def _check_finite(matrix: Any, name: str) -> None:
-    """A NaN distance ranks nowhere, so it would leave places in the graph that name no row."""
+    """Refuse values that are not finite. A NaN distance would leave empty places in the graph."""
     values = matrix.data if sparse.issparse(matrix) else matrix
     if np.isfinite(values).all():
         return

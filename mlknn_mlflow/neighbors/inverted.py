@@ -30,34 +30,35 @@ from mlknn_mlflow.neighbors.selection import (
 from mlknn_mlflow.threads import run_in_blocks
 
 _DENSE_COLUMN_FILL = 0.5
-_CANCELLATION = 1 / 64  # a total this far below the rows' sizes is summed again, term by term
-_ROUNDING = 1e-9  # far above any estimate's error, relative to the query's size
+# A total that is this much smaller than the rows' sizes is summed again, term by term.
+_CANCELLATION = 1 / 64
+_ROUNDING = 1e-9  # This is far above the error of any estimate, relative to the query's size.
 _SECONDS_PER_ENTRY = 5e-10
 
 
 class _Lines(NamedTuple):
-    """Compressed rows or columns, with sorted positions and no duplicates."""
+    """A compressed matrix by rows or by columns, with sorted positions and no duplicates."""
 
     starts: np.ndarray
-    positions: np.ndarray  # unsigned, which spares Numba its check for negative indices
+    positions: np.ndarray  # Unsigned positions save Numba its check for negative indices.
     values: np.ndarray
 
 
 class _Rows(NamedTuple):
     lines: _Lines
-    sizes: np.ndarray  # without the dense columns, except for cosine
+    sizes: np.ndarray  # The sizes leave out the dense columns, except for cosine.
     inverse_lengths: np.ndarray
 
 
 class _Columns(NamedTuple):
-    postings: _Lines  # empty for the dense columns
+    postings: _Lines  # The postings of the dense columns are empty.
     dense_features: np.ndarray
-    dense_values: np.ndarray  # (dense features, rows)
+    dense_values: np.ndarray  # The shape is (n_dense_features, n_rows).
 
 
 class _Scratch(NamedTuple):
-    totals: np.ndarray  # one for each row
-    minima: np.ndarray  # one for each group of rows
+    totals: np.ndarray  # There is one total for each row.
+    minima: np.ndarray  # There is one minimum for each group of rows.
     codes: np.ndarray
 
 
@@ -73,12 +74,12 @@ class InvertedSearch:
         self._entries_per_query = n_rows + float(np.square(filled, dtype=float).sum()) / n_rows
 
     def query(self, queries: Any, k: int) -> Graph:
-        return self._search(self._measure(_as_lines(queries)), k, skip_own=False)
+        return self._search(self._measure(_as_lines(queries)), k, skip_self=False)
 
     def leave_one_out(self, k: int) -> Graph:
-        return self._search(self._rows, k, skip_own=True)
+        return self._search(self._rows, k, skip_self=True)
 
-    def own_rows(self, which: np.ndarray) -> sparse.csr_array:
+    def as_queries(self, which: np.ndarray) -> sparse.csr_array:
         return _as_csr(self._rows.lines, len(self._is_dense))[which]
 
     def _measure(self, lines: _Lines) -> _Rows:
@@ -88,16 +89,16 @@ class InvertedSearch:
         sizes = measure_rows(self._kind, values, lines.starts)
         return _Rows(lines, sizes, inverse_lengths(sizes))
 
-    def _search(self, queries: _Rows, k: int, skip_own: bool) -> Graph:
+    def _search(self, queries: _Rows, k: int, skip_self: bool) -> Graph:
         n_rows = len(self._rows.sizes)
         graph = blank_graph(len(queries.sizes), k)
-        # Balances choosing among the groups against reading the k chosen ones.
+        # This size balances the cost of choosing among the groups with that of reading k of them.
         n_groups = min(n_rows, 32 * math.ceil(math.sqrt(n_rows * k) / 32 + 1))
 
         def search(block: slice) -> None:
             scratch = _Scratch(np.empty(n_rows), np.empty(n_groups), np.empty(n_groups, np.int64))
             index, part = (self._kind, self._rows, self._columns), graph_part(graph, block)
-            _search_block(*index, queries, block.start, skip_own, scratch, part)
+            _search_block(*index, queries, block.start, skip_self, scratch, part)
 
         seconds = (self._entries_per_query + 100 * k) * _SECONDS_PER_ENTRY
         run_in_blocks(search, len(queries.sizes), seconds)
@@ -135,7 +136,7 @@ def _search_block(
     columns: _Columns,
     queries: _Rows,
     first: int,
-    skip_own: bool,
+    skip_self: bool,
     scratch: _Scratch,
     graph: Graph,
 ) -> None:
@@ -146,9 +147,9 @@ def _search_block(
         size, inverse_length = queries.sizes[i], queries.inverse_lengths[i]
         _start_totals(kind, features, values, rows.sizes, columns, totals)
         _add_overlaps(kind, features, values, columns.postings, totals)
-        own = i if skip_own else -1
-        if skip_own:
-            totals[own] = np.nan  # never the minimum of its group
+        query_row = i if skip_self else -1
+        if skip_self:
+            totals[query_row] = np.nan  # NaN is never the minimum of its group.
         _find_group_minima(kind, totals, rows.inverse_lengths, size, inverse_length, minima)
         reach, n_chosen = _choose_groups(minima, codes, k, 1.0 if kind == COSINE else size)
 
@@ -157,7 +158,10 @@ def _search_block(
         for code in codes[:n_chosen]:
             for row in range(code & INDEX_MASK, len(totals), len(minima)):
                 total, row_inverse = totals[row], rows.inverse_lengths[row]
-                if _estimate(kind, total, size, inverse_length, row_inverse) > reach or row == own:
+                if (
+                    _estimate(kind, total, size, inverse_length, row_inverse) > reach
+                    or row == query_row
+                ):
                     continue
                 if outranks(0.0, row, distances[-1], indices[-1]):
                     distance = _distance(kind, total, features, values, size, rows, row)
@@ -206,7 +210,7 @@ def _add_overlaps(
 
 @step
 def _estimate(kind: int, total: float, size: float, inverse: float, row_inverse: float) -> float:
-    """Return a cheap number that orders the rows as their distances do, up to rounding."""
+    """Return an estimate that is cheap to compute and orders the rows as their distances do."""
     return 1.0 - total * inverse * row_inverse if kind == COSINE else total + size
 
 
@@ -219,7 +223,7 @@ def _find_group_minima(
     inverse: float,
     minima: np.ndarray,
 ) -> None:
-    """Find the lowest estimate in each group; row r is in group r mod the number of groups."""
+    """Find the lowest estimate in each group. Row r is in group r modulo the number of groups."""
     for group in range(len(minima)):
         minima[group] = np.inf
     for start in range(0, len(totals), len(minima)):

@@ -15,10 +15,10 @@ from numba.core import cgutils
 
 from mlknn_mlflow.compiling import intrinsic
 
-PANEL = 32  # rows that are stored side by side, word by word
-PATCH = 8  # queries that meet a panel at once
+PANEL = 32  # A panel is a block of rows that are stored side by side, word by word.
+QUERY_BLOCK = 8  # The microkernel compares so many queries with a panel at once.
 
-# What is summed over two rows' words. A word holds one float32, or two 16-bit integers.
+# These are the terms that can be summed. A word holds one float32, or two 16-bit integers.
 PRODUCTS, MINIMA, INTEGER_PRODUCTS, INTEGER_MINIMA = range(4)
 INTEGER_TERMS = INTEGER_PRODUCTS, INTEGER_MINIMA
 
@@ -26,12 +26,12 @@ _FLOAT, _INT16, _INT32, _INT64 = ir.FloatType(), ir.IntType(16), ir.IntType(32),
 
 
 class Tile(NamedTuple):
-    """The part of a patch whose sums fill half of a processor's vector registers."""
+    """The part of the microkernel's block whose sums fill half of the vector registers."""
 
     queries: int
     rows: int
-    lanes: int  # words in a register
-    multiply_pairs: str | None = None  # the instruction that sums each word's two products
+    lanes: int  # This is the number of words in a register.
+    multiply_pairs: str | None = None  # This instruction sums the two products of each word.
 
 
 TILES = {
@@ -43,14 +43,14 @@ TILES = {
 
 
 def choose_tile(triple: str, features: str) -> Tile:
-    """Go by LLVM's description of the target. NEON's tile compiles for any processor."""
+    """Choose the tile from LLVM's description of the processor. The NEON tile works everywhere."""
     if not triple.startswith("x86_64"):
         return TILES["neon"]
     return next((TILES[name] for name in TILES if f"+{name}" in features.split(",")), TILES["sse2"])
 
 
 class _Side(NamedTuple):
-    """Pointers to the first query's or the first row's entries."""
+    """Pointers to the entries of the first query or of the first row."""
 
     words: ir.Value
     steps: ir.Value
@@ -59,7 +59,7 @@ class _Side(NamedTuple):
 
 
 class _Vectors:
-    """Emits operations on one register of float32 values."""
+    """Emit LLVM operations on one register of float32 values."""
 
     def __init__(self, builder: ir.IRBuilder, tile: Tile) -> None:
         self.builder, self.tile = builder, tile
@@ -92,7 +92,7 @@ class _Vectors:
         pairs = [builder.bitcast(words, self.pairs) for words in (a, b)]
         if self.tile.multiply_pairs:
             sums = self._call(self.tile.multiply_pairs, self.integers, *pairs)
-        else:  # for an index that was pickled on another kind of processor
+        else:  # This is needed for an index that was pickled on another kind of processor.
             wide = builder.mul(*(builder.sext(p, ir.VectorType(_INT32, 2 * lanes)) for p in pairs))
             halves = (self.integers(list(range(first, 2 * lanes, 2))) for first in (0, 1))
             sums = builder.add(*(builder.shuffle_vector(wide, wide, half) for half in halves))
@@ -132,7 +132,7 @@ _ADDERS: dict[int, Callable] = {
 def _emit_totals(
     vectors: _Vectors, terms: int, n_words: ir.Value, queries: _Side, rows: _Side
 ) -> dict[tuple[int, int], ir.Value]:
-    """Return a tile's sums, by query and by a register's first row."""
+    """Emit the sums of a tile, and return them by query and by the first row of a register."""
     builder, tile = vectors.builder, vectors.tile
     zeros = (vectors.integers if terms in INTEGER_TERMS else vectors.floats)(None)
     places = product(range(tile.queries), range(0, tile.rows, tile.lanes))
@@ -151,13 +151,13 @@ def _emit_totals(
     return totals
 
 
-def _emit_patch(vectors: _Vectors, terms: int, n_words: ir.Value, pointers: list) -> None:
+def _emit_block(vectors: _Vectors, terms: int, n_words: ir.Value, pointers: list) -> None:
     builder, tile = vectors.builder, vectors.tile
     bounds, hits = pointers[8:]
     minus_two = vectors.floats([-2.0] * tile.lanes)
     with (
         cgutils.for_range(builder, _INT64(PANEL // tile.rows)) as across,
-        cgutils.for_range(builder, _INT64(PATCH // tile.queries)) as down,
+        cgutils.for_range(builder, _INT64(QUERY_BLOCK // tile.queries)) as down,
     ):
         query = builder.mul(down.index, _INT64(tile.queries))
         row = builder.mul(across.index, _INT64(tile.rows))
@@ -178,7 +178,7 @@ def _emit_patch(vectors: _Vectors, terms: int, n_words: ir.Value, pointers: list
 
 
 @intrinsic
-def bound_patch(typing_context: Any, terms: Any, n_words: Any, arrays: Any) -> Any:
+def compute_bounds(typing_context: Any, terms: Any, n_words: Any, arrays: Any) -> Any:
     """Set ``bounds[i, j]`` to max(0, bias i + bias j − 2 × Σ terms).
 
     ``arrays`` holds the panel, steps, biases and limits of the queries, the same of the rows, then
@@ -195,11 +195,11 @@ def bound_patch(typing_context: Any, terms: Any, n_words: Any, arrays: Any) -> A
         ]
         triple, _, features = context.codegen().magic_tuple()
         vectors = _Vectors(builder, choose_tile(triple, features))
-        for i in range(PATCH):
+        for i in range(QUERY_BLOCK):
             builder.store(_INT64(0), vectors.at(pointers[-1], i))
         for each in _ADDERS:
             with builder.if_then(builder.icmp_signed("==", arguments[0], _INT64(each))):
-                _emit_patch(vectors, each, arguments[1], pointers)
+                _emit_block(vectors, each, arguments[1], pointers)
 
     return types.void(types.int64, types.int64, arrays), emit
 

@@ -1,4 +1,4 @@
-"""Every Manhattan distance to a modest number of rows, for kernel methods."""
+"""Compute all Manhattan distances to a moderate number of rows, for kernel methods."""
 
 from typing import Any
 
@@ -7,18 +7,18 @@ from scipy import sparse
 
 from mlknn_mlflow.compiling import kernel
 
-_STRIP = 256  # rows whose running sums stay in the fastest cache
+_STRIP = 256  # The running sums of so many rows stay in the fastest cache.
 
 
 class ManhattanTable:
-    """Each distance is summed in column order, so it is the same in every batch."""
+    """Manhattan distances to fixed rows. They are summed in column order, so batches agree."""
 
     def __init__(self, rows: Any) -> None:
         self._columns = rows.tocsc() if sparse.issparse(rows) else np.ascontiguousarray(rows.T)
         self._lengths = _lengths(rows)
 
     def distances(self, queries: Any) -> np.ndarray:
-        """`queries` are sparse (CSR) if and only if the rows are."""
+        """Return all distances. `queries` must be a CSR matrix exactly if the rows are one."""
         if not sparse.issparse(queries):
             distances = np.zeros((len(queries), len(self._lengths)))
             _add_dense(np.ascontiguousarray(queries), self._columns, distances)
@@ -43,7 +43,8 @@ def _add_dense(queries: np.ndarray, columns: np.ndarray, distances: np.ndarray) 
         stop = start + _STRIP
         for query in range(len(queries)):
             sums = distances[query, start:stop]
-            for column in range(0, width - 3, 4):  # four at a time saves loads and stores
+            # Four columns at a time need fewer loads and stores.
+            for column in range(0, width - 3, 4):
                 a, b = columns[column, start:stop], columns[column + 1, start:stop]
                 c, d = columns[column + 2, start:stop], columns[column + 3, start:stop]
                 p, q = queries[query, column], queries[query, column + 1]

@@ -1,12 +1,13 @@
-"""Rounded copies of dense rows, from which lower bounds on their distances follow.
+"""Quantized copies of dense rows, which give lower bounds on their distances.
 
-With a and b centred and scaled, |a − b|² = |a|² + |b|² − 2 Σ a·b and
-|a − b|₁ = Σ a + Σ b − 2 Σ min(a, b); cosine distance is half of the first, on unit rows.
-A row's own term is its *bias*. It is lowered by the most that rounding can add on the row's
-account, so a bound is never too high, and one outlier loosens only its own bounds.
+For centred and scaled rows a and b, |a − b|² = |a|² + |b|² − 2 Σ a·b, and |a − b|₁ = Σ a + Σ b − 2
+Σ min(a, b). The cosine distance is half of the first for rows of length 1. The term that depends on
+only one row is called its *bias*. It is lowered by the largest error that rounding this row can
+cause. So a bound is never too high, and an outlier loosens only its own bounds.
 
-The copies are float32; or, on x86, 16-bit integers times a *step*, which are summed twice as fast
-and without error. For products each row has a step of its own; minima need one for all rows.
+The copies are float32. On x86 they can be 16-bit integers times a *step*, which are summed twice as
+fast and without error. For products each row has its own step, while minima need one step for all
+rows.
 """
 
 import math
@@ -33,19 +34,24 @@ from mlknn_mlflow.neighbors.microkernel import (
 )
 
 _SAMPLE_ROWS = 48
-_CLIP = 2.0**40  # keeps float32 finite; clipping only ever brings rows closer
+# Clipping keeps float32 finite. It can only bring rows closer, so the bounds still hold.
+_CLIP = 2.0**40
 _CACHE_LINE = 64
 _HAS_FAST_INTEGERS = platform.machine().lower() in ("x86_64", "amd64")
 _MOST_STEPS = 2**15 - 1
-_MOST_STEPS_IN_LENGTH = 45_000  # once rounded, still below √2³¹, so no sum overflows
-_INTEGER_MINIMA_FEATURES = range(16, 2**16)  # fewer gain nothing, and more could overflow
-_FEWEST_INTEGER_MINIMA_ROWS = 2_000  # for fewer, checking the step takes as long as it saves
+# After rounding, the length is still below √2³¹, so no sum overflows.
+_MOST_STEPS_IN_LENGTH = 45_000
+# With fewer features integers gain nothing, and with more they could overflow.
+_INTEGER_MINIMA_FEATURES = range(16, 2**16)
+# For fewer rows, checking the step takes as much time as integers save.
+_FEWEST_INTEGER_MINIMA_ROWS = 2_000
 _LEAST_STEP = 2.0**-60
-_SLACK = 2.0**-11  # the share of a squared distance that is given up for rounding to integers
+# This share of a squared distance is given up to allow for the rounding to integers.
+_SLACK = 2.0**-11
 
 
 class Frame(NamedTuple):
-    """The shift and scale that spend float32's digits on the differences between rows."""
+    """A shift and a scale that use the digits of float32 for the differences between rows."""
 
     kind: int
     centre: np.ndarray
@@ -53,21 +59,22 @@ class Frame(NamedTuple):
 
 
 class Coding(NamedTuple):
-    """How rows are rounded. Queries must be coded as the rows are."""
+    """How rows are quantized. Queries must be quantized in the same way as the rows."""
 
     terms: int
     shared_step: float = 0.0
 
 
-class Sketch(NamedTuple):
+class QuantizedRows(NamedTuple):
     coding: Coding
-    panels: np.ndarray  # (panels, words, PANEL)
-    steps: np.ndarray  # (panels × PANEL,); used for integers only
-    biases: np.ndarray  # (panels × PANEL,); infinite for the padding, which so never qualifies
+    panels: np.ndarray  # The shape is (n_panels, n_words, PANEL).
+    steps: np.ndarray  # There is one step for each row, which is used only for integers.
+    # There is one bias for each row. It is infinite for padding, which is thus never chosen.
+    biases: np.ndarray
 
 
 def choose_frame(kind: int, rows: np.ndarray, sizes: np.ndarray) -> Frame:
-    """Take medians of a sample, which outliers do not move. Any frame gives exact results."""
+    """Choose the frame from the medians of a sample. The results are exact with any frame."""
     stride = math.ceil(len(rows) / _SAMPLE_ROWS)
     sample = rows[::stride] * row_weights(kind, sizes[::stride])[:, None]
     centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
@@ -89,25 +96,25 @@ def fastest_coding(frame: Frame, rows: np.ndarray) -> Coding:
     return Coding(INTEGER_MINIMA, max(largest / _MOST_STEPS, _LEAST_STEP))
 
 
-def make_sketch(frame: Frame, coding: Coding, rows: np.ndarray, sizes: np.ndarray) -> Sketch:
+def quantize(frame: Frame, coding: Coding, rows: np.ndarray, sizes: np.ndarray) -> QuantizedRows:
     n_panels, n_features = math.ceil(len(rows) / PANEL), rows.shape[1]
     are_integers = coding.terms in INTEGER_TERMS
     n_words = math.ceil(n_features / 2) if are_integers else n_features
     panels = aligned_zeros((n_panels, n_words, PANEL), np.float32)
     steps = np.zeros(n_panels * PANEL, np.float32)
-    sketch = Sketch(coding, panels, steps, np.full_like(steps, np.inf))
-    # A sum of d terms errs by at most (1 + 2⁻²⁴)ᵈ − 1 of the two sizes, and counts twice; one of
-    # integers is rounded five times, and may be twice as large. The 16 more cover the rounding of
-    # the inputs, the biases, their sum and the float64 distance.
+    quantized = QuantizedRows(coding, panels, steps, np.full_like(steps, np.inf))
+    # A sum of d terms has an error of at most (1 + 2⁻²⁴)ᵈ − 1 times the two sizes, and it counts
+    # twice. A sum of integers is rounded five times, and may be twice as large. The further 16
+    # units cover the rounding of the inputs, the biases, their sum and the float64 distance.
     error = 2.0 * math.expm1(((10 if are_integers else n_features) + 16) * 2.0**-24)
     point, words = np.empty(n_features, np.float32), np.zeros(n_words, np.float32)
     weights = row_weights(frame.kind, sizes)
-    _fill(frame, rows, weights, error, sketch, point, words, words.view(np.int16))
-    return sketch
+    _fill(frame, rows, weights, error, quantized, point, words, words.view(np.int16))
+    return quantized
 
 
 def in_frame(frame: Frame, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the rows as float32, one after another."""
+    """Shift and scale the rows, and return them as float32 in row order."""
     points = np.empty(rows.shape, np.float32)
     _place_all(frame, rows, row_weights(frame.kind, sizes), points)
     return points
@@ -121,7 +128,8 @@ def highest_bound(frame: Frame, distance: float) -> float:
     if frame.kind == COSINE:
         angle_noise = 1e-12 + n_features * 2.0**-52
         return (2.0 * distance + angle_noise * angle_noise) * frame.scale * frame.scale + underflow
-    vanishing = 1e-155 if frame.kind == EUCLIDEAN else 0.0  # its square underflows in float64
+    # The square of a smaller distance underflows in float64.
+    vanishing = 1e-155 if frame.kind == EUCLIDEAN else 0.0
     return size_term(frame.kind, (distance + vanishing) * frame.scale) + underflow
 
 
@@ -131,7 +139,7 @@ def row_weights(kind: int, sizes: np.ndarray) -> np.ndarray:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Vector loads are quicker where they do not straddle two cache lines."""
+    """Return zeros that start at a cache line, because aligned vector loads are faster."""
     size = math.prod(shape)
     buffer: np.ndarray = np.zeros(size + _CACHE_LINE, dtype)
     start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
@@ -156,12 +164,15 @@ def _fill(
     rows: np.ndarray,
     weights: np.ndarray,
     error: float,
-    out: Sketch,
+    out: QuantizedRows,
     point: np.ndarray,
     words: np.ndarray,
     integers: np.ndarray,
 ) -> None:
-    """The last three are room for one row; `integers` is a view of `words`."""
+    """Quantize the rows into `out`.
+
+    The last three arguments are buffers for one row, and `integers` is a view of `words`.
+    """
     terms, shared_step = out.coding
     for i in range(len(rows)):
         for feature in range(len(point)):
@@ -177,7 +188,8 @@ def _fill(
             out.panels[i // PANEL, word, i % PANEL] = words[word]
         out.biases[i] = bias - error * size
         if weights[i] == 0.0:
-            # A zero row is 1 from every unit row, where a cosine distance of 1 needs 2.
+            # A zero row has the squared distance 1 from every unit row, but a cosine distance of 1
+            # needs 2.
             out.biases[i] += (1.0 - error) * min(frame.scale * frame.scale, _CLIP)
 
 
@@ -194,10 +206,10 @@ def _total_and_size(kind: int, point: np.ndarray) -> tuple[float, float]:
 def _round_for_products(
     point: np.ndarray, size: float, integers: np.ndarray
 ) -> tuple[float, float]:
-    """Write the point as whole steps, and return its step and its bias.
+    """Round the point to whole steps, and return its step and its bias.
 
-    If rounding moves two points by e and f, to a distance of D, then their own squared distance
-    is at least D² / (1 + t) − 2 (e² + f²) / t, for any slack t > 0.
+    If rounding moves two points by e and f, to a distance of D, then their true squared distance is
+    at least D² / (1 + t) − 2 (e² + f²) / t, for any slack t > 0.
     """
     largest = 0.0
     for feature in range(len(point)):
@@ -214,9 +226,10 @@ def _round_for_products(
 
 @summing_step
 def _round_for_minima(point: np.ndarray, unit: float, integers: np.ndarray) -> tuple[float, float]:
-    """The same; but a pair's sum is multiplied by both rows' steps, so each gets the root.
+    """Round the point to whole steps for the Manhattan distance, and return its step and its bias.
 
-    Only a query can lie out of range, and it is then so much farther from every row.
+    A pair's sum is multiplied by the steps of both rows, so each step is the square root of the
+    unit. Only a query can be out of range, and the excess adds to its distance from every row.
     """
     bias, edge = 0.0, _MOST_STEPS * unit
     for feature in range(len(point)):

@@ -1,7 +1,8 @@
-"""Cosine neighbours of sparse rows, nearly exact: found by their rarer terms, and ranked by all.
+"""A nearly exact cosine search on sparse rows, which finds candidates by their rarer terms.
 
-A term of m rows makes m² pairs meet, and the larger m is, the less it tells about them. So the
-commonest terms, which take nearly all of an exact search's time, are left out of the first step.
+A term that occurs in m rows creates m² pairs, and says less about them the larger m is. The most
+common terms take nearly all the time of an exact search, so the first step leaves them out. The
+candidates are then ranked by all their terms.
 """
 
 from typing import Any
@@ -50,9 +51,15 @@ class RareTermIndex(NeighborIndex):
 
         def rank(block: slice) -> None:
             cosines = np.empty(found[block].shape, np.float32)
-            own = queries.indptr[block.start : block.stop + 1], queries.indices, queries.data
+            block_queries = (
+                queries.indptr[block.start : block.stop + 1],
+                queries.indices,
+                queries.data,
+            )
             room = np.zeros(rows.shape[1], np.float32)
-            _products(own, (rows.indptr, rows.indices, rows.data), found[block], room, cosines)
+            _products(
+                block_queries, (rows.indptr, rows.indices, rows.data), found[block], room, cosines
+            )
             order = np.argsort(-cosines, axis=1, kind="stable")[:, :k]
             graph.distances[block] = (1 - np.take_along_axis(cosines, order, axis=1)).clip(0)
             graph.indices[block] = np.take_along_axis(found[block], order, axis=1)
@@ -62,7 +69,7 @@ class RareTermIndex(NeighborIndex):
 
 
 def unit_rows(rows: Any) -> sparse.csr_matrix:
-    """Bring each row to length 1, in float32."""
+    """Scale each row to length 1, in float32."""
     rows = sparse.csr_matrix(rows)
     values = to_unit_length(rows.data, rows.indptr).astype(np.float32)
     return sparse.csr_matrix((values, rows.indices, rows.indptr), shape=rows.shape)
@@ -72,15 +79,15 @@ def unit_rows(rows: Any) -> sparse.csr_matrix:
 def _products(
     queries: tuple, rows: tuple, found: np.ndarray, dense: np.ndarray, products: np.ndarray
 ) -> None:
-    own_starts, own_columns, own_values = queries
+    query_starts, query_columns, query_values = queries
     starts, columns, values = rows
     for query in range(len(found)):
-        for place in range(own_starts[query], own_starts[query + 1]):
-            dense[own_columns[place]] = own_values[place]
+        for place in range(query_starts[query], query_starts[query + 1]):
+            dense[query_columns[place]] = query_values[place]
         for rank, row in enumerate(found[query]):
             product = np.float32(0)
             for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 product += dense[np.uint32(columns[at])] * values[at]
             products[query, rank] = product
-        for place in range(own_starts[query], own_starts[query + 1]):
-            dense[own_columns[place]] = 0
+        for place in range(query_starts[query], query_starts[query + 1]):
+            dense[query_columns[place]] = 0

@@ -1,7 +1,7 @@
-"""Pick the smallest of many numbers, each packed with its index into one int64 code.
+"""Select the smallest of many numbers, each packed with its index into one int64 code.
 
-Floats that are not negative order as their bits do. So a code, which has a float's leading
-32 bits above the index, orders by value first, and no two codes are equal.
+Non-negative floats have the same order as their bits. A code holds the leading 32 bits of a float
+above the index, so codes are ordered by value first, and no two codes are equal.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mlknn_mlflow.compiling import step
 
 INDEX_MASK = 2**32 - 1
-CODE_PRECISION = 2.0**-20  # the most by which a value is rounded down, relatively
+CODE_PRECISION = 2.0**-20  # A value is rounded down by at most this share.
 
 
 @step

@@ -1,12 +1,12 @@
-"""Keep, for each query, the rows with the lowest bounds."""
+"""Keep a shortlist for each query, which holds the rows with the lowest bounds."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mlknn_mlflow.compiling import kernel, step
-from mlknn_mlflow.neighbors.microkernel import PANEL, PATCH, bound_patch, lowest_bit
-from mlknn_mlflow.neighbors.quantized import Sketch
+from mlknn_mlflow.neighbors.microkernel import PANEL, QUERY_BLOCK, compute_bounds, lowest_bit
+from mlknn_mlflow.neighbors.quantized import QuantizedRows
 from mlknn_mlflow.neighbors.selection import encode, move_smallest_first, value_of
 
 UNUSED = np.iinfo(np.int64).max
@@ -14,11 +14,12 @@ _PANELS_IN_CACHE = 8
 
 
 class Shortlists(NamedTuple):
-    """Every row that was screened and is not listed has a bound of at least the limit."""
+    """The shortlists of all queries. A screened row that is not listed has a bound ≥ the limit."""
 
-    codes: np.ndarray  # (queries, capacity): the first ``counts[i]`` are in use, in any order
+    # The shape is (n_queries, capacity). The first `counts[i]` codes are in use, in any order.
+    codes: np.ndarray
     counts: np.ndarray
-    limits: np.ndarray  # float32, padded to whole panels
+    limits: np.ndarray  # The limits are float32, and are padded to whole panels.
 
 
 def empty_shortlists(n_queries: int, capacity: int) -> Shortlists:
@@ -36,9 +37,9 @@ def sort_shortlists(lists: Shortlists) -> None:
 
 
 def screen(
-    queries: Sketch,
+    queries: QuantizedRows,
     query_panels: np.ndarray,
-    rows: Sketch,
+    rows: QuantizedRows,
     row_panels: np.ndarray,
     lists: Shortlists,
 ) -> None:
@@ -48,7 +49,7 @@ def screen(
     """
     mutual = queries is rows
     among_themselves = mutual and query_panels is row_panels
-    scratch = np.empty((PATCH, PANEL), np.float32), np.empty(PATCH, np.int64)
+    scratch = np.empty((QUERY_BLOCK, PANEL), np.float32), np.empty(QUERY_BLOCK, np.int64)
     row_limits = lists.limits if mutual else np.zeros(PANEL, np.float32)
     for start in range(0, len(query_panels), _PANELS_IN_CACHE):
         cached = query_panels[start : start + _PANELS_IN_CACHE]
@@ -59,9 +60,9 @@ def screen(
 @kernel
 def _screen(
     mutual: bool,
-    queries: Sketch,
+    queries: QuantizedRows,
     query_panels: np.ndarray,
-    rows: Sketch,
+    rows: QuantizedRows,
     row_panels: np.ndarray,
     row_limits: np.ndarray,
     lists: Shortlists,
@@ -79,7 +80,7 @@ def _screen(
         for query_panel in query_panels:
             on_diagonal = mutual and query_panel == row_panel
             first = query_panel * PANEL
-            for query in range(first, min(first + PANEL, len(lists.counts)), PATCH):
+            for query in range(first, min(first + PANEL, len(lists.counts)), QUERY_BLOCK):
                 values = queries.panels[query_panel, 0, query - first :]
                 query_side = (
                     values,
@@ -88,19 +89,19 @@ def _screen(
                     lists.limits[query:],
                 )
                 arrays = query_side + row_side + (bounds, hits)
-                bound_patch(rows.coding.terms, rows.panels.shape[1], arrays)
+                compute_bounds(rows.coding.terms, rows.panels.shape[1], arrays)
                 _offer_hits(lists, query, row, bounds, hits, on_diagonal)
             if on_diagonal:
-                break  # later query panels meet this one when their turn comes as rows
+                break  # Later query panels meet this one when it is their turn as rows.
 
 
 @step
 def _offer_hits(
     lists: Shortlists, query: int, row: int, bounds: np.ndarray, hits: np.ndarray, diagonal: bool
 ) -> None:
-    for i in range(PATCH):
+    for i in range(QUERY_BLOCK):
         for_query, for_rows = hits[i] & (2**PANEL - 1), (hits[i] >> PANEL) & (2**PANEL - 1)
-        if diagonal:  # the panel meets itself, so each pair comes up twice anyway
+        if diagonal:  # A panel that meets itself already has each pair twice.
             for_query, for_rows = for_query & ~(1 << (query + i - row)), 0
         while for_query:
             j = lowest_bit(for_query)

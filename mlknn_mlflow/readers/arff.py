@@ -1,7 +1,7 @@
-"""ARFF, dense or sparse, with Mulan's or MEKA's way of naming the labels.
+"""Read ARFF files, dense or sparse, with the labels named in the way of Mulan or MEKA.
 
-liac-arff reads the rows. The declarations are read here, because it leaves escapes in names
-and refuses trailing comments, dates and bags. Rows reach it without weights and with commas.
+liac-arff reads the rows, after weights are removed and commas inserted. The declarations are read
+here, because liac-arff leaves escapes in names and refuses trailing comments, dates and bags.
 """
 
 import re
@@ -28,7 +28,7 @@ _ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORE
 _NOMINAL_VALUE = re.compile(rf"{QUOTED}|[^,\s][^,]*")
 _NUMERIC = ("numeric", "real", "integer")
 _WEIGHT = re.compile(r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?\s*\}")
-# Each finds the gaps between values, and passes over what its first group holds.
+# Each pattern finds the separators between values, and skips what its first group matches.
 _SPACES = re.compile(rf"({QUOTED})|\s+")
 _TABS = re.compile(rf"({QUOTED})|(?<![,\s]) *\t\s*+(?!,)")
 _SPACES_BETWEEN_PAIRS = re.compile(rf"""(\{{\s*|\d+\s+(?:{QUOTED}|[^\s'"]+))|\s+(?=\d)""")
@@ -37,7 +37,7 @@ _SPACES_BETWEEN_PAIRS = re.compile(rf"""(\{{\s*|\d+\s+(?:{QUOTED}|[^\s'"]+))|\s+
 Lines = Iterator[tuple[int, str]]
 
 _DATE_TOKEN = re.compile(r"'(?:[^']|'')*'|([A-Za-z])\1*|.")
-# Java's SimpleDateFormat reads several spellings for one letter, and strptime only one.
+# Java's SimpleDateFormat accepts several spellings for one letter, and strptime only one.
 _DATE_DIRECTIVES = {
     **dict.fromkeys(("y", "yy", "YY"), ("%y", "%Y")),
     **dict.fromkeys(("yyy", "Y"), ("%Y",)),
@@ -86,7 +86,7 @@ def read_arff(path: Path, text: str) -> Table:
         require_memory(len(rows), len(names), 8, "columns")
         frame = _dense_columns(attributes, _full_rows(attributes, rows), index)
         matrix = None
-    # Weka's filters move columns and leave the old -C in the relation, so the XML file wins.
+    # Weka's filters move columns without updating -C in the relation, so the XML file comes first.
     labels = labels_beside(path, names) or _meka_labels(relation, names)
     note = f"Instance weights, given for {counted(len(weighted), 'row')}, are not used."
     notes = (note,) if weighted else ()
@@ -102,23 +102,26 @@ def _content_lines(text: str) -> Lines:
 
 
 def _before_weight(line: str) -> str:
-    """The row of a line that ends in a weight such as {2}; empty for other lines."""
+    """Return the part of a line before a final weight such as {2}, or "" if it has no weight."""
     row, _, end = line.rpartition("{")
     return row.rstrip().removesuffix(",").rstrip() if _WEIGHT.fullmatch(end) else ""
 
 
 def _with_commas(row: str) -> str:
-    """Weka also splits at spaces beside commas, but there a missing quote is likelier."""
+    """Put commas between values that only spaces separate.
+
+    A row that already has commas is not changed, because a space there often means a missing quote.
+    """
     if " " not in row and "\t" not in row:
         return row
     is_sparse = row.startswith("{")
     if "," not in re.sub(QUOTED, "", row):
-        gaps = _SPACES_BETWEEN_PAIRS if is_sparse else _SPACES
+        separators = _SPACES_BETWEEN_PAIRS if is_sparse else _SPACES
     elif "\t" in row and not is_sparse:
-        gaps = _TABS
+        separators = _TABS
     else:
         return row
-    return gaps.sub(lambda match: match[1] or ",", row)
+    return separators.sub(lambda match: match[1] or ",", row)
 
 
 def _unquote(token: str) -> str:
@@ -140,7 +143,7 @@ def _read_header(lines: Lines) -> tuple[str, list[_Attribute]]:
             relation = line
             continue
         attributes.append(_read_attribute(number, line))
-        if attributes[-1].type == "relational":  # a bag's values are read as one vector
+        if attributes[-1].type == "relational":  # The values of a bag are read as one vector.
             next((line for _, line in lines if line.lower().startswith("@end")), None)
     raise InputError("There is no @data line. Is the ARFF file complete?")
 
@@ -186,7 +189,7 @@ def _decode(attributes: list[_Attribute], rows: dict[int, str], form: int) -> li
 
 
 def _full_rows(attributes: list[_Attribute], rows: dict[int, str]) -> list[list]:
-    """Among dense rows, liac-arff would write "0" for the words that a sparse row leaves out."""
+    """Expand sparse rows among dense ones. liac-arff would write "0" for their omitted words."""
     short = {number: row for number, row in rows.items() if row.startswith("{")}
     dense = {number: row for number, row in rows.items() if number not in short}
     full = dict(zip(dense, _decode(attributes, dense, arff.DENSE_GEN), strict=True))
@@ -200,7 +203,8 @@ def _dense_columns(attributes: list[_Attribute], rows: list[list], index: pd.Ind
     cells = np.array(rows, dtype=object).reshape(len(rows), len(attributes))
     columns = {}
     for attribute, values in zip(attributes, cells.T, strict=True):
-        if not attribute.is_number:  # a sparse row leaves out the first declared value
+        # In a sparse row, an omitted nominal value is the first declared value.
+        if not attribute.is_number:
             values[values == 0] = next(iter(attribute.values), None)
         columns[attribute.name] = attribute.typed(values, index)
     return pd.DataFrame(columns, index=index)
@@ -227,16 +231,18 @@ def _meka_labels(relation: str, names: list[str]) -> list[str]:
 
 
 def read_dates(name: str, date_format: str, text: pd.Series) -> pd.Series:
-    """In UTC, where the format has a time zone."""
+    """Parse a column of ARFF dates. Dates with a time zone are converted to UTC."""
     dates = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
-    unread = text.str.contains(r"\d")  # pandas reads "now" and "today" in any format
+    unread = text.str.contains(r"\d")  # pandas accepts "now" and "today" in any format.
     for form in _strptime_formats(name, date_format):
         parsed = pd.to_datetime(text[unread], format=form, errors="coerce", utc=True)
         parsed = parsed.dt.tz_localize(None).dt.as_unit("us")
         dates = dates.fillna(parsed)
         unread &= dates.isna()
     declared = date_format or "yyyy-MM-dd'T'HH:mm:ss"
-    problem = f'does not fit the date format "{declared}".\nCorrect it, or write ? for a gap.'
+    problem = (
+        f'does not fit the date format "{declared}".\nCorrect it, or write ? if it is missing.'
+    )
     refuse_cells(name, text, text.notna() & dates.isna(), problem)
     return dates
 
@@ -246,11 +252,11 @@ def _strptime_formats(name: str, date_format: str) -> list[str]:
         return ["ISO8601"]
     tokens = list(_DATE_TOKEN.finditer(date_format))
     letters = [token[1] for token in tokens if token[1]]
-    # In yyyy-mm-dd and yyyy-MM-DD, mm is the minute and DD the day of the year.
-    is_slip = ("d" in letters and "M" not in letters) or {"M", "D"} <= set(letters)
+    # In the common mistakes yyyy-mm-dd and yyyy-MM-DD, mm is the minute and DD the day of the year.
+    is_typing_mistake = ("d" in letters and "M" not in letters) or {"M", "D"} <= set(letters)
     choices = [_directives(token[0]) for token in tokens]
     directives = [choice for token, choice in zip(tokens, choices, strict=True) if token[1]]
-    if is_slip or not all(choices) or len(set(directives)) < len(directives):
+    if is_typing_mistake or not all(choices) or len(set(directives)) < len(directives):
         raise InputError(
             f'Cannot use the date format "{date_format}" of {name!r}.\n'
             'Write it like "yyyy-MM-dd HH:mm:ss", with MM for the month and mm for the minute.'

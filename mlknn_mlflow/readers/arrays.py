@@ -1,4 +1,4 @@
-"""MATLAB and NumPy files: named arrays, among which the features and labels must be found."""
+"""Read MATLAB and NumPy files, and find the features and the labels among their named arrays."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from mlknn_mlflow.readers.memory import array_table, with_labels
 from mlknn_mlflow.schema.table import Table
 from mlknn_mlflow.wording import counted, listed
 
-# The short forms are those of Xtr, Xte and Xt.
+# The short forms occur in names such as Xtr, Xte and Xt.
 _SPLITS = {
     "train": r"train(ing)?|(?<=^[xy])_?trn?$",
     "validation": r"(?<![a-w])(valid(ation)?|val|dev)(?![a-w])",
@@ -36,7 +36,7 @@ _SPARSE_FIELDS = ("data", "indices", "indptr", "shape", "format", "row", "col", 
 
 @dataclass(frozen=True)
 class _Part:
-    """The names of the arrays that hold the same rows."""
+    """The names of the arrays that describe the same rows."""
 
     features: str
     labels: str | None = None
@@ -86,14 +86,14 @@ def _split_of(name: str) -> str:
 
 
 def _called(pattern: str, arrays: Arrays) -> list[str]:
-    """The arrays with such a name, whatever its case, split or struct."""
+    """Return the arrays whose name matches, whatever its letter case, split or struct is."""
     any_split = "|".join(_SPLITS.values())
     stems = {name: re.sub(any_split, "", name.lower().rpartition(".")[2]) for name in arrays}
     return [name for name in arrays if re.fullmatch(pattern, re.sub(r"[\W_]", "", stems[name]))]
 
 
 def _split_groups(arrays: Arrays) -> list[Arrays]:
-    """The arrays that may hold rows, by split, with the training rows first."""
+    """Group the arrays that may hold rows by their split, with the training rows first."""
     groups: dict[str, Arrays] = {split: {} for split in ("", *_SPLITS)}
     bookkeeping = _called(_BOOKKEEPING, arrays)
     for name, array in arrays.items():
@@ -113,7 +113,7 @@ def _feature_candidates(group: Arrays) -> list[str]:
         for name in _called(_FEATURES, group)
         if _is_numeric(group[name]) or _is_text(group[name])
     ]
-    # Text that is called `features` may be the names of the features.
+    # Text with the name `features` may hold the names of the features.
     if named := [name for name in named if _is_numeric(group[name])] or named:
         return named
     labels = _called(_LABELS, group)
@@ -157,7 +157,7 @@ def _is_name_list(array: Any) -> bool:
 
 
 def _looks_like_labels(array: Any) -> bool:
-    """A matrix of 0/1 or ±1, or a vector of classes that recur."""
+    """Tell whether an array is a matrix of 0/1 or ±1, or a vector of classes that repeat."""
     if not (_is_numeric(array) or _is_text(array)):
         return False
     values = np.unique(array.data if sparse.issparse(array) else array)
@@ -173,12 +173,12 @@ def _by_row(array: Any, turn: bool) -> Any:
 
 
 def _layouts(X: Any, Y: Any) -> set[tuple[bool, bool]]:
-    """Whether to transpose the features and the labels, for each way in which their rows match."""
+    """List the ways to transpose the features and the labels so that their rows match."""
     layouts: set[tuple[bool, bool]] = set()
     for turn_features in (False, True):
         for turn_labels in (False, True):
             rows, width = _by_row(Y, turn_labels).shape
-            # Else 120 × 5 features and 100 × 5 labels would pass for five rows.
+            # Otherwise 120 × 5 features and 100 × 5 labels would be read as five rows.
             plausible = not turn_features or rows > width
             if rows == _by_row(X, turn_features).shape[0] and plausible:
                 layouts.add((turn_features, turn_labels))
@@ -199,14 +199,14 @@ def _orientation(parts: list[_Part], arrays: Arrays) -> tuple[bool, bool]:
 
 
 def _label_block(name: str, array: Any, turn: bool) -> np.ndarray:
-    """One column of classes, or several of 0/1."""
+    """Convert a label array to one column of classes, or to several 0/1 columns."""
     Y = _by_row(array, turn)
     if sparse.issparse(Y):
         limits.require_memory(Y.shape[0], Y.shape[1], Y.dtype.itemsize, "labels")
         Y = Y.toarray()
     if Y.shape[1] == 1:
         return Y
-    # Beside -1, a 0 often stands for unknown.
+    # Beside -1, a 0 often means that the label is unknown.
     wrong = ~np.isin(Y, (-1, 1) if (Y == -1).any() else (0, 1))
     if wrong.any():
         row, label = np.unravel_index(wrong.argmax(), wrong.shape)
@@ -220,7 +220,11 @@ def _label_block(name: str, array: Any, turn: bool) -> np.ndarray:
 def _stacked(blocks: Arrays, arrays: Arrays) -> Any:
     matrices = list(blocks.values())
     if len({matrix.shape[1] for matrix in matrices}) > 1:
-        raise _refusal(f"{' and '.join(blocks)} differ in width", arrays, "Give them one width.")
+        raise _refusal(
+            f"{' and '.join(blocks)} differ in width",
+            arrays,
+            "Give them the same number of columns.",
+        )
     if len(matrices) == 1:
         return matrices[0]
     return sparse.vstack(matrices) if any(map(sparse.issparse, matrices)) else np.vstack(matrices)
@@ -232,13 +236,13 @@ def _name_list(pattern: str, unused: Arrays, count: int | None = None) -> str | 
 
 
 def _named_labels(Y: np.ndarray, unused: Arrays) -> pd.DataFrame:
-    """Takes the names that it uses out of `unused`."""
+    """Name the labels from an array of names, which is then removed from `unused`."""
     if Y.shape[1] > 1:
         key = _name_list(_LABEL_NAMES, unused, Y.shape[1])
         return pd.DataFrame(Y, columns=unused.pop(key).ravel() if key else None)
     classes = pd.Series(Y[:, 0], name="labels")
     if key := _name_list(_LABEL_NAMES, unused):
-        # MATLAB counts from 1, and only the codes can tell whether this file does.
+        # MATLAB counts from 1, and only the codes show whether this file does so too.
         namings = [dict(enumerate(unused[key].ravel().tolist(), first)) for first in (0, 1)]
         fitting = [naming for naming in namings if set(classes.dropna()) <= set(naming)]
         if len(fitting) == 1:
@@ -248,9 +252,9 @@ def _named_labels(Y: np.ndarray, unused: Arrays) -> pd.DataFrame:
 
 
 def _named_features(X: Any, labels: pd.DataFrame | None, unused: Arrays) -> Table:
-    """Takes the names that it uses out of `unused`."""
+    """Name the features from an array of names, which is then removed from `unused`."""
     key = _name_list(_FEATURE_NAMES, unused, X.shape[1])
-    # A feature would give way to a label of the same name.
+    # A feature would be replaced by a label of the same name.
     if key is None or (labels is not None and set(map(str, labels)) & set(unused[key].flat)):
         return array_table(X)
     names = unused.pop(key).ravel().tolist()
@@ -287,7 +291,7 @@ def mat_arrays(content: bytes) -> Arrays:
         )
     try:
         variables = loadmat(BytesIO(content), spmatrix=False)
-    except Exception as error:  # SciPy raises whatever the damage happens to cause
+    except Exception as error:  # SciPy can raise any kind of error for a damaged file.
         raise InputError(
             f"Cannot read it as a MATLAB file ({error}).\n"
             "Save it again with save('data.mat', 'X', 'Y', '-v7')."
@@ -297,7 +301,7 @@ def mat_arrays(content: bytes) -> Arrays:
 
 def npz_arrays(content: bytes) -> Arrays:
     try:
-        if not content.startswith(b"PK"):  # NumPy would take it for a pickle
+        if not content.startswith(b"PK"):  # NumPy would treat other content as a pickle.
             raise ValueError("it is not a zip archive")
         with np.load(BytesIO(content), allow_pickle=False) as archive:
             limits.require_file_size(sum(entry.file_size for entry in archive.zip.infolist()))
@@ -305,7 +309,8 @@ def npz_arrays(content: bytes) -> Arrays:
         arrays = _with_sparse_joined(arrays, content)
     except InputError:
         raise
-    except Exception as error:  # zipfile, zlib, NumPy and SciPy each have their own
+    # zipfile, zlib, NumPy and SciPy each raise their own kinds of error.
+    except Exception as error:
         raise InputError(
             f"Cannot read it as a NumPy archive ({error}).\n"
             "Save it again with numpy.savez('data.npz', X=X, Y=Y)."
@@ -314,13 +319,13 @@ def npz_arrays(content: bytes) -> Arrays:
 
 
 def _matlab_arrays(variables: Arrays, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The fields of structs are named as in data.X, and cells of text become text."""
+    """Collect the arrays of a MATLAB file. A field of a struct gets a name such as data.X."""
     for name, value in variables.items():
         if name.startswith("__"):
             continue
         if sparse.issparse(value):
             yield prefix + name, sparse.csr_matrix(value)
-        elif type(value) is not np.ndarray:  # a MATLAB object, such as a table
+        elif type(value) is not np.ndarray:  # This is a MATLAB object, such as a table.
             yield prefix + name, np.array(None)
         elif value.dtype.names and value.size == 1:
             fields = dict(zip(value.dtype.names, value.item(), strict=True))
@@ -350,13 +355,13 @@ def _numpy_array(archive: Any, name: str) -> np.ndarray:
 def _plain(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "S":
         array = np.strings.decode(array, "utf-8")
-    if array.dtype.kind == "U":  # MATLAB pads the rows of a char matrix
+    if array.dtype.kind == "U":  # MATLAB pads the rows of a char matrix with spaces.
         return np.asarray(np.strings.strip(array))
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _with_sparse_joined(arrays: Arrays, content: bytes) -> Arrays:
-    """The fields that save_npz writes, or a CSR matrix's own as in X_data and X_indptr."""
+    """Rebuild sparse matrices from the fields of `save_npz`, or from arrays such as X_indptr."""
     matrices = {}
     if {"format", "shape", "data"} <= set(arrays):
         matrices[""] = sparse.load_npz(BytesIO(content))
@@ -366,7 +371,8 @@ def _with_sparse_joined(arrays: Arrays, content: bytes) -> Arrays:
             layout = sparse.csr_matrix if len(fields[2]) == shape[0] + 1 else sparse.csc_matrix
             matrices[prefix] = layout(tuple(fields), shape=tuple(shape))
     for prefix, matrix in matrices.items():
-        if matrix.format in ("csr", "csc", "bsr"):  # SciPy trusts the indices otherwise
+        # SciPy does not check the indices unless it is asked to.
+        if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format()
         fields = [prefix + field for field in (*_SPARSE_FIELDS, "_is_array")]
         arrays = {name: array for name, array in arrays.items() if name not in fields}

@@ -1,4 +1,4 @@
-"""A text file in any encoding, as blocks of whole lines in UTF-8."""
+"""Decode a text file of any encoding into blocks of whole lines in UTF-8."""
 
 import codecs
 import re
@@ -12,7 +12,7 @@ BLOCK_BYTES = 1 << 24
 _SAMPLE_LINES = 2_000
 _TO_SPACES = str.maketrans(",;", "  ")
 _SPECIAL_CELL = re.compile(rb"(?<![^,;\t\n])[^,;\t\n\x80-\xff]*+[\x80-\xff][^,;\t\n]*")
-# What Windows and spreadsheets save. Every further candidate makes short files harder to tell.
+# Windows and spreadsheets save these. More candidates would make short files ambiguous.
 _LIKELY = [
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp932", "gb18030", "cp949", "cp950", "utf_16", "utf_16_le", "utf_32"),
@@ -24,12 +24,12 @@ _NOT_TEXT = (
 
 
 class Text:
-    """Each block ends in a line break, and all line breaks are \\n."""
+    """The text of a file in blocks. Each block ends in a newline, whatever the file used."""
 
     def __init__(self, file: IO[bytes], reading: Reading) -> None:
         self._file, self._reading = file, reading
         self.encoding = reading.encoding
-        """None for as long as all is ASCII."""
+        """The encoding is None as long as all text is ASCII."""
         self.notes: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[bytes]:
@@ -82,7 +82,8 @@ class Text:
         if _is_wide(block):
             self.encoding = _detect(block[: 1 << 16])
         elif sum(map(_is_utf8, special)) >= len(special) / 4:
-            self.encoding = "utf-8"  # a stray byte must not garble the other rows
+            # One stray byte must not change how the other rows are decoded.
+            self.encoding = "utf-8"
         elif trained and not codecs.lookup(trained).name.startswith("utf"):
             self.encoding = trained
         else:
@@ -93,7 +94,7 @@ class Text:
 
 
 def _is_wide(block: bytes) -> bool:
-    """In UTF-16 and UTF-32, every ASCII character comes with zeros."""
+    """Tell whether the block is UTF-16 or UTF-32, where ASCII characters come with zero bytes."""
     return block.count(b"\0", 0, 400) > 3 or block.startswith((codecs.BOM_LE, codecs.BOM_BE))
 
 
@@ -107,7 +108,7 @@ def _detect(sample: bytes) -> str:
     best = from_bytes(sample, cp_isolation=_LIKELY).best()
     if best is None:
         raise InputError(_NOT_TEXT)
-    # It names the first in the alphabet wherever the far commoner cp1252 reads just as well.
+    # In a tie the library names the first encoding by alphabet, but cp1252 is far more common.
     western = from_bytes(sample, cp_isolation=["cp1252"], threshold=0.4).best()
     is_tie = best.encoding == "cp1250" and western and western.coherence >= best.coherence
     return "cp1252" if is_tie else best.encoding

@@ -1,4 +1,4 @@
-"""The one reader of CSV and TSV, of any size. Every cell stays text, so that 007 stays 007."""
+"""Read CSV and TSV files of any size. Every cell stays text, so that 007 keeps its zeros."""
 
 import re
 from collections.abc import Iterator
@@ -17,11 +17,11 @@ from mlknn_mlflow.readers.spreadsheet import named_table, without_total
 from mlknn_mlflow.schema.table import NO_ROWS, NoRowsError, Table, numbered
 from mlknn_mlflow.threads import one_ahead, thread_count
 
-# Arrow makes an array for each column of each block.
+# Arrow makes one array for each column of each block, so wide files need large blocks.
 _BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 1 << 21, 1 << 10
 
 Part = tuple[pa.Table, np.ndarray]
-"""Cells, and the line on which each row starts."""
+"""The cells of some rows, and the line on which each row starts."""
 
 _LONGEST_CELL = 1 << 26
 _QUOTED = re.compile(rb'("(?:[^"]++|"")*+") *')
@@ -37,7 +37,7 @@ def read_delimited(blocks: Iterator[bytes], reading: Reading) -> Table:
 
 
 def delimited_parts(blocks: Iterator[bytes], reading: Reading) -> Iterator[Table]:
-    """Rows to predict, a block at a time."""
+    """Yield the rows to predict, one block at a time."""
     layout, parts = _open(blocks, reading)
     return (_table(*part, layout, keeps_margins=True) for part in parts)
 
@@ -55,7 +55,10 @@ def _table(cells: pa.Table, lines: np.ndarray, layout: Layout, keeps_margins: bo
 
 
 def _parts(blocks: Iterator[bytes], layout: Layout) -> Iterator[Part]:
-    """Blank lines are no rows; but with a single column they are gaps, unless they end the file."""
+    """Yield the rows of each block.
+
+    Blank lines are skipped. In a file with one column they are missing values, except at its end.
+    """
     line, held, has_rows = layout.start, b"", False
     for block in blocks:
         try:
@@ -80,7 +83,7 @@ def _parts(blocks: Iterator[bytes], layout: Layout) -> Iterator[Part]:
 
 
 def _read_lines(text: bytes, line: int, layout: Layout) -> tuple[pa.Table, np.ndarray, int]:
-    """Also give the number of the next line."""
+    """Parse a block, and also return the number of the line that follows it."""
     block_size = max(_BLOCK_BYTES, min(_BLOCK_BYTES_PER_COLUMN * layout.width, len(text) + 1))
     try:
         cells = _parse(text, layout, block_size)
@@ -119,7 +122,7 @@ def _parse(text: bytes, layout: Layout, block_size: int) -> pa.Table:
 
 
 def _with_even_rows(text: bytes, line: int, layout: Layout) -> bytes:
-    """Forgive lines of spaces and trailing delimiters; any other wrong count is a mistake."""
+    """Remove lines of spaces and trailing delimiters, and refuse other rows of a wrong length."""
     delimiter, width = layout.delimiter.encode(), layout.width
     quoted = re.compile(rb'(?<![^%b])"(?:[^"]++|"")*+"' % delimiter)
     rows = text.split(b"\n")
@@ -143,14 +146,14 @@ def _with_even_rows(text: bytes, line: int, layout: Layout) -> bytes:
 
 
 class OpenQuoteError(Exception):
-    """`offset` counts the lines of the block before the one that opens the quote."""
+    """A quote is never closed. `offset` counts the block's lines before the one that opens it."""
 
     def __init__(self, offset: int) -> None:
         self.offset = offset
 
 
 def with_tidy_quotes(text: bytes, following: Iterator[bytes], layout: Layout) -> bytes:
-    """A cell that is still open at the end of `text` takes further blocks from `following`."""
+    """Repair the quotes of a block. A cell that is open at its end takes more from `following`."""
     ends = layout.delimiter.encode() + b"\n"
     regular = re.compile(
         rb'(?:[^"]++|(?<![^%b])"(?:[^"\n]++|"")*+"(?![^%b]))*+' % (ends, ends)
@@ -160,7 +163,7 @@ def with_tidy_quotes(text: bytes, following: Iterator[bytes], layout: Layout) ->
         start = at
         while start and text[start - 1] == ord(" "):
             start -= 1
-        if start and text[start - 1] not in ends:  # within a cell, as in 12"
+        if start and text[start - 1] not in ends:  # The quote is inside a cell, as in 12" pizza.
             at += 1
             continue
         while not (cell := _QUOTED.match(text, at)) and len(text) - at < _LONGEST_CELL:
@@ -170,7 +173,7 @@ def with_tidy_quotes(text: bytes, following: Iterator[bytes], layout: Layout) ->
         if cell and (b"\n" not in cell[1] or _is_one_cell(text, cell, layout)):
             written, end = cell[1].replace(b"\n", b"\r"), cell.end()
             end = end if text[end] in ends else cell.end(1)
-        elif layout.delimiter in ("\t", ONE_COLUMN):  # such files often have no quoting at all
+        elif layout.delimiter in ("\t", ONE_COLUMN):  # Such files often do not use quoting at all.
             end = _end(re.compile(b"[^%b]*" % ends).match(text, at))
             written = b'"' + text[at:end].replace(b'"', b'""') + b'"'
         else:
@@ -181,12 +184,12 @@ def with_tidy_quotes(text: bytes, following: Iterator[bytes], layout: Layout) ->
 
 
 def _end(match: re.Match[bytes] | None) -> int:
-    assert match is not None  # these patterns also match nothing
+    assert match is not None  # These patterns also match the empty text.
     return match.end()
 
 
 def _is_one_cell(text: bytes, cell: re.Match[bytes], layout: Layout) -> bool:
-    """Tell a quoted cell of several lines from rows that lie between two stray quotes."""
+    """Tell a quoted cell of several lines from several rows between two stray quotes."""
     delimiter = layout.delimiter.encode()
     if text[cell.end()] not in delimiter + b"\n":
         return False
@@ -194,5 +197,5 @@ def _is_one_cell(text: bytes, cell: re.Match[bytes], layout: Layout) -> bool:
     lines = rows.split(b"\n")
     if layout.width == 1 or any(line.count(delimiter) != layout.width - 1 for line in lines):
         return True
-    # Prose can have one comma on each of its lines, but puts a space after it.
+    # Prose can also have one comma on each line, but it has a space after the comma.
     return delimiter != b"\t" and (len(lines) < 4 or delimiter + b" " in rows)

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Read Excel and OpenDocument workbooks."""
 
 from dataclasses import replace
 from io import BytesIO
@@ -15,7 +15,7 @@ from mlknn_mlflow.schema.table import NO_ROWS, Table, numbered
 
 
 def read_excel(content: bytes, reading: Reading) -> Table:
-    """The first visible sheet that holds a table; a cover sheet has one column or none."""
+    """Read the first visible sheet that holds a table. A cover sheet has at most one column."""
     from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum
 
     try:

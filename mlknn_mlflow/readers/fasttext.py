@@ -1,4 +1,4 @@
-"""fastText: one text on each line, with its tags as __label__x."""
+"""Read fastText files, which have one text on each line, with its tags written as __label__x."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ from mlknn_mlflow.schema.table import Table, numbered
 
 _PREFIX = "__label__"
 _LABEL = re.compile(rf"(?<!\S){_PREFIX}\S*")
-# In a table, a label touches a delimiter or a quote that has another cell beyond it.
+# In a CSV file, a label touches a delimiter or a quote that leads to another cell.
 _LABEL_IN_CELL = re.compile(rf'(?<!\S)(?!{_PREFIX})\S*[,;|"]{_PREFIX}|{_PREFIX}\S*[,;](?!_)\S')
 _SAMPLE_CHARACTERS = 100_000
 
@@ -24,9 +24,9 @@ def looks_like_fasttext(text: str) -> bool:
 
 
 def read_fasttext(text: str) -> Table:
-    """The columns are `labels` and `text`."""
+    """Read a fastText file as a table with the columns `labels` and `text`."""
     lines = dict(enumerate(text.rstrip().split("\n"), start=1))
-    # Plain lines are there to be predicted, and each gets an answer; blank ones teach nothing.
+    # In a file to predict, every line gets an answer. In training, blank lines are useless.
     if _LABEL.search(text) or not text.strip():
         lines = {number: line for number, line in lines.items() if line.strip()}
     columns = {
@@ -38,7 +38,7 @@ def read_fasttext(text: str) -> Table:
 
 
 def _tags(line: str) -> list[str]:
-    """People also write __label__a,__label__b, and a bare prefix for no tag."""
+    """Return a line's tags. People also write __label__a,__label__b, or a prefix with no tag."""
     tags = (tag.rstrip(",;") for word in _LABEL.findall(line) for tag in word.split(_PREFIX))
     return list(dict.fromkeys(filter(None, tags)))
 
@@ -48,7 +48,7 @@ def _has_label_in_cell(line: str) -> bool:
 
 
 def _has_header(lines: list[str]) -> bool:
-    """Whether the first line names the cells of most other lines."""
+    """Tell whether the first line names the cells of most other lines."""
     if len(lines[0].split()) == 1 and re.search(r"\w[,;|]\w", lines[0]):
         return True
     for delimiter in ",;\t|":

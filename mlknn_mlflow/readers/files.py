@@ -1,4 +1,4 @@
-"""Open a file, and hand it to the reader that its name or its content calls for."""
+"""Open a file, and choose its reader by the file's name or content."""
 
 import bz2
 import gzip
@@ -35,11 +35,11 @@ _BINARY_READERS: dict[str, Callable[[bytes, Reading], Table]] = {
     ".mat": lambda content, _: read_mat(content),
     ".npz": lambda content, _: read_npz(content),
 }
-_GLANCE_BYTES = 100_000
+_FIRST_BYTES = 100_000
 
 
 def _open_zipped(path: Path, mode: str) -> IO[bytes]:
-    with ZipFile(path) as archive:  # macOS adds a folder of its own to every archive
+    with ZipFile(path) as archive:  # macOS adds its own folder to every archive.
         files = [f for f in archive.infolist() if not (f.is_dir() or "__MACOSX" in f.filename)]
         if len(files) != 1 or files[0].flag_bits & 1:
             raise InputError("Cannot unpack it: it must hold one file, without a password.")
@@ -64,7 +64,7 @@ def read_file(path: Path, reading: Reading | None = None) -> Table:
 
 
 def read_in_parts(path: Path, reading: Reading) -> Iterator[Table]:
-    """CSV and Parquet part by part, so that memory stays flat; the other formats whole."""
+    """Read CSV and Parquet files in parts to bound the memory, and other formats whole."""
     return (replace(part, folder=path.parent) for part in _read(path, reading, in_parts=True))
 
 
@@ -91,7 +91,7 @@ def _read_text(
 ) -> Iterator[Table]:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
-    if reader := _text_reader(path, first[:_GLANCE_BYTES].decode(errors="ignore"), reading):
+    if reader := _text_reader(path, first[:_FIRST_BYTES].decode(errors="ignore"), reading):
         yield reader(b"".join(_limited(blocks)).decode())
     elif in_parts:
         yield from delimited_parts(blocks, reading)
@@ -100,10 +100,11 @@ def _read_text(
 
 
 def _text_reader(path: Path, start: str, reading: Reading) -> Callable[[str], Table] | None:
-    """None for CSV."""
+    """Choose the reader for a text file, or return None for CSV."""
     suffix = unpacked_name(path).suffix.lower()
     if suffix == ".arff":
-        from mlknn_mlflow.readers.arff import read_arff  # a served model lacks its library
+        # This import is late because liac-arff is not installed where a model is served.
+        from mlknn_mlflow.readers.arff import read_arff
 
         return partial(read_arff, path)
     if suffix in (".jsonl", ".ndjson", ".json"):
@@ -117,7 +118,7 @@ def _text_reader(path: Path, start: str, reading: Reading) -> Callable[[str], Ta
 
 
 def _is_texts(start: str, reading: Reading) -> bool:
-    """A model that was trained on a fastText file also takes bare lines of text."""
+    """Tell whether the file is plain lines of text, for a model trained on a fastText file."""
     schema = reading.schema
     if not schema or schema.feature_names != ["text"] or schema.delimiter or reading.header:
         return False

@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects."""
+"""Read JSON Lines, or one JSON array of objects."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.frames import records_frame
 from mlknn_mlflow.schema.table import Table, column_names, numbered
 
-# Text that was cut short may end in half an emoji, which is no character.
+# Truncated text may end in half of an emoji, which is not a valid character.
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 

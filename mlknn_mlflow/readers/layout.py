@@ -18,18 +18,18 @@ from mlknn_mlflow.schema.matching import name_key
 from mlknn_mlflow.schema.table import NO_ROWS
 
 ONE_COLUMN = "\x1f"
-"""A delimiter that no text holds, so that each line is one cell."""
+"""No text contains this delimiter, so each line becomes one cell."""
 _DELIMITERS = "\t;,|"
 _HEAD_BYTES = 1 << 20
 _FEWEST_LINES = 5
 
 Record = tuple[int, list[str]]
-"""The line on which a row starts, and its cells."""
+"""The line on which a row starts, and the row's cells."""
 
 HEAD_ROWS = 100
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _VALUE = re.compile(rf"{_NUMBER.pattern}|[-+−($€£¥₹]*\d[\d\s.,:/T'’+-]*[%€$)Z]?")
-"""Also dates, and numbers with signs around them."""
+"""This matches numbers, also with signs or units around them, and dates."""
 _MARK_OF_DATA = re.compile(r"\||^[\[{<]|\s\w+[.!]$")
 _SENTENCE = re.compile(r"(\S+\s+){5,}\S*[^?:\s]")
 
@@ -42,7 +42,7 @@ class Layout:
     header: list[str] | None
     width: int
     start: int
-    """The first line after the title and the header."""
+    """The number of the first line after the title and the header."""
 
 
 def find_layout(block: bytes, reading: Reading) -> Layout:
@@ -73,7 +73,7 @@ def _head(text: str, delimiter: str) -> list[Record]:
 
 @cache
 def _csv() -> Any:
-    """A private instance of the parser, whose limit on a cell's length is ours to raise."""
+    """Load a private copy of the csv module, so that its limit on a cell's length can be raised."""
     spec: Any = find_spec("_csv")
     parser = module_from_spec(spec)
     spec.loader.exec_module(parser)
@@ -82,7 +82,7 @@ def _csv() -> Any:
 
 
 def _records(text: str, delimiter: str) -> Iterator[Record]:
-    """Title rows are ragged, which Arrow cannot read."""
+    """Parse the first lines with the csv module, because Arrow refuses ragged title rows."""
     lines = (match.group() for match in re.finditer(r".*\n|.+", text))
     reader, line = _csv().reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     for cells in reader:
@@ -93,15 +93,15 @@ def _records(text: str, delimiter: str) -> Iterator[Record]:
 
 
 def _fit(delimiter: str, rows: list[list[str]]) -> tuple[float, bool]:
-    """The share of the rows that the delimiter cuts into equally many cells."""
+    """Return the share of the rows that this delimiter splits into the same number of cells."""
     width, count = (Counter(map(len, rows)).most_common(1) or [(0, 0)])[0]
-    # Decimal commas and tags also cut the rows evenly, but never the header.
+    # Decimal commas and lists of tags can also split the rows evenly, but not the header.
     first = next((row for row in rows if len(row) > 1), [])
     return (count / len(rows), len(first) == width) if width > 1 else (0, delimiter == ONE_COLUMN)
 
 
 def _by_schema(rows: dict[str, list[list[str]]], schema: Schema) -> str | None:
-    """The header decides; without one, the training file does."""
+    """Choose the delimiter that reveals the model's columns, or else that of the training file."""
 
     def header_under(mark: str) -> tuple[int, int]:
         headers = ((features_named(row, schema), len(row)) for row in rows[mark][:20])
@@ -116,7 +116,7 @@ def _by_schema(rows: dict[str, list[list[str]]], schema: Schema) -> str | None:
 
 
 def _used_width(first: list[str], below: list[list[str]]) -> int:
-    """Without the delimiters that trail the first row alone."""
+    """Count the columns, without trailing delimiters that only the first row has."""
     width = len(first)
     while below and not first[width - 1].strip() and all(len(row) < width for row in below):
         width -= 1
@@ -124,11 +124,12 @@ def _used_width(first: list[str], below: list[list[str]]) -> int:
 
 
 def locate_table(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
-    """The table's first row, and whether that is its header."""
+    """Find the first row of the table, and tell whether it is a header."""
     rows = [[cell.strip() for cell in row] for row in rows]
     if reading.schema and reading.header is not False:
         for position, row in enumerate(rows):
-            is_below_data = position > 0 and len(row) == 1  # one column can have no title
+            # A table with one column cannot have a title.
+            is_below_data = position > 0 and len(row) == 1
             named = features_named(row, reading.schema)
             if named > len(reading.schema.features) / 2 and not is_below_data:
                 return position, True
@@ -139,7 +140,8 @@ def locate_table(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
         has_header = _cannot_be_data(rows[first], reading.schema)
     else:
         has_header = _is_header(rows[first], rows[first + 1 :], reading.columns)
-    if not has_header:  # then what looked like a title may be a row with gaps
+    # Without a header, what looked like a title may be a row with missing values.
+    if not has_header:
         first = next(position for position, row in enumerate(rows) if len(row) == len(rows[first]))
     return first, has_header
 
@@ -149,9 +151,9 @@ def features_named(row: Row, schema: Schema) -> int:
 
 
 def _cannot_be_data(row: Row, schema: Schema) -> bool:
-    """Whether this must be a header, judging by the schema alone and not by the other rows."""
+    """Tell whether the row must be a header, judging only by the schema."""
     if not schema.named and not schema.delimiter and _numbers_the_columns(row):
-        return True  # as pandas saves the array that such a model was fitted on
+        return True  # pandas writes this header when it saves an array without column names.
     if any(map(_VALUE.fullmatch, row)):
         return False
     words = sum(map(_is_word, row))
@@ -160,7 +162,7 @@ def _cannot_be_data(row: Row, schema: Schema) -> bool:
 
 
 def _first_row_below_title(rows: Sequence[Row]) -> int:
-    """A title fills fewer columns than the table does."""
+    """Return the first row after any title. A title fills fewer columns than the table."""
     filled = [{i for i, cell in enumerate(row) if cell} for row in rows]
     counts = [len(columns) for columns in filled if columns]
     if not rows:
@@ -199,14 +201,14 @@ def _is_header(row: Row, below: Sequence[Row], asked_for: Sequence[str]) -> bool
     numbers = [(cell, others) for cell, others in columns if _NUMBER.fullmatch(cell)]
     if not numbers:
         return bool(words)
-    # Numbers are names only where they count up or down, as years do, beside real names.
+    # Numbers count as names only if they run up or down, like years, beside real names.
     steps = pairwise(float(cell.replace(",", ".")) for cell, _ in numbers)
     is_series = {(b > a) - (b < a) for a, b in steps} in ({1}, {-1})
     return bool(words) and is_series and not all(cell in others for cell, others in numbers)
 
 
 def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
-    """Each cell of the row with those under it. Joined files repeat their header."""
+    """Pair each cell of the row with the cells below it, skipping repeats of the header."""
     below = [later for later in below if later != row]
     return [(cell, [later[i] for later in below if i < len(later)]) for i, cell in enumerate(row)]
 
@@ -221,7 +223,7 @@ def _are_values(cells: list[str]) -> bool:
 
 
 def _belongs(cell: str, others: list[str]) -> bool:
-    """Whether a word is like the cells under it, rather than their name."""
+    """Tell whether a word is a value like the cells below it, and not their name."""
     if not _is_word(cell):
         return False
     if any(not set(cell.split("|")).isdisjoint(other.split("|")) for other in others):

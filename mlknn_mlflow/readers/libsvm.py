@@ -1,4 +1,4 @@
-"""Multi-label LIBSVM, with or without the extreme-classification header line."""
+"""Read multi-label LIBSVM files, with or without the extreme-classification header line."""
 
 import re
 from io import BytesIO
@@ -22,7 +22,7 @@ def looks_like_libsvm(text: str) -> bool:
 
 
 def read_libsvm(text: str) -> Table:
-    """Features are named f1, f2, … after their indices; the tags column is `labels`."""
+    """Read a LIBSVM file. The features are named f1, f2, …, and the tags column is `labels`."""
     lines = enumerate(text.split("\n"), start=1)
     rows = {n: row for n, line in lines if (row := line.partition("#")[0].strip())}
     counts = _COUNTS.fullmatch(next(iter(rows.values()), ""))
@@ -71,7 +71,8 @@ def _parse(rows: dict[int, str]) -> tuple[sparse.csr_matrix, list[tuple[float, .
         return _load("\n".join(rows.values()))
     except (ValueError, OverflowError) as error:
         numbers = list(rows)
-        if len(numbers) > 1:  # the library names no line, so halve until one is left
+        # The library's error names no line, so the lines are halved until the bad one is left.
+        if len(numbers) > 1:
             for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
                 _parse({number: rows[number] for number in half})
         raise InputError(

@@ -1,4 +1,4 @@
-"""DataFrames, arrays and sparse matrices."""
+"""Turn DataFrames, arrays and sparse matrices into tables."""
 
 from dataclasses import replace
 from typing import Any
@@ -47,14 +47,14 @@ def array_table(X: Any) -> Table:
 
 
 def with_labels(table: Table, Y: Any) -> Table:
-    """Add a 0/1 matrix, or one class or one list of tags for each row, as the label columns."""
+    """Add label columns from a 0/1 matrix, or from one class or one list of tags for each row."""
     labels = label_table(Y)
     if len(labels) != len(table):
         raise InputError(
             f"There are {len(table):,} rows of features and {len(labels):,} of labels.\n"
             "Give one row of labels for each row of features."
         )
-    # As in load_dataset(frame, frame["tags"]), the labels may be among the columns too.
+    # The labels may also be among the columns, as in load_dataset(frame, frame["tags"]).
     taken = set(labels.names)
     names = [name for name in table.names if name not in taken] + labels.names
     dense = {name: cells for name, cells in table.dense.items() if name not in taken}

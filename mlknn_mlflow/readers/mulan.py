@@ -1,4 +1,4 @@
-"""Mulan's XML list of label columns."""
+"""Read Mulan's XML file, which lists the label columns."""
 
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,7 +17,7 @@ def read_label_list(path: Path) -> list[str]:
 
 
 def labels_beside(path: Path, names: list[str]) -> list[str]:
-    """The labels listed in birds.xml for birds.arff, birds-train.arff or birds_test1.arff.gz."""
+    """Find the labels in birds.xml for a file such as birds.arff or birds-train.arff.gz."""
     lists = [
         candidate
         for candidate in path.parent.glob("*.xml")
@@ -25,7 +25,7 @@ def labels_beside(path: Path, names: list[str]) -> list[str]:
     ]
     if lists:
         return read_label_list(max(lists, key=lambda candidate: len(candidate.stem)))
-    # Beside train.arff the list has another name, and counts only if it fits.
+    # The XML file beside train.arff has another name, and is used only if its labels match.
     for candidate in sorted(path.parent.glob("*.xml")):
         try:
             labels = read_label_list(candidate)

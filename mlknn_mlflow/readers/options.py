@@ -12,13 +12,13 @@ from mlknn_mlflow.schema import Schema
 class Reading:
     encoding: str | None = None
     header: bool | None = None
-    """Whether the first row names the columns; None leaves that to the file."""
+    """Whether the first row names the columns. With None, this is decided from the file."""
     columns: tuple[str, ...] = ()
-    """Names or patterns that the user gave for some of the columns."""
+    """The names or patterns that the user gave for some of the columns."""
     schema: Schema | None = None
-    """For a file that comes after training."""
+    """The schema of the trained model, if the file is read for one."""
     to_predict: bool = False
-    """Every row gets an answer, even a last one that looks like a total."""
+    """Whether every row needs an answer, even a last row that looks like a total."""
 
     def __post_init__(self) -> None:
         try:
@@ -37,10 +37,10 @@ def yes_or_no(header: bool | str | None) -> bool | None:
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """Unlike `Path.expanduser`, this accepts a name such as ~draft.csv."""
+    """Expand a leading ~. Unlike `Path.expanduser`, this accepts a name such as ~draft.csv."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def shown(path: str | os.PathLike[str]) -> str:
-    """In a locale of plain ASCII, Python hands over other bytes as halves of characters."""
+    """Return a printable path. In an ASCII locale, Python passes other bytes as surrogates."""
     return os.fsencode(path).decode(errors="replace")

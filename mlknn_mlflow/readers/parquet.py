@@ -1,4 +1,4 @@
-"""Parquet: one file, or a folder of parts as Spark, Dask and pyarrow write it."""
+"""Read one Parquet file, or a folder of parts as Spark, Dask and pyarrow write it."""
 
 import json
 import re
@@ -23,15 +23,16 @@ from mlknn_mlflow.wording import counted, listed
 
 _PART_ROWS = 32_768
 
-_BUFFER_BYTES = 1 << 16  # for each column; without it a whole row group is read at once
-# Dask does not escape a slash, so a value runs up to the next key.
+# Each column gets a buffer of this size. Without one, a whole row group is read at once.
+_BUFFER_BYTES = 1 << 16
+# Dask does not escape slashes, so a value extends to the next key.
 _PARTITION = re.compile(r"([^/=]+)=(.*?)(?=/[^/=]+=|$)")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 ClassNames = dict[tuple[str, ...], list[str]]
-"""By the name of the column, followed by those of the struct fields within it."""
+"""The class names, by the name of a column and of the struct fields inside it."""
 
 
 def read_parquet(path: Path | bytes) -> Table:
@@ -57,7 +58,7 @@ def parquet_parts(path: Path) -> Iterator[Table]:
 
 
 def _conformed(cells: pa.Table, file: File, passed: int, schema: pa.Schema) -> pa.Table:
-    """The rows that follow the first `passed` of the file, with the columns of the whole."""
+    """Give a batch the columns and types of the whole table. `passed` rows precede the batch."""
     count = len(cells)
     columns = {
         name: pa.repeat(pa.scalar(value, pa.string()), count)
@@ -81,10 +82,11 @@ def _table(cells: pa.Table, dataset: Survey, first_row: int) -> Table:
                 values = cells[position].combine_chunks()
                 values = decoded(values, (column.name,), dataset.class_names)
                 cells = cells.set_column(position, column.name, values)
-        # As floats, long ids beside a gap would lose their last digits.
+        # A missing value would turn the column into floats, and long ids would lose digits.
         frame = cells.to_pandas(integer_object_nulls=True, maps_as_pydicts="strict")
     headers = (dataset.files[0].schema.pandas_metadata or {}).get("column_indexes", [])
-    if [header["numpy_type"] for header in headers] == ["int64"]:  # an array, saved by pandas
+    # This is an array without column names that pandas has saved.
+    if [header["numpy_type"] for header in headers] == ["int64"]:
         frame = frame.rename(columns=lambda name: int(name) if name.isdecimal() else name)
     return replace(frame_table(frame, first_row), notes=dataset.notes)
 
@@ -93,16 +95,18 @@ def _table(cells: pa.Table, dataset: Survey, first_row: int) -> Table:
 class File:
     source: Path | bytes
     name: str
-    """Its path within the folder; empty for a file on its own."""
+    """The file's path inside the folder. It is empty for a single file."""
     rows: int
     schema: pa.Schema
     counters: dict[str, range] = field(default_factory=dict)
-    """Ids that count up, of which pandas stores only the ends."""
+    """The range indices, of which pandas stores only the start and the end."""
     partitions: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def types(self) -> dict[str, pa.DataType]:
-        """In the order of the table: the index, the stored columns, the partitions."""
+        """Return the types in the table's order: the index, the stored columns, then the
+        partitions.
+        """
         stored = dict(zip(self.schema.names, self.schema.types, strict=True))
         index = [name for name in _index_columns(self.schema) if isinstance(name, str)]
         types = {name: stored[name] for name in index if name in stored}
@@ -136,14 +140,14 @@ def open_file(source: Path | bytes, name: str) -> Iterator[ParquetFile]:
             BytesIO(source) if isinstance(source, bytes) else source,
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
-            coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after the year 2262
+            coerce_int96_timestamp_unit="us",  # Nanoseconds overflow after the year 2262.
         ) as reader,
     ):
         yield reader
 
 
 def survey(path: Path | bytes) -> Survey:
-    """What the footers say, so that all parts can be given the same columns and types."""
+    """Read the footers of all parts, so that the parts can be given the same columns and types."""
     notes = []
     if isinstance(path, Path) and path.is_dir():
         files = [_describe(path / name, name) for name in _part_names(path)]
@@ -156,14 +160,14 @@ def survey(path: Path | bytes) -> Survey:
         raise InputError(NO_ROWS)
     types = [file.types for file in files]
     widest = max(types, key=len)
-    for file, own in zip(files, types, strict=True):
-        if extra := [name for name in own if name not in widest]:
+    for file, file_types in zip(files, types, strict=True):
+        if extra := [name for name in file_types if name not in widest]:
             raise InputError(
                 f"The files hold different tables: {file.name} has {listed(extra)}, and "
                 f"{files[types.index(widest)].name} has not.\nGive one file, or a folder of parts."
             )
-    if partial := [name for name in widest if any(name not in own for own in types)]:
-        notes.append(f"Some files lack {listed(partial)}; their rows have gaps there.")
+    if partial := [name for name in widest if any(name not in file_types for file_types in types)]:
+        notes.append(f"Some files lack {listed(partial)}; these cells are missing in their rows.")
     schema = pa.schema({name: _common_type(name, files, types) for name in widest})
     return Survey(files, schema, _common_class_names(files), tuple(notes))
 
@@ -195,7 +199,8 @@ def _is_hidden(name: str) -> bool:
 def _is_parquet(path: Path) -> bool:
     if path.suffix.lower() in (".parquet", ".pq"):
         return True
-    with plain_errors(path.name), path.open("rb") as file:  # Hive gives its parts no ending
+    # Hive gives its parts no file extension.
+    with plain_errors(path.name), path.open("rb") as file:
         return file.read(4) == b"PAR1"
 
 
@@ -223,10 +228,14 @@ def _index_columns(schema: pa.Schema) -> list[Any]:
 
 
 def _common_type(name: str, files: list[File], types: list[dict]) -> pa.DataType:
-    holders = [(file, own[name]) for file, own in zip(files, types, strict=True) if name in own]
+    holders = [
+        (file, file_types[name])
+        for file, file_types in zip(files, types, strict=True)
+        if name in file_types
+    ]
     with suppress(pa.ArrowException):
         return _unified([kind for _, kind in holders])
-    # A writer has to guess the type of a column that is empty in its part.
+    # A writer can only guess the type of a column that is empty in its part.
     filled = {
         kind.value_type if pa.types.is_dictionary(kind) else kind: file.name
         for file, kind in holders
@@ -241,7 +250,7 @@ def _common_type(name: str, files: list[File], types: list[dict]) -> pa.DataType
 def _unified(kinds: list[pa.DataType]) -> pa.DataType:
     schemas = [pa.schema({"column": kind}) for kind in dict.fromkeys(kinds)]
     [kind] = pa.unify_schemas(schemas, promote_options="permissive").types
-    # Together, the parts may have more categories than the codes of one can count.
+    # Together, the parts may have more categories than the index type of one part can hold.
     return pa.dictionary(pa.int32(), kind.value_type) if pa.types.is_dictionary(kind) else kind
 
 
@@ -254,7 +263,7 @@ def _has_values(file: File, name: str) -> bool:
 
 
 def _common_class_names(files: list[File]) -> ClassNames:
-    """Hugging Face stores classes as numbers, and their names in the metadata."""
+    """Read the class names from the metadata. Hugging Face stores the classes as numbers."""
     common: ClassNames = {}
     for file in files:
         with plain_errors(file.name):
@@ -286,7 +295,7 @@ def find_class_names(
 
 
 def decoded(values: pa.Array, place: tuple[str, ...], class_names: ClassNames) -> pa.Array:
-    """With numbers for decimals and names for class codes, at any depth."""
+    """Convert decimals to numbers and class codes to names, also inside lists and structs."""
     kind = values.type
     if pa.types.is_decimal(kind):
         return _decimal_numbers(values)
@@ -312,11 +321,11 @@ def decoded(values: pa.Array, place: tuple[str, ...], class_names: ClassNames) -
 
 
 def _decimal_numbers(values: pa.Array) -> pa.Array:
-    if values.type.scale > 0:  # a direct cast makes 0.30000000000000004 of 0.3
+    if values.type.scale > 0:  # A direct cast turns 0.3 into 0.30000000000000004.
         return values.cast(pa.string()).cast(pa.float64())
     try:
         return values.cast(pa.int64())
-    except pa.ArrowInvalid:  # ids too long for any number keep their digits as text
+    except pa.ArrowInvalid:  # Ids that are too long for any integer type keep their digits as text.
         return values.cast(pa.string())
 
 

@@ -1,4 +1,4 @@
-"""The output of `predict` and `audit`: never half written, and never in place of another file."""
+"""Write the output of `predict` and `audit` atomically, and never over an unrelated file."""
 
 import json
 import os
@@ -23,13 +23,13 @@ from mlknn_mlflow.readers.options import user_path
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
 _STANDARD_OUTPUT = 1
-_HEADERS = {  # each name follows a NUL
+_HEADERS = {  # In these patterns, a NUL character precedes each column name.
     "predict": r"\0labels\0scores(\0review\0novelty)?(\0p_[^\0]*)*(\0neighbors(\0reasons)?)?$",
     "audit": r"^\0row\0id\0label\0given\0score\0neighbors$",
 }
 
 Part = tuple[pd.DataFrame, Mapping[str, Any]]
-"""Some rows' id columns, and the columns of their answers."""
+"""The id columns of some rows, and the columns of their answers."""
 
 
 class Format(NamedTuple):
@@ -40,7 +40,7 @@ class Format(NamedTuple):
 
 class Output(NamedTuple):
     path: Path | None
-    """None for standard output."""
+    """The output file, or None for standard output."""
     format: Format
 
     def write(self, parts: Iterable[Part]) -> None:
@@ -50,7 +50,7 @@ class Output(NamedTuple):
 
 
 def choose_output(path: Path | None, input_path: Path, command: str = "predict") -> Output:
-    """Refuse a path that cannot be written, or that holds anything but this command's output."""
+    """Check the output path. Refuse one that cannot be written, or that holds other content."""
     if path is None:
         return Output(None, _CSV)
     path, input_path = user_path(path), user_path(input_path)
@@ -61,7 +61,7 @@ def choose_output(path: Path | None, input_path: Path, command: str = "predict")
             raise InputError(f"--output {path} is a folder. Give a file, such as {path}/out.csv.")
         format = _FORMATS.get(path.suffix.lower())
         if path.exists() and os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT)):
-            return Output(None, format or _CSV)  # the shell may have opened a file to append to
+            return Output(None, format or _CSV)  # The shell may have opened a file for appending.
         if _is_stream(path):
             return Output(path, format or _CSV)
         if path.exists() and not _is_replaceable(path, format, _HEADERS[command]):
@@ -81,7 +81,7 @@ def choose_output(path: Path | None, input_path: Path, command: str = "predict")
 def _is_replaceable(path: Path, format: Format | None, header: str) -> bool:
     if path.is_file() and not path.stat().st_size:
         return True
-    with path.open("r+b") as file:  # so that a write-protected file is refused
+    with path.open("r+b") as file:  # Opening for writing shows whether the file is write-protected.
         try:
             names = list(format.read_header(file)) if format else []
         except ValueError, OSError:
@@ -109,7 +109,7 @@ def _write_delimited(parts: Iterable[Part], file: IO[bytes], separator: str) -> 
 
 
 def _defused(values: pd.Series) -> pd.Series:
-    """A leading apostrophe makes a spreadsheet show the text instead of running it."""
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if values.dtype.kind != "O":
         return values
     text = values.astype("str")
@@ -203,7 +203,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 def _plain_errors(path: Path | None) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:  # the reader has seen enough
+    except BrokenPipeError:  # The reader has stopped, as `head` does.
         raise
     except OSError as error:
         raise InputError(

@@ -1,4 +1,5 @@
-"""One self-contained page, with its plots and per-label table, for a search or an evaluation.
+"""The report on a search or an evaluation: one self-contained page with plots and tables.
 
-Plots are written as SVG: that takes milliseconds, and the reader's fonts show any label's name.
+Plots are written as SVG. That takes milliseconds, and the reader's fonts can show a label's name in
+any script.
 """

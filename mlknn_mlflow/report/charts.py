@@ -1,4 +1,4 @@
-"""Two kinds of chart: points on two axes, and rows of bars."""
+"""Draw two kinds of SVG chart: points on two axes, and rows of bars."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ import pandas as pd
 
 from mlknn_mlflow.wording import printable, shortened
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
+# This is the palette of Okabe and Ito, whose colours colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
 _GRID = "#e2e5e9"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 326, 30, 240
@@ -63,7 +63,7 @@ class Series(NamedTuple):
     line: bool = False
     dots: bool = True
     notes: Sequence[str] = ()
-    """Shown when the pointer rests on a dot."""
+    """The texts that are shown when the pointer rests on a dot."""
 
 
 def xy_chart(title: str, x: Scale, y: Scale, series: Sequence[Series]) -> str:
@@ -88,7 +88,7 @@ def bar_chart(
     shares: Mapping[str, Sequence[float]],
     counts: Mapping[str, Sequence[int]] | None = None,
 ) -> str:
-    """One row per name: a column of numbers per entry of `counts`, and of bars per `shares`."""
+    """Draw a row for each name, with numbers from `counts` and bars from `shares`."""
     bar, column = 90, 140
     left = 16 + min(max(map(_width, [title, *names])), _WIDEST_NAME)
     parts = [_text(title, 0, 18, font_weight="bold")]
@@ -114,7 +114,7 @@ def bar_chart(
 
 
 def tag(name: str, *content: Element | str, **attributes: Any) -> Element:
-    """An SVG element, in which text stays text. `font_size` gives `font-size`."""
+    """Build an SVG element with escaped text. A keyword such as `font_size` becomes `font-size`."""
     element = Element(name)
     for key, value in attributes.items():
         written = f"{value:.5g}" if isinstance(value, float) else str(value)
@@ -141,7 +141,7 @@ def _axes(x: Scale, y: Scale) -> list[Element]:
 
 
 def _marks(series: Series, x: Scale, y: Scale) -> list[Element]:
-    """A point beyond the vertical scale is an arrowhead at its edge."""
+    """Draw one series. A point outside the vertical scale becomes an arrowhead at the edge."""
     values = list(series.y)
     points = [
         (x.place(across, _LEFT, _RIGHT), y.place(y.clamp(up), _BOTTOM, _TOP))
@@ -179,7 +179,7 @@ def _fitted(name: str, room: int) -> str:
 
 
 def _width(text: str) -> int:
-    """In pixels, and on the safe side: the font is the reader's."""
+    """Estimate the width in pixels generously, because the reader's font is not known."""
     return sum(
         12
         if east_asian_width(letter) in "WF" or letter in "MWmw…"

@@ -1,4 +1,4 @@
-"""The sections on any model's predictions: how sure its figures are, and where it fails."""
+"""The report's sections on predictions: how certain the metrics are, and where the model fails."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from mlknn_mlflow.metrics import METRICS, Evaluation
 from mlknn_mlflow.metrics.curves import calibration, precision_by_recall
-from mlknn_mlflow.model.label_issues import doubtful_cells
+from mlknn_mlflow.model.label_issues import find_label_issues
 from mlknn_mlflow.report.charts import COLOURS, Scale, Series, bar_chart, xy_chart
 from mlknn_mlflow.report.page import HtmlTable, Report, Section
 from mlknn_mlflow.wording import counted, number, shortened
@@ -22,7 +22,7 @@ _MOST_PAIRS = 12
 _MOST_CURVE_CELLS = 2_000_000
 
 _THRESHOLDS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
-_DOUBTFUL = 0.9
+_LIKELY_ISSUE = 0.9
 _MOST_CANDIDATES = 1_000_000
 
 
@@ -42,7 +42,7 @@ def add_evaluation(
     intervals: Intervals,
     training_rows: Sequence[int] | None = None,
 ) -> None:
-    """`training_rows` says for each label how many had it, where that is known."""
+    """Add these sections to a report. `training_rows` counts each label's rows, if known."""
     rows = [(metric_heading(n), value, span(intervals.get(n))) for n, value in metrics.items()]
     explanation = (
         f"On {evaluation.n_rows:,} test rows, with intervals from a jackknife over them. "
@@ -105,10 +105,13 @@ def _f1_by_rarity(labels: pd.DataFrame) -> HtmlTable:
 
 def _curves(evaluation: Evaluation, names: list[str]) -> Section:
     plots = {"precision_recall": _precision_recall(evaluation, names)}
-    explanation = "What other thresholds would give, for all labels together and for the commonest."
+    explanation = (
+        "The curves show what other thresholds would give, for all labels together and for "
+        "the most common ones."
+    )
     if (probabilities := evaluation.predictions.probabilities) is not None:
         plots["calibration"] = _calibration(evaluation.is_true, probabilities)
-        explanation += " Probabilities can be taken at their word where they follow the diagonal."
+        explanation += " The probabilities are well calibrated where they follow the diagonal."
     return Section("Can the scores be trusted?", explanation, plots=plots)
 
 
@@ -124,28 +127,30 @@ def _precision_recall(evaluation: Evaluation, names: list[str]) -> str:
         return Series(name, colour, *points, line=True, dots=False)
 
     found = np.unique(labels[is_true])
-    commonest = found[np.argsort(-support[found], kind="stable")[:_MOST_CURVES]]
+    most_common = found[np.argsort(-support[found], kind="stable")[:_MOST_CURVES]]
     curves = [
         curve(names[label], colour, labels == label, support[label])
-        for label, colour in zip(commonest, COLOURS, strict=False)
+        for label, colour in zip(most_common, COLOURS, strict=False)
     ]
     curves.append(curve("all labels", "black", slice(None), support.sum()))
     return xy_chart("Precision against recall", Scale("recall"), Scale("precision"), curves)
 
 
 def _calibration(truth: np.ndarray, probabilities: np.ndarray) -> str:
-    said, happened, counts = calibration(truth, probabilities)
+    predicted, observed, counts = calibration(truth, probabilities)
     notes = [f"{count:,} scores" for count in counts]
     curves = [
         Series("ideal", "#aab0b8", (0, 1), (0, 1), line=True, dots=False),
-        Series("all labels", "black", said, happened, line=True, notes=notes),
+        Series("all labels", "black", predicted, observed, line=True, notes=notes),
     ]
     return xy_chart("Calibration", Scale("probability given"), Scale("share that was true"), curves)
 
 
 def threshold_section(evaluation: Evaluation) -> Section:
-    candidates, own, _, chances = evaluation.predictions
-    choices = {"the model's own": own} | {f"{at:g}": np.asarray(chances) > at for at in _THRESHOLDS}
+    candidates, is_chosen, _, probabilities = evaluation.predictions
+    choices = {"the model's own": is_chosen} | {
+        f"{at:g}": np.asarray(probabilities) > at for at in _THRESHOLDS
+    }
     rows = []
     for name, chosen in choices.items():
         hits, count = np.count_nonzero(chosen & evaluation.is_true), np.count_nonzero(chosen)
@@ -154,22 +159,24 @@ def threshold_section(evaluation: Evaluation) -> Section:
             (name, hits / count if count else np.nan, hits / max(evaluation.truth.nnz, 1), handled)
         )
     explanation = (
-        "On the test rows, if only the labels likelier than this were applied. A row is handled if "
+        "On the test rows, if only the labels above this probability were applied. "
+        "A row is handled if "
         "it gets a label. For a precision that holds on new rows, search with --min-precision."
     )
     table = HtmlTable(("threshold", "precision", "recall", "share of rows handled"), rows)
     return Section("What would another threshold give?", explanation, [table])
 
 
-def doubts_section(own: Evaluation) -> Section:
-    """`own` is of the training rows, each scored without itself."""
-    own = own.sample(_MOST_CANDIDATES)
-    wrong = doubtful_cells([own], _DOUBTFUL)["given"].to_numpy() == 1
+def label_issues_section(out_of_fold: Evaluation) -> Section:
+    """Build the section on label issues from the out-of-fold predictions of the training rows."""
+    out_of_fold = out_of_fold.sample(_MOST_CANDIDATES)
+    wrong = find_label_issues([out_of_fold], _LIKELY_ISSUE)["given"].to_numpy() == 1
+    labels = counted(out_of_fold.truth.nnz, "label")
     explanation = (
-        f"Of the {counted(own.truth.nnz, 'label')} on {counted(own.n_rows, 'training row')}, "
+        f"Of the {labels} on {counted(out_of_fold.n_rows, 'training row')}, "
         f"{wrong.sum():,} have a probability under 0.1, judging by the other rows. Another "
         f"{(~wrong).sum():,} are not given, but have a probability over 0.9. Not all of these are "
         "mistakes: a rare or hard label is unlikely anywhere. The command mlknn audit lists them, "
-        "and milder doubts too."
+        "and also the less certain ones."
     )
     return Section("How many labels seem wrong?", explanation)

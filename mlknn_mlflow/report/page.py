@@ -1,4 +1,4 @@
-"""A report's sections, and the files that they become."""
+"""The sections of a report, and their conversion to HTML and SVG files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ PAGE = "report.html"
 
 
 class Best(float):
-    """The best value of its row."""
+    """A table cell that holds the best value of its row."""
 
 
 class HtmlTable(NamedTuple):
@@ -28,7 +28,7 @@ class HtmlTable(NamedTuple):
 
     @property
     def are_numbers(self) -> list[bool]:
-        """For each column."""
+        """Tell for each column whether it holds numbers."""
         return [not isinstance(cell, str) for cell in (self.rows or [self.headers])[0]]
 
     def halves(self) -> list[Self]:
@@ -41,12 +41,12 @@ class Section(NamedTuple):
     explanation: str
     tables: Sequence[HtmlTable] = ()
     plots: dict[str, str] = {}  # noqa: RUF012  (never changed)
-    """SVG, by the name of its file."""
+    """The SVG text of each plot, by its file name."""
     points: Sequence[str] = ()
 
 
 class Figure(NamedTuple):
-    """One of the answers at the top of the page."""
+    """One of the headline figures at the top of the page."""
 
     title: str
     value: str
@@ -60,12 +60,12 @@ class Report:
     summary: list[str]
     sections: list[Section]
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """To be logged as data, by name."""
+    """The tables that are logged as data, by name."""
     figures: list[Figure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def files(self) -> dict[str, str]:
-        """The page and each plot."""
+        """Return the content of the page and of each plot, by file name."""
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."),
             autoescape=True,

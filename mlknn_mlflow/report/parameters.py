@@ -1,4 +1,4 @@
-"""The sections on a search's trials: the objective against k, and which parameters mattered."""
+"""The report's sections on the trials: the objective against k, and the important parameters."""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,15 +22,16 @@ _FEWEST_TRIALS = 20
 def parameter_sections(search: Search) -> Iterator[Section]:
     objective, board = search.settings.objective, search.board
     trials = [trial for trial in board.ranked() if np.isfinite(board.gain(trial))]
-    trials = [trial for trial in trials if trial.sample] or trials  # like with like
+    # Screening trials are only compared with each other.
+    trials = [trial for trial in trials if trial.sample] or trials
     caveat = " These are the screening trials, scored on a sample." if trials[0].sample else ""
     plotted = [trial for trial in trials if trial.params.keys() >= CLASSIC.keys()]
     if len(plotted) > 1:
         yield _k_plots(plotted, objective, caveat)
     if rows := _parameter_rows(trials, objective):
-        own = [trial for trial in trials if trial.learner == search.leader.learner]
-        shares = importances(search.study) if len(own) >= _FEWEST_TRIALS else {}
-        varied = _choices(own) if shares else ()
+        leading = [trial for trial in trials if trial.learner == search.leader.learner]
+        shares = importances(search.study) if len(leading) >= _FEWEST_TRIALS else {}
+        varied = _choices(leading) if shares else ()
         shares = {name: share for name, share in shares.items() if name in varied}
         yield _importance(rows, shares, objective, caveat)
 
@@ -58,14 +59,14 @@ def _k_plots(trials: Sequence[Trial], objective: str, caveat: str) -> Section:
 
 
 def _without_outliers(scores: Sequence[float]) -> np.ndarray:
-    """One poor trial would squeeze all others into a line. The best comes first."""
+    """Drop very poor scores, which would flatten the plot. The scores come with the best first."""
     best = scores[0]
     reach = 1.5 * np.quantile(np.abs(np.subtract(scores, best)), 0.9) or np.inf
     return np.array([score for score in scores if abs(score - best) <= reach])
 
 
 def _choices(trials: Sequence[Trial]) -> pd.DataFrame:
-    """The parameters that varied, as text; numbers with many values fall into ranges."""
+    """Return the parameters that varied as text. Numbers with many values are put into ranges."""
     points = pd.DataFrame([trial.params for trial in trials])
     choices = {}
     for name, values in points.loc[:, points.nunique() > 1].items():
@@ -77,10 +78,10 @@ def _choices(trials: Sequence[Trial]) -> pd.DataFrame:
 
 
 def _parameter_rows(trials: Sequence[Trial], objective: str) -> list[tuple[str, str]]:
-    """Each learner's apart, since one's k is not another's. The trials come best first."""
+    """Build the rows for each learner separately, because k means something else for each."""
 
-    def best_of_each(own: Sequence[Trial], values: pd.Series) -> str:
-        scores = pd.Series([trial.scores.mean[objective] for trial in own])
+    def best_of_each(of_learner: Sequence[Trial], values: pd.Series) -> str:
+        scores = pd.Series([trial.scores.mean[objective] for trial in of_learner])
         groups = scores.groupby(values, sort=False)
         return " · ".join(
             f"{value}: {number(part.iloc[0])} ({len(part)})" for value, part in groups
@@ -90,10 +91,10 @@ def _parameter_rows(trials: Sequence[Trial], objective: str) -> list[tuple[str, 
     are_several = learners.nunique() > 1
     rows = [("learner", best_of_each(trials, learners))] if are_several else []
     for learner in learners.unique():
-        own = [trial for trial in trials if trial.learner == learner]
+        of_learner = [trial for trial in trials if trial.learner == learner]
         rows += [
-            (f"{name} of {learner}" if are_several else str(name), best_of_each(own, values))
-            for name, values in _choices(own).items()
+            (f"{name} of {learner}" if are_several else str(name), best_of_each(of_learner, values))
+            for name, values in _choices(of_learner).items()
         ]
     return rows
 

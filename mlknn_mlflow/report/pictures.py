@@ -1,4 +1,4 @@
-"""The section that shows the worst mistakes on pictures, beside their nearest training rows."""
+"""The report's section that shows the worst mistakes on pictures, beside their neighbours."""
 
 import base64
 import io
@@ -18,14 +18,14 @@ _MISTAKES, _NEIGHBORS, _SIDE = 8, 4, 140
 
 
 def mistakes_section(model: Any, data: Dataset, evaluation: Evaluation) -> Section | None:
-    """It shows training rows, so it is only for a model whose owner allows that."""
+    """Build the section. It shows training rows, so the model's owner must have allowed that."""
     columns = [column.name for column in data.schema.features if column.kind == "image"]
-    candidates, chosen, _, chances = evaluation.predictions
+    candidates, chosen, _, probabilities = evaluation.predictions
     is_wrong = chosen != evaluation.is_true
     if not columns or not is_wrong.any():
         return None
     errors = np.bincount(
-        candidates.rows, is_wrong * np.abs(np.asarray(chances) - evaluation.is_true)
+        candidates.rows, is_wrong * np.abs(np.asarray(probabilities) - evaluation.is_true)
     )
     worst = np.argsort(-errors, kind="stable")[: min(_MISTAKES, np.count_nonzero(errors))]
     names = np.array(data.label_names, dtype=object)
@@ -34,18 +34,19 @@ def mistakes_section(model: Any, data: Dataset, evaluation: Evaluation) -> Secti
     rows = []
     for row, neighbors in zip(worst, nearest, strict=True):
         given = names[candidates.labels[chosen & (candidates.rows == row)]]
-        own = _thumbnail(test.iloc[row], names[data.test_labels[[row]].indices])
+        thumbnail = _thumbnail(test.iloc[row], names[data.test_labels[[row]].indices])
         others = (
             _thumbnail(training.iloc[at], names[data.labels[[at]].indices]) for at in neighbors
         )
-        rows.append((own, listed(given.tolist()) or "no label", *others))
+        rows.append((thumbnail, listed(given.tolist()) or "no label", *others))
     headers = (
         "test row",
         "the model gave",
         *(f"neighbour {rank + 1}" for rank in range(nearest.shape[1])),
     )
     explanation = (
-        "The test rows on which the model was surest and wrong. Below a picture are its labels."
+        "These are the test rows on which the model was most confidently wrong. "
+        "The labels stand below each picture."
     )
     return Section("Which pictures does it get wrong?", explanation, [HtmlTable(headers, rows)])
 

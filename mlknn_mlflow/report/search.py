@@ -1,4 +1,4 @@
-"""The report on a search: what won, how sure that is, and where it fails."""
+"""The report on a search: which model won, how certain that is, and where it fails."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,7 +10,7 @@ from mlknn_mlflow.report.evaluation import (
     FEW_ROWS,
     Intervals,
     add_evaluation,
-    doubts_section,
+    label_issues_section,
     metric_heading,
 )
 from mlknn_mlflow.report.page import Best, Figure, HtmlTable, Report, Section
@@ -22,7 +22,7 @@ from mlknn_mlflow.wording import counted, listed, number
 MAIN_METRICS = ("micro_f1", "macro_f1", "hamming_loss", "average_precision")
 
 Baselines = Mapping[str, Mapping[str, float]]
-_WIDE_INTERVAL = 0.2  # as a share of the score
+_WIDE_INTERVAL = 0.2  # An interval counts as wide from this share of the score.
 
 
 def search_report(
@@ -48,9 +48,9 @@ def search_report(
         add_evaluation(report, evaluation, names, test, bounds, training_rows)
     models = {"winner": search.leader.scores.mean, **others}
     report.sections.insert(0, _comparison(models, search.settings.objective))
-    report.sections += [doubts_section(out_of_sample)] if out_of_sample else []
+    report.sections += [label_issues_section(out_of_sample)] if out_of_sample else []
     report.sections += parameter_sections(search)
-    explanation = "Its columns, and which rows were tested."
+    explanation = "This is how the columns were read, and which rows were held out."
     report.sections.append(Section("How was the data read?", explanation, points=search.data.notes))
     return report
 
@@ -65,10 +65,10 @@ def _comparison(models: Baselines, objective: str) -> Section:
     explanation = (
         "Means over the same folds, the best in bold; ↓ marks where less is better. “The common "
         "labels” gives every row the most frequent ones. The winner was picked on these folds, "
-        "which flatters it."
+        "so its score is optimistic."
     )
     if CLASSIC_NAME not in models:
-        explanation += " Classic ML-kNN was no full trial, and this data is too large to add it."
+        explanation += " Classic ML-kNN was not a full trial, and this data is too large to add it."
     leading = [rows.pop(name) for name in dict.fromkeys([objective, *MAIN_METRICS])]
     main = HtmlTable(("metric", *models), leading)
     rest = HtmlTable(main.headers, list(rows.values()), folded_as="The other metrics")
@@ -101,25 +101,26 @@ def score_figure(search: Search, test: Mapping[str, float], bounds: Intervals) -
 
 def gain_figure(search: Search, others: Baselines) -> Figure:
     objective, best = search.settings.objective, search.leader
-    if target := search.settings.min_precision:  # the baselines keep to no precision
+    # The baselines do not have to reach the minimum precision.
+    if target := search.settings.min_precision:
         detail = f"The target is {target:g}, and the thresholds leave room for sampling error."
         return Figure(
             "Cross-validated precision", number(best.scores.mean["micro_precision"]), detail
         )
     rival = max(others, key=lambda name: METRICS[objective].gain(others[name][objective]))
-    own, theirs = best.scores.mean[objective], others[rival][objective]
+    ours, theirs = best.scores.mean[objective], others[rival][objective]
     gain = search.board.gain(best) - METRICS[objective].gain(theirs)
     error = best.scores.spread[objective] / np.sqrt(len(search.validation.folds))
     close = sum(
         not trial.sample and search.board.gain(trial) >= search.board.gain(best) - error
         for trial in search.board.ranked()[1:]
     )
-    detail = f"Cross-validated: {number(own)} against {number(theirs)}."
+    detail = f"Cross-validated: {number(ours)} against {number(theirs)}."
     if close:
         detail += f" {counted(close, 'other trial')} came within one standard error of the winner."
     return Figure(
         f"Against {rival}",
-        f"{own - theirs:+.4f}".replace("-", "−") if np.isfinite(theirs) else number(theirs),
+        f"{ours - theirs:+.4f}".replace("-", "−") if np.isfinite(theirs) else number(theirs),
         detail,
         "good" if gain > error else "bad" if gain < -error else "plain",
     )
@@ -136,10 +137,10 @@ def warnings(
     search: Search, others: Baselines, bounds: Intervals, training_rows: Sequence[int]
 ) -> Iterator[str]:
     objective = search.settings.objective
-    if doubtful := search.data.doubtful:
-        yield f"These columns may give the labels away, and flatter the scores: {listed(doubtful)}."
+    if possible_leaks := search.data.possible_leaks:
+        yield f"These columns may leak the labels and inflate the scores: {listed(possible_leaks)}."
     if search.board.gain(search.leader) <= search.board.goal.gain(dict(others[COMMON_NAME])):
-        yield "The winner is no better than giving every row the commonest labels."
+        yield "The winner is no better than giving every row the most common labels."
     low, high = bounds.get(objective, (0, 0))
     if high - low > _WIDE_INTERVAL * (high + low) / 2:
         yield "The test score is uncertain: its interval is wide. More test rows would narrow it."

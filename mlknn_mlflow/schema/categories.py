@@ -1,4 +1,4 @@
-"""Categories, which keep their spelling even where 007 has travelled as the number 7."""
+"""Convert categories, which keep their spelling even if 007 arrives as the number 7."""
 
 import re
 from collections import Counter
@@ -69,9 +69,9 @@ class Categories(NamedTuple):
 
 
 def as_words(values: pd.Series) -> pd.Series:
-    """Text, in which the list that a CSV file holds as ['a', 'b'] reads like the typed one."""
+    """Convert to text, so that a list written as ['a', 'b'] equals the same list as an object."""
     text = as_text(values)
-    # A pattern takes long to compile.
+    # The pattern is used only if needed, because it takes long to compile.
     if not pc.any(pc.starts_with(as_arrow(text.array), "[")).as_py():
         return text
     is_list = text.str.fullmatch(_WRITTEN_LIST).to_numpy()
@@ -86,12 +86,12 @@ def as_categories(values: pd.Series) -> pd.Series:
     words = as_words(values)
     if not pc.any(pc.ends_with(as_arrow(words.array), ".0")).as_py():
         return words
-    # One gap is enough for pandas to save the code 3 as 3.0.
+    # pandas saves the code 3 as 3.0 if its column has a missing value.
     return words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
 def once_typed(category: str) -> str:
-    """What is left of a category that pandas or a spreadsheet took for a number or a boolean."""
+    """Return a category as it looks once pandas has read it as a number or a boolean."""
     if _WHOLE.fullmatch(category):
         return str(int(category))
     if re.fullmatch(PLAIN_NUMBER, category):
@@ -100,7 +100,10 @@ def once_typed(category: str) -> str:
 
 
 def fragile_codes(categories: Iterable[str]) -> tuple[str, ...]:
-    """Those that change when typed, and those that they could then be taken for."""
+    """Return the categories that change when they are read as numbers, as 007 does.
+
+    The categories that they could then be confused with, such as 7, are included.
+    """
     typed = {category: once_typed(category) for category in categories}
     changed = {value for category, value in typed.items() if value != category}
     return tuple(sorted(category for category, value in typed.items() if value in changed))
@@ -108,7 +111,7 @@ def fragile_codes(categories: Iterable[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _spellings(codes: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
-    """The code that each typed value stands for, and the values that stand for several."""
+    """Map each number to the category it stands for, and list the numbers that are ambiguous."""
     counts = Counter(map(once_typed, codes))
     restored = {once_typed(code): code for code in codes if counts[once_typed(code)] == 1}
     return restored, [value for value, count in counts.items() if count > 1]
@@ -127,7 +130,7 @@ def to_categories(column: Column, values: pd.Series) -> pd.Series:
         "came as a number, and stands for more than one code of the training data.\n"
         'Give codes as text, such as "007".',
     )
-    # A spreadsheet saves 007 as the text 7, but the text 1.1 may well be another code than 1.10.
+    # A spreadsheet saves 007 as the text 7, but the text 1.1 may be a different code from 1.10.
     shortened = typed | categories.str.fullmatch("[0-9]+").to_numpy()
     spelled = categories.map(restored.get, na_action="ignore").astype("str")
     return categories.mask(shortened & spelled.notna().to_numpy(), spelled.to_numpy())

@@ -1,4 +1,4 @@
-"""Cells as text, gaps, and the error that points at one cell."""
+"""Convert cells to text, recognise missing values, and report an error in one cell."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ SEQUENCES = (list, tuple, set, np.ndarray)
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 MISSING_MARKS = ("", "?", "nan", "null", "n/a", "#n/a", "<na>")
 _SHEET_ERRORS = ("#div/0!", "#value!", "#num!", "#ref!", "#name?")
-# Among words these can be meant: NA is North America, and None an answer.
+# Among words, these can be real values: NA is North America, and None can be an answer.
 MISSING_MARKS_AMONG_VALUES = (
     *MISSING_MARKS,
     "na",
@@ -30,24 +30,24 @@ MISSING_MARKS_AMONG_VALUES = (
     *_SHEET_ERRORS,
 )
 _LONGEST_MARK = max(map(len, MISSING_MARKS_AMONG_VALUES))
-# A reader names its index so, when it holds the numbers that users see in their file.
+# A reader gives its index one of these names if it holds the numbers that users see.
 PLACES = ("row", "line")
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 def spell(cell: Any) -> str:
-    """The text of a typed cell, the same for 3, 3.0 and "3"."""
+    """Return the text of a cell, which is the same for 3, 3.0 and "3"."""
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, SEQUENCES):
         return ", ".join(map(spell, cell))
     text = str(cell)
-    # Half an emoji, which JSON can hold, is no character that Arrow or a file can.
+    # JSON can hold half of an emoji, but Arrow and UTF-8 files cannot.
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def as_arrow(text: ExtensionArray | Sequence[str | None]) -> pa.Array:
-    """For work that is repeated on many columns: Arrow's calls cost less than those of pandas."""
+    """Convert text to an Arrow array, whose operations have less overhead than those of pandas."""
     return pa.array(text, pa.large_string(), from_pandas=True)
 
 
@@ -56,7 +56,7 @@ def from_arrow(text: pa.Array | pa.ChunkedArray) -> ExtensionArray:
 
 
 def as_text(values: pd.Series, marks: tuple[str, ...] = MISSING_MARKS) -> pd.Series:
-    """Stripped text, with NaN for the gaps."""
+    """Convert cells to stripped text, with NaN for missing values."""
     if isinstance(values.dtype, pd.StringDtype):
         text = as_arrow(values.array)
     else:
@@ -71,7 +71,7 @@ def as_text(values: pd.Series, marks: tuple[str, ...] = MISSING_MARKS) -> pd.Ser
 
 
 def spread_sample(values: pd.Series, size: int = 1000) -> pd.Series:
-    """Cells from all over the column, since files are often sorted."""
+    """Sample cells from the whole column, because files are often sorted."""
     if len(values) <= size:
         return values
     return values.iloc[np.sort(np.random.default_rng(0).choice(len(values), size, replace=False))]
@@ -84,7 +84,7 @@ def place(index: pd.Index, position: int) -> str:
 
 
 def refuse_cells(name: str, values: pd.Series, bad: Any, problem: str) -> None:
-    """Raise for the first cell that the mask `bad` marks, if there is one."""
+    """Raise an error for the first cell that the mask `bad` marks, if there is one."""
     positions = np.asarray(bad).nonzero()[0]
     if len(positions) == 0:
         return

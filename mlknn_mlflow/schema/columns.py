@@ -1,4 +1,4 @@
-"""How a table was understood in training, so that later rows are read the same way."""
+"""The schema, which records how the training table was read so that later rows match it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
@@ -11,22 +11,22 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 @dataclass(frozen=True)
 class Column:
-    """One raw feature column, with all that a single cell cannot tell about itself."""
+    """One feature column, with the facts that cannot be seen from a single cell."""
 
     name: str
     kind: Kind = "number"
     date_format: str | None = None
-    """Whether 01/02 is in January; or `s` or `ms`, for dates that are counted from 1970."""
+    """The format of local dates, or `s` or `ms` for timestamps that are counted from 1970."""
     decimal: str | None = None
-    """The decimal mark; a point, unless the training file showed otherwise."""
+    """The decimal mark. It is a point, unless the training file showed otherwise."""
     thousands: bool = False
-    """Whether the other mark grouped thousands, which settles what 1,234 means."""
+    """Whether the other mark separated thousands, which decides what 1,234 means."""
     duration: bool = False
-    """The numbers are seconds, and may be written as 1:30:00."""
+    """Whether the numbers are seconds, which may be written as 1:30:00."""
     size: int | None = None
     """The length of every vector."""
     codes: tuple[str, ...] = ()
-    """The categories that lose their spelling when they travel as numbers, such as 007."""
+    """The categories that lose their spelling when they are read as numbers, such as 007."""
     encoder: tuple[str, ...] = ()
     """The name and the digest of the pretrained encoder that reads these pictures or texts."""
 
@@ -49,25 +49,26 @@ class Schema:
     features: tuple[Column, ...]
     label_names: tuple[str, ...]
     named: bool = True
-    """False where the features came without names, and are matched by position."""
+    """Whether the features have names. Without names, they are matched by position."""
     multiclass: bool = False
-    """Every row has exactly one label, and gets exactly one back."""
+    """Whether every row has exactly one label. The model then predicts exactly one."""
     tag_columns: tuple[str, ...] = ()
-    """The columns of tags or classes; none where each label has a 0/1 column of its own."""
+    """The columns of tags or classes. There are none if each label has its own 0/1 column."""
     separator: str | None = None
-    """What stood between two tags in a cell."""
+    """The separator between the tags in a cell."""
     long_form: bool = False
-    """An item had one row for each of its tags."""
+    """Whether an item had one row for each of its tags."""
     id_columns: tuple[str, ...] = ()
-    """No features, but copied to the output of a prediction."""
+    """The columns that are not features, but are copied to the output of a prediction."""
     key_column: str | None = None
-    """The id that stays with its row from one export to the next, unlike a saved index."""
+    """The id column whose value stays with a row from one export to the next."""
     group_column: str | None = None
     unused_columns: tuple[str, ...] = ()
-    """Ignored columns, the group column, and columns that repeat the labels."""
+    """The ignored columns, the group column, and the columns that repeat the labels."""
     delimiter: str | None = None
     encoding: str | None = None
-    """This and `delimiter` are the training file's, for later files too short to show theirs."""
+    """The training file's encoding. With `delimiter`, it helps to read later files that are short.
+    """
 
     @property
     def feature_names(self) -> list[str]:
@@ -88,7 +89,7 @@ class Schema:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """Undo `dataclasses.asdict` after a trip through JSON."""
+        """Rebuild a schema from the result of `dataclasses.asdict`, after it was stored as JSON."""
         features = [Column(**_with_tuples(column)) for column in fields["features"]]
         return cls(**_with_tuples(fields | {"features": features}))
 

@@ -43,18 +43,18 @@ _ROWS_PER_COPY = 4096  # So many rows of a matrix stay in the processor's cache.
 
 
 def convert(column: Column, values: pd.Series) -> pd.Series:
-    """Raw or already converted cells in the canonical form of the column's kind.
+    """Convert raw or already converted cells to the standard form of the column's kind.
 
-    Numbers and booleans become float64, categories and text `str`, dates naive datetime64
-    (UTC where a zone was given), vectors float64 arrays, and pictures `Picture`. Gaps are NaN, NaT
-    or None.
+    Numbers and booleans become float64, categories and text become `str`, vectors become float64
+    arrays, and pictures become `Picture`. Dates become naive datetime64, in UTC if they had a time
+    zone. Missing values are NaN, NaT or None.
     """
     converted = _CONVERTERS[column.kind](column, values)
     return converted if converted.name == column.name else converted.rename(column.name)
 
 
 def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
-    """A table or texts as a DataFrame, and anything else as a float64 matrix."""
+    """Convert a table or a list of texts to a DataFrame, and anything else to a float64 matrix."""
     if (frame := as_frame(X)) is not None:
         return frame
     if (
@@ -65,7 +65,8 @@ def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
         and len(X) >= min_rows
     ):
         return np.asarray(X)
-    from sklearn.utils import check_array  # slow to import, and `describe` can do without
+    # scikit-learn is slow to import, and `describe` does not need it.
+    from sklearn.utils import check_array
 
     matrix = check_array(
         X,
@@ -82,7 +83,7 @@ def as_rows(X: Any, min_rows: int = 0) -> pd.DataFrame | Matrix:
 
 
 def in_schema_order(X: pd.DataFrame | Matrix, schema: Schema, reader: str) -> pd.DataFrame | Matrix:
-    """Just the features; `reader` names the model in errors."""
+    """Select the features in the schema's order. `reader` names the model in error messages."""
     is_frame = isinstance(X, pd.DataFrame)
     if is_frame and X.columns.tolist() != schema.feature_names:
         X = flat_frame(X, leading_to(schema.feature_names))
@@ -178,7 +179,7 @@ def _side_by_side(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
     shape = n_rows, len(columns)
     if 0 in shape:
         return np.empty(shape)
-    # np.empty asks for huge pages, whose first use took six times as long on a virtual machine.
+    # np.empty asks for huge pages, whose first use is six times slower on a virtual machine.
     memory = mmap.mmap(-1, 8 * n_rows * len(columns), access=mmap.ACCESS_COPY)
     matrix = np.frombuffer(memory).reshape(shape)
 
@@ -193,7 +194,9 @@ def _side_by_side(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
 def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
     if sparse.issparse(X):
         if np.isinf(X.data).any():
-            raise InputError("X holds infinity. Put finite numbers there, or NaN for gaps.")
+            raise InputError(
+                "X holds infinity. Put finite numbers there, or NaN for missing values."
+            )
         return X
     values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
     if values.dtype.kind not in "biuf" or np.isinf(values).any():
@@ -202,12 +205,13 @@ def _plain_numbers(X: pd.DataFrame | Matrix) -> Matrix | None:
 
 
 def feature_columns(table: Table, schema: Schema, label_columns: Collection[str] = ()) -> list[str]:
-    """The table's name for each feature."""
+    """Return the table's name for each feature of the schema."""
     wanted = schema.feature_names
     if table.open_ended and all(name[0] == "f" and name[1:].isdigit() for name in wanted):
         return wanted
     names = table.names if table.named or table.declared_labels else None
-    if names and not table.named:  # the labels are known, and the rest go by position
+    # The label columns are known, and the other columns are matched by position.
+    if names and not table.named:
         names = [name for name in names if name not in table.declared_labels]
         return [names[at] for at in match_features(None, len(names), schema)]
     try:
@@ -225,11 +229,13 @@ def _sparse_features(table: Table, columns: Sequence[Column], names: list[str]) 
         for column, name in zip(columns, names, strict=True)
         if name in table.dense
     }
-    zeros = sparse.csc_matrix((len(table), 1))  # for features that an open-ended file never uses
+    # A LIBSVM file does not mention features that are zero in all its rows.
+    zeros = sparse.csc_matrix((len(table), 1))
     whole = sparse.hstack([table.matrix, *dense.values(), zeros], format="csc")
     positions = {name: i for i, name in enumerate([*table.sparse_positions, *dense])}
     X = whole[:, [positions.get(name, len(positions)) for name in names]].tocsr()
     for position in X.indices[np.isinf(X.data)][:1]:
-        convert(columns[position], table.column(names[position]))  # raises, and names the row
+        # This raises an error that names the row.
+        convert(columns[position], table.column(names[position]))
     X.eliminate_zeros()
     return X

@@ -1,4 +1,4 @@
-"""Dates: ISO always, and one local format for each column."""
+"""Convert dates. ISO dates are always accepted, and each column can have one local format."""
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ UNAMBIGUOUS_FORMATS = (
     "%b %d %Y",
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-# Stricter than the parser, which also takes a bare year, or a version such as 1.2.10.
+# This is stricter than the parser, which also accepts a bare year or a version like 1.2.10.
 _SHAPE = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ]\d\d?:.{2,24})?"
@@ -30,14 +30,14 @@ _NANOSECONDS_PER_DAY = 86_400e9
 
 
 def _tidied(text: pd.Series) -> pd.Series:
-    """One cell with nanoseconds would make pandas refuse the year 9999 in all the others."""
+    """Remove nanoseconds, because one such cell makes pandas refuse the year 9999 in all others."""
     text = text.str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
     text = text.str.replace(" (?:UTC|GMT)$", "", regex=True)
     return text.str.replace(r"(:\d\d\.\d{6})\d+", r"\1", regex=True)
 
 
 def parse_dates(text: pd.Series, date_format: str) -> pd.Series:
-    """NaT where a cell fits neither ISO nor the format, with or without a time."""
+    """Parse dates with or without a time. A cell that fits neither ISO nor the format gives NaT."""
     text = _tidied(text)
     shaped = text.str.fullmatch(_SHAPE)
     dates = pd.Series(pd.NaT, index=text.index, dtype=_UNIT)
@@ -83,5 +83,5 @@ def to_dates(column: Column, values: pd.Series) -> pd.Series:
 
 def days_since_1970(values: pd.Series) -> np.ndarray:
     elapsed = values.to_numpy("datetime64[us]") - np.datetime64(0, "us")
-    # As floats, since whole nanoseconds end in 2262. Stored models rounded in this unit.
+    # Floats are used because integer nanoseconds end in 2262. Stored models rely on this unit.
     return elapsed / np.timedelta64(1, "us") * 1000 / _NANOSECONDS_PER_DAY

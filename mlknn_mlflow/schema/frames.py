@@ -14,11 +14,11 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.schema.matching import name_key
 
 Opens = Callable[[str], Collection[str] | None]
-"""An object's name → the columns known to lie within it; None if it stays one cell."""
+"""Given an object's name, return the known columns inside it, or None to keep it as one cell."""
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:
-    """A table with columns, or one column of texts; None for what may be a matrix of numbers."""
+    """Convert a table or a list of texts to a DataFrame. Return None for a possible matrix."""
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, str):
@@ -27,12 +27,13 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         return pd.DataFrame(X)
     if isinstance(X, pd.Series):
         return None if X.dtype.kind in "biuf" else X.to_frame(0 if X.name is None else X.name)
-    if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):  # Arrow, Polars
+    # These are Arrow and Polars tables.
+    if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):
         cells = pa.chunked_array(X)
         cells = cells.cast(_without_views(cells.type))
         if not pa.types.is_struct(cells.type):
             return cells.to_pandas().to_frame(0)
-        # As floats, long ids beside a gap would lose their last digits.
+        # A missing value would turn the column into floats, and long ids would lose digits.
         return pa.Table.from_struct_array(cells).to_pandas(integer_object_nulls=True)
     if isinstance(X, list | tuple | np.ndarray) and _holds_words(X):
         return pd.DataFrame(list(X)).infer_objects()
@@ -64,7 +65,7 @@ def _holds_words(rows: Any) -> bool:
 
 
 def in_order_of(X: Any, y: Any) -> Any:
-    """The labels in the order of the features' rows, where both have an index that tells."""
+    """Put the labels in the order of the features' rows, if both have a matching index."""
     if not all(isinstance(part, pd.DataFrame | pd.Series) for part in (X, y)):
         return y
     if len(X) != len(y) or X.index.equals(y.index):
@@ -87,7 +88,7 @@ def _only_counts(index: pd.Index) -> bool:
 
 
 def leading_to(columns: Collection[str]) -> Opens:
-    """Opens just the objects within which these columns lie."""
+    """Return a function that expands only the objects that contain these columns."""
     within = defaultdict(list)
     for name in columns:
         for dot in re.finditer(r"\.", name):
@@ -106,7 +107,8 @@ def flat_record(record: Mapping[str, Any], opens: Opens, prefix: str = "") -> di
         name = f"{prefix}{key}"
         if isinstance(value, dict) and opens(name) is not None:
             flat.update(flat_record(value, opens, f"{name}."))
-        elif value is None and (inner := opens(name)):  # all that lies within is a gap
+        # If an object is null, all the columns inside it are missing.
+        elif value is None and (inner := opens(name)):
             flat = dict.fromkeys(inner) | flat | {name: None}
         else:
             flat[name] = value
@@ -131,8 +133,8 @@ def flat_frame(frame: pd.DataFrame, opens: Opens) -> pd.DataFrame:
 def _holds_objects(values: pd.Series, inner: Collection[str] | None, frame: pd.DataFrame) -> bool:
     if inner is None:
         return False
-    stands_for_gaps = bool(inner) and values.isna().all() and not frame.columns.isin(inner).any()
-    return stands_for_gaps or any(isinstance(cell, dict) for cell in values)
+    is_null_object = bool(inner) and values.isna().all() and not frame.columns.isin(inner).any()
+    return is_null_object or any(isinstance(cell, dict) for cell in values)
 
 
 def _opened(name: str, values: pd.Series, opens: Opens) -> pd.DataFrame:
@@ -142,6 +144,6 @@ def _opened(name: str, values: pd.Series, opens: Opens) -> pd.DataFrame:
 
 
 def records_frame(records: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
-    """Columns with gaps stay objects, since long ids would lose their last digits as floats."""
+    """Build a DataFrame. Columns with missing values stay objects, so that long ids keep digits."""
     frame = pd.DataFrame(records, index=index, dtype=object)
     return frame.apply(lambda values: values if values.hasnans else values.infer_objects())

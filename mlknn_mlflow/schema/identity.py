@@ -1,6 +1,6 @@
-"""What tells one row from another: hashes of its content, its key and its group.
+"""Identify rows by hashes of their content, their key and their group.
 
-Models store these hashes, and rows are held out by them, so they must never change.
+Models store these hashes, and test rows are chosen by them, so they must never change.
 """
 
 from hashlib import blake2b
@@ -18,8 +18,8 @@ from mlknn_mlflow.schema.matching import natural_order
 from mlknn_mlflow.schema.rows import Matrix, Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_DROPPED_BITS = np.uint64(16)  # a trip through a text file may change the last digits
-_GAP = np.array(np.nan).view(np.uint64)[()]
+_DROPPED_BITS = np.uint64(16)  # Writing a number to a text file may change its last digits.
+_MISSING = np.array(np.nan).view(np.uint64)[()]
 
 _FEW_VALUES = 50  # A column with no more values than this behaves like a category.
 # A row repeats by chance if chance would give it this many equals, and a Poisson test agrees.
@@ -29,32 +29,35 @@ _FREQUENT, _LEAST_EXPECTED_OF_FREQUENT_ROWS = 10, 0.01
 
 
 class Identity(NamedTuple):
-    """One entry for each row, in each array but `salts`."""
+    """The hashes of some rows. Each array except `salts` has one entry for each row."""
 
     content: np.ndarray
     salts: np.ndarray | None
-    """A number for each column, hashed with its cells. Formats 1 and 2 have none."""
+    """A number for each column that is hashed with its cells. Formats 1 and 2 have none."""
     keys: np.ndarray | None = None
     groups: np.ndarray | None = None
     repeats: np.ndarray | None = None
-    """Whether other rows have the same content by chance, so that it identifies no row."""
+    """Whether other rows have the same content by chance, so that the content identifies no row."""
 
     @classmethod
     def of(cls, rows: Rows, schema: Schema) -> Self:
         names, salts = schema.feature_names, np.arange(len(schema.features))
-        if schema.named:  # the order of an export's columns must not matter
+        if schema.named:  # The order of the columns in an export must not matter.
             salts = np.argsort(sorted(salts, key=lambda at: natural_order(names[at])))
         content = content_hashes(rows, schema, salts)
         return cls(content, salts, repeats=repeats_by_nature(rows, schema, content))
 
     def knows(self, content: np.ndarray) -> np.ndarray:
-        """Which of these rows are among ours, going by their content."""
-        own = self.content if self.repeats is None else self.content[~self.repeats]
-        return np.isin(content, own)
+        """Mark the content hashes that belong to one of these rows."""
+        identifying = self.content if self.repeats is None else self.content[~self.repeats]
+        return np.isin(content, identifying)
 
 
 def content_hashes(rows: Rows, schema: Schema, salts: np.ndarray) -> np.ndarray:
-    """Without the dates, which a copy or a new export may renew, unless there is nothing else."""
+    """Hash each row's features.
+
+    Dates are left out unless there is nothing else, because a new export may update them.
+    """
     hashes = np.zeros(rows.numbers.shape[0], dtype=np.uint64)
     add_numbers(hashes, rows.numbers, salts[schema.positions_in("numbers")])
     codes, _, owners = rows.categories
@@ -67,13 +70,13 @@ def content_hashes(rows: Rows, schema: Schema, salts: np.ndarray) -> np.ndarray:
     ):
         if column.kind == "vector":
             cells = np.zeros(len(values), dtype=np.uint64)
-            gap = np.zeros(column.size or 0)
+            missing = np.zeros(column.size or 0)
             vectors = (
-                np.array([gap if cell is None else cell for cell in values])
+                np.array([missing if cell is None else cell for cell in values])
                 .clip(-3e38, 3e38)
                 .astype(np.float32)
             )
-            add_numbers(cells, vectors.reshape(len(values), len(gap)), np.arange(len(gap)))
+            add_numbers(cells, vectors.reshape(len(values), len(missing)), np.arange(len(missing)))
             hashes += mixed(cells, salt)
         elif column.kind != "date" or only_dates:
             hashes += mixed(_text_hashes(values.astype("str")), salt)
@@ -81,7 +84,7 @@ def content_hashes(rows: Rows, schema: Schema, salts: np.ndarray) -> np.ndarray:
 
 
 def key_hashes(values: pd.Series) -> np.ndarray:
-    """Of ids or groups, the same for 3, 3.0 and "3"; 0 for a gap."""
+    """Hash ids or groups. The hash is the same for 3, 3.0 and "3", and is 0 for a missing value."""
     return _text_hashes(as_categories(values))
 
 
@@ -97,7 +100,7 @@ def _text_hashes(text: pd.Series) -> np.ndarray:
 
 
 def mixed(hashes: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
-    """Other hashes, unrelated to these and to those for any other salt."""
+    """Derive new hashes that are independent of the given ones and of those for any other salt."""
     with np.errstate(over="ignore"):
         return _mix.py_func(hashes + (np.asarray(salt).astype(np.uint64) + np.uint64(1)) * GOLDEN)
 
@@ -105,7 +108,7 @@ def mixed(hashes: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
 def add_numbers(
     hashes: np.ndarray, numbers: Matrix, salts: np.ndarray, with_zeros: bool = False
 ) -> None:
-    """Zeros add nothing, so that a row is the same row in a sparse matrix."""
+    """Add numbers to the hashes. Zeros add nothing, so a sparse row and a dense row agree."""
     if sparse.issparse(numbers):
         _add_sparse(hashes, numbers.indptr, salts[numbers.indices], numbers.data)
     else:
@@ -121,7 +124,8 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 @step
 def _hash_number(value: float, salt: int) -> np.uint64:
-    bits = _GAP if value != value else np.float64(value + 0.0).view(np.uint64)  # −0 is 0
+    # Adding 0.0 turns −0 into 0.
+    bits = _MISSING if value != value else np.float64(value + 0.0).view(np.uint64)
     rounded = ((bits >> (_DROPPED_BITS - np.uint64(1))) + np.uint64(1)) >> np.uint64(1)
     return _mix(rounded + np.uint64(salt + 1) * GOLDEN)
 
@@ -144,16 +148,16 @@ def _add_sparse(
 
 
 def all_differ(hashes: np.ndarray) -> bool:
-    """They mostly do, and sorting shows it several times as fast as a hash table."""
+    """Tell whether all hashes differ. Sorting shows this several times faster than a hash table."""
     ordered = np.sort(hashes)
     return bool((ordered[1:] != ordered[:-1]).all())
 
 
 def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.ndarray:
-    """Which rows have their equal by chance, as in a table of a few categories.
+    """Mark the rows that equal another row by chance, as in a table of a few categories.
 
-    That chance is the product of how common each of the row's cells is. It underrates columns that
-    go together, so a row that recurs very often needs less of it.
+    The probability of a row is estimated as the product of the frequencies of its cells. This is
+    too low for correlated columns, so a lower probability is enough for a very frequent row.
     """
     if all_differ(content):
         return np.zeros(len(content), dtype=bool)
@@ -161,7 +165,7 @@ def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.nda
     copies = np.bincount(codes)[codes]
     expected = np.where(copies > 1, float(len(codes)), 0.0)
     if sparse.issparse(rows.numbers):
-        expected *= _chance_of_pattern(rows.numbers)
+        expected *= _probability_of_pattern(rows.numbers)
     kinds = [column.kind for column in schema.other_features]
     if "vector" in kinds or "image" in kinds:
         return np.zeros(len(codes), dtype=bool)
@@ -180,7 +184,7 @@ def repeats_by_nature(rows: Rows, schema: Schema, content: np.ndarray) -> np.nda
     return ((expected >= _LEAST_EXPECTED) & is_likely) | is_frequent
 
 
-def _chance_of_pattern(numbers: sparse.csr_matrix) -> np.ndarray:
+def _probability_of_pattern(numbers: sparse.csr_matrix) -> np.ndarray:
     filled = numbers != 0
     share = (np.asarray(filled.sum(axis=0)).ravel() + 0.5) / (numbers.shape[0] + 1)
     return np.exp(filled @ np.log(share / (1 - share)) + np.log(1 - share).sum())

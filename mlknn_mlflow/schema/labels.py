@@ -26,7 +26,7 @@ class Labels:
     are_tags: bool = False
     """Whether the cells name the labels. Otherwise each label has a 0/1 column."""
     separator: str | None = None
-    """What stood between two tags in a cell."""
+    """The separator between the tags in a cell."""
 
     def __post_init__(self) -> None:
         limits.require_count(len(self.names), limits.MAX_LABELS, "labels")
@@ -44,11 +44,12 @@ class Labels:
 
 
 def as_label_matrix(Y: Any) -> sparse.csr_array:
-    """A 0/1 matrix in the one form that labels have within this package."""
+    """Convert a 0/1 matrix to the sparse form that labels have everywhere in this package."""
     if sparse.issparse(Y):
         return sparse.csr_array(sparse.csr_array(Y) != 0, dtype=np.int8).sorted_indices()
     n_rows, n_labels = np.shape(Y)
-    cells = np.flatnonzero(np.asarray(Y) != 0)  # several times as fast as SciPy's own way
+    # This is several times faster than SciPy's conversion.
+    cells = np.flatnonzero(np.asarray(Y) != 0)
     starts = np.searchsorted(cells, np.arange(n_rows + 1) * n_labels)
     parts = (
         np.ones(len(cells), np.int8),
@@ -59,6 +60,6 @@ def as_label_matrix(Y: Any) -> sparse.csr_array:
 
 
 def label_set_codes(labels: sparse.sparray) -> np.ndarray:
-    """Number the rows alike that have the same labels, from 0."""
+    """Number the distinct label sets from 0, and return the number of each row's set."""
     marks = np.random.default_rng(0).integers(2**64, size=labels.shape[1], dtype=np.uint64)
     return pd.factorize(labels.astype(np.uint64) @ marks)[0]

@@ -30,7 +30,7 @@ _SURELY_A_LIST = re.compile(
 _QUOTED_ITEMS = re.compile(rf"(?:{QUOTED})(?:\s*,\s*(?:{QUOTED}))*")
 _ITEM = re.compile(rf"[ub]?({QUOTED})|([^,;|\s][^,;|]*)")
 _BARE_VALUES = re.compile(r"(?:[-+\d\s.]|True|False)*")
-# Where labelling tools and web services put the tags within an object.
+# Labelling tools and web services put the tags of an object under these keys.
 _TAG_KEYS = ("name", "label", "labels", "tag", "tags", "choices", "result", "value", "title")
 _FLAG_KEYS = ("value", "selected", "checked", "score")
 _ID_KEY = re.compile(r"^[\d/]")
@@ -39,7 +39,7 @@ _PUNCTUATION = str.maketrans("[](){},;|", " " * 9)
 
 
 def written_out(cell: Any) -> Any:
-    """A typed list or object as JSON, so that it is read like one in a text file."""
+    """Write a list or an object as JSON, so that it is read in the same way as from a text file."""
     if isinstance(cell, (*SEQUENCES, dict)):
         return json.dumps(_plain(cell))
     return cell
@@ -66,22 +66,22 @@ def is_bracketed(cell: str) -> bool:
 
 
 def is_surely_a_list(cell: str) -> bool:
-    """Unlike "(none listed)", which is one only among other lists."""
+    """Tell whether a cell is certainly a list. "(none listed)" is one only among other lists."""
     return bool(_SURELY_A_LIST.match(cell) or _QUOTED_ITEMS.fullmatch(cell))
 
 
 def list_items(cell: str) -> list[str] | None:
-    """None for what cannot be understood."""
+    """Return the items of a cell that holds a list, or None if it cannot be parsed."""
     bracketed = _BRACKETED.fullmatch(cell)
     if bracketed is None and not _QUOTED_ITEMS.fullmatch(cell):
         return None
     inner = bracketed[bracketed.lastindex or 0] if bracketed else cell
     bare = re.sub(QUOTED, "", inner)
-    if "..." in bare:  # NumPy and pandas cut long lists short
+    if "..." in bare:  # NumPy and pandas shorten long lists when they print them.
         return None
     if re.search(r"[\[{]|\(\s*," if cell[0] != "{" else r"[\[{:]", bare):
         return _tags_in(_parsed(cell))
-    if _BARE_VALUES.fullmatch(inner):  # NumPy prints no commas
+    if _BARE_VALUES.fullmatch(inner):  # NumPy prints lists without commas.
         return inner.split()
     items = _ITEM.findall(inner)
     return [
@@ -111,7 +111,8 @@ def _tags_in(value: Any) -> list[str] | None:
         return _tags_of_object(value)
     if not isinstance(value, list | tuple | set):
         return None if value is None else [spell(value)]
-    if any(isinstance(entry, list | tuple) for entry in value):  # spans, or pairs with a score
+    # These are text spans, or pairs of a tag and a score.
+    if any(isinstance(entry, list | tuple) for entry in value):
         return None
     lists = [
         _tags_under_key(entry) if isinstance(entry, dict) else _tags_in(entry)
@@ -122,7 +123,7 @@ def _tags_in(value: Any) -> list[str] | None:
 
 
 def _tags_of_object(entries: dict[Any, Any]) -> list[str] | None:
-    """Either each key is a tag, and its value says whether it applies; or the values are tags."""
+    """Return an object's tags. Either its values are tags, or they say which of its keys apply."""
     values: list[Any] = [
         TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
         for value in entries.values()
@@ -143,7 +144,7 @@ def _tags_under_key(entries: dict[Any, Any]) -> list[str] | None:
 
 
 def parse_vector(cell: Any) -> np.ndarray | None:
-    """None for a gap; a vector with NaN in it for anything but a list of numbers."""
+    """Parse a list of numbers. Return None for a missing value, and NaNs for anything else."""
     if isinstance(cell, str):
         if cell.strip().lower() in MISSING_MARKS_AMONG_VALUES:
             return None

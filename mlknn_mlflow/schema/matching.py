@@ -1,4 +1,4 @@
-"""The one matcher of columns, for files, DataFrames and requests alike."""
+"""Match a table's columns to a schema, in the same way for files, DataFrames and requests."""
 
 import re
 import unicodedata
@@ -14,20 +14,20 @@ SAVED_INDEX = re.compile(
     r"(?i:level_0|row[ _.]?(no|num|number|names?)|unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1)"
 )
 ID_NAME = re.compile(rf"(?i:_?id|uuid|guid|row[ _.]?id)|{SAVED_INDEX.pattern}")
-"""Says that the column names the rows."""
+"""A column with such a name identifies the rows."""
 KEY_NAME = re.compile(r".*([a-z]I[dD]|(?i:[\W_](id|uuid|guid)))|(?i:id[\W_].*)")
-"""Names something, which may be the row, or a thing that many rows share."""
+"""A column with such a name may identify the row, or something that many rows share."""
 COUNTER_NAME = re.compile(r"(?i:(.*[\W_])?(idx|index|key|no|nr|row|number)\.?|#)")
-"""May count the rows, but may as well be nitric oxide or a price index."""
+"""A column with such a name may count the rows, but "no" can also mean nitric oxide."""
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one column or tag share: letter case and spacing do not count."""
+    """Normalise the name of a column or a tag, so that letter case and spacing do not matter."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
-    """Puts 2 before 10."""
+    """Return a sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]+)", name_key(name))
     return [(len(part) * (position % 2), part) for position, part in enumerate(parts)]
 
@@ -37,13 +37,13 @@ def positional_names(count: int) -> list[str]:
 
 
 def header_of(columns: Iterable[object]) -> list[str] | None:
-    """A DataFrame's column names; None if they only number the columns."""
+    """Return a DataFrame's column names, or None if they only number the columns."""
     names = list(columns)
     return None if all(isinstance(name, Integral) for name in names) else list(map(str, names))
 
 
 class Header:
-    """The names of a table's columns, in which to look one up."""
+    """The column names of a table, with a lookup that forgives differences in spelling."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
@@ -52,7 +52,7 @@ class Header:
             self._alike[name_key(name)].append(position)
 
     def positions(self, name: str) -> list[int]:
-        """Of the columns with exactly this name, or else of those spelled like it."""
+        """Return the positions of the columns with this exact name, or else a similar one."""
         alike = self._alike.get(name_key(name), [])
         return [position for position in alike if self.names[position] == name] or alike
 
@@ -68,10 +68,10 @@ def match_features(
     labels: Collection[str] = (),
     model: str = "the model",
 ) -> list[int]:
-    """The position of each of the schema's features among a table's columns.
+    """Return the position of each of the schema's features among a table's columns.
 
-    `names` is None for a table without any. Where both sides have names, they decide, and other
-    columns are passed over. `labels` are columns known to be no features.
+    `names` is None for a table without a header. If both sides have names, columns are matched by
+    name and extra columns are ignored. `labels` lists columns that are not features.
     """
     wanted = schema.feature_names
     if names is not None and (schema.named or set(wanted) <= set(names)):
@@ -87,7 +87,7 @@ def match_features(
             return _by_name(layout, wanted)
     raise InputError(
         f"X has {len(others)} features, but {model} is expecting {len(wanted)} features as input."
-        "\nWithout names to go by, give just the features, in the order of training."
+        "\nWithout column names, give only the features, in the order of training."
     )
 
 
@@ -96,7 +96,7 @@ def _by_name(names: Sequence[str], wanted: list[str]) -> list[int]:
         return list(range(len(wanted)))
     header, taken = Header(names), set(wanted)
     found = {
-        # Where training had both x and X, one cannot stand in for the other.
+        # If training had both x and X, one cannot replace the other.
         name: [at for at in header.positions(name) if names[at] == name or names[at] not in taken]
         for name in wanted
     }
@@ -111,7 +111,7 @@ def _by_name(names: Sequence[str], wanted: list[str]) -> list[int]:
 
 
 def _training_layouts(schema: Schema) -> list[list[str]]:
-    """The columns of a training file without a header: all of them, and all but the labels."""
+    """List the possible columns of a file without a header: with the labels, and without them."""
     others = {*schema.feature_names, *schema.id_columns, *schema.unused_columns}
     every = positional_names(len(others) + len(schema.label_columns))
     if schema.named or set(every) != {*others, *schema.label_columns}:
@@ -128,6 +128,6 @@ def is_named_like_id(name: str) -> bool:
 
 
 def is_named_like_key(name: str) -> bool:
-    """A key stays with its row. A saved index is none, since the next export numbers it anew."""
+    """Tell whether the name suggests a lasting id. A saved index changes with each export."""
     is_id = bool(ID_NAME.fullmatch(name) or KEY_NAME.fullmatch(name))
     return is_id and not SAVED_INDEX.fullmatch(name)

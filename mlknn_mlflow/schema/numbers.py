@@ -1,4 +1,4 @@
-"""Numbers, durations and booleans as people write them."""
+"""Convert numbers, durations and booleans in the forms that people write."""
 
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ TRUTH_WORDS = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "verdadero"), 1.0),
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), 0.0),
 }
-# Leading zeros mark codes, such as postcodes, which have no order.
+# Leading zeros mark codes such as postcodes, which are not quantities.
 CODE = r"0\d+"
 PLAIN_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 DURATION = (
@@ -32,7 +32,7 @@ def is_numeric(values: pd.Series) -> bool:
 
 
 def undecorated(text: pd.Series) -> pd.Series:
-    """Without currency and percent signs and spaced thousands, and with a plain minus."""
+    """Remove currency signs, percent signs and spaces between digits, and normalise the minus."""
     if text.str.contains("[０-９]").any():
         text = text.mask(text.str.contains("[０-９]"), text.str.normalize("NFKC"))
     text = text.str.replace("−", "-").str.replace("[$€£¥₹]|%$", "", regex=True).str.strip()
@@ -45,7 +45,7 @@ def undecorated(text: pd.Series) -> pd.Series:
 
 
 def fits_mark(text: pd.Series, decimal: str) -> pd.Series:
-    """Which cells are numbers under this decimal mark."""
+    """Mark the cells that are numbers under this decimal mark."""
     thousands = rf"(?:\{OTHER_MARK[decimal]}[0-9]{{3}})+"
     grouped = rf"[+-]?[1-9][0-9]{{0,2}}{thousands}(?:\{decimal}[0-9]*)?"
     plain = PLAIN_NUMBER.replace(r"\.", "\\" + decimal)
@@ -58,7 +58,7 @@ def looks_numeric(text: pd.Series) -> pd.Series:
 
 
 def plain_numbers(text: ExtensionArray, decimal: str | None) -> np.ndarray | None:
-    """The quick way through text that holds only numbers and gaps, with nothing around them."""
+    """Convert text that holds only plain numbers and missing values, or else return None."""
     cells = pa.array(text, pa.large_string())
     if decimal == ",":
         if pc.any(pc.match_substring(cells, ".")).as_py():
@@ -67,17 +67,18 @@ def plain_numbers(text: ExtensionArray, decimal: str | None) -> np.ndarray | Non
     with suppress(pa.ArrowInvalid):
         return _cast(cells)
     with suppress(pa.ArrowInvalid):
-        _cast(_without_gaps(cells[:100]))  # spares a column of prose the rest
-        return _cast(_without_gaps(cells))
+        # A column of prose fails on this sample, which saves converting the rest.
+        _cast(_without_missing(cells[:100]))
+        return _cast(_without_missing(cells))
     return None
 
 
 def _cast(cells: pa.Array) -> np.ndarray:
-    """Arrow's cast is exact, like Python's, and many times faster."""
+    """Convert text to numbers with Arrow, which is as exact as Python and many times faster."""
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _without_gaps(cells: pa.Array) -> pa.Array:
+def _without_missing(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(
         pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_MARKS_AMONG_VALUES)), None, cells
@@ -85,30 +86,31 @@ def _without_gaps(cells: pa.Array) -> pa.Array:
 
 
 def _parse(column: Column, values: pd.Series) -> np.ndarray:
-    """The column's decimal mark decides only where a cell can be read both ways."""
+    """Parse numbers. The column's decimal mark is used only where a cell is ambiguous."""
     written = as_text(values, MISSING_MARKS_AMONG_VALUES)
     text = undecorated(_in_seconds(written, column.decimal) if column.duration else written)
-    own = column.decimal or "."
-    other = OTHER_MARK[own]
-    fits_own, fits_other = fits_mark(text, own), fits_mark(text, other)
+    column_mark = column.decimal or "."
+    other = OTHER_MARK[column_mark]
+    fits_column_mark, fits_other = fits_mark(text, column_mark), fits_mark(text, other)
     refuse_cells(
         column.name,
         values,
-        text.notna() & ~fits_own & ~fits_other,
+        text.notna() & ~fits_column_mark & ~fits_other,
         "is not a number like the rest of the column.\nCorrect it, or leave the cell empty.",
     )
     if not column.thousands:
         refuse_cells(
             column.name,
             values,
-            fits_own & fits_other & text.str.contains(other, regex=False),
+            fits_column_mark & fits_other & text.str.contains(other, regex=False),
             f"may have a decimal {'comma' if other == ',' else 'point'} or a thousands separator."
-            f"\nWrite it as 1{own}234 or as 1234.",
+            f"\nWrite it as 1{column_mark}234 or as 1234.",
         )
     readings = [
-        text.str.replace(OTHER_MARK[mark], "").str.replace(mark, ".") for mark in (own, other)
+        text.str.replace(OTHER_MARK[mark], "").str.replace(mark, ".")
+        for mark in (column_mark, other)
     ]
-    numbers = _cast(pa.array(readings[0].where(fits_own, readings[1]), pa.large_string()))
+    numbers = _cast(pa.array(readings[0].where(fits_column_mark, readings[1]), pa.large_string()))
     return np.where(written.str.endswith("%"), numbers / 100, numbers)
 
 
@@ -121,14 +123,15 @@ def _in_seconds(text: pd.Series, decimal: str | None) -> pd.Series:
 def _read_numbers(column: Column, values: pd.Series) -> np.ndarray:
     if values.dtype.kind == "m":
         values = values.dt.total_seconds()
-    if values.dtype == np.float64:  # marking its gaps again would take five times as long
+    # Such a column needs no parsing, which would take five times as long.
+    if values.dtype == np.float64:
         return values.to_numpy()
     if is_numeric(values):
         return values.to_numpy(np.float64, na_value=np.nan)
     if isinstance(values.dtype, pd.StringDtype):
         plain = plain_numbers(values.array, column.decimal)
         return _parse(column, values) if plain is None else plain
-    # A typed 1.234 is never a thousand, whatever the training file's decimal mark.
+    # The float 1.234 is never one thousand, whatever the training file's decimal mark was.
     cells = values.astype(object)
     typed = np.array([isinstance(cell, float | np.floating | bool | np.bool_) for cell in cells])
     numbers = cells.where(typed).to_numpy(np.float64) if len(cells) else np.empty(0)
@@ -147,7 +150,7 @@ def to_numbers(column: Column, values: pd.Series) -> pd.Series:
 
 
 def truth_values(values: pd.Series) -> pd.Series:
-    """1 and 0 for truth words, the number for a number, NaN for a gap, infinity for the rest."""
+    """Convert truth words to 1 and 0. Numbers stay, missing values are NaN, and the rest is inf."""
     if is_numeric(values):
         return values.astype("float64")
     if (

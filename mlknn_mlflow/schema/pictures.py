@@ -1,4 +1,4 @@
-"""Pictures, which are known by their content wherever they came from."""
+"""Read pictures, which are identified by their content and not by their path."""
 
 import base64
 import binascii
@@ -31,15 +31,15 @@ class Picture:
     digest: str
     source: Path | bytes = field(compare=False, repr=False)
     name: str | None = field(compare=False)
-    """Its path as the table has it."""
+    """The picture's path as it is written in the table."""
     where: str = field(compare=False, repr=False)
-    """Its cell, for messages."""
+    """The position of the picture's cell, for error messages."""
 
     def __str__(self) -> str:
         return self.digest
 
     def pixels(self, side: int) -> Any:
-        """A Pillow image: upright, in RGB on white, and perhaps shrunk to twice this side."""
+        """Decode to an upright RGB image on white. It may be shrunk to twice the given side."""
         from PIL import Image, ImageOps
 
         with _blaming(self.where):
@@ -47,9 +47,10 @@ class Picture:
             if sha256(content).hexdigest() != self.digest:
                 raise InputError("has changed since the table was read.\nRead the table again.")
             image = _opened(content)
-            image.draft(None, (2 * side, 2 * side))  # a JPEG then decodes several times as fast
+            # A JPEG decodes several times faster at a lower resolution.
+            image.draft(None, (2 * side, 2 * side))
             ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I"):  # 16 bits of grey, which Pillow would clip
+            if image.mode.startswith("I"):  # Pillow would clip 16-bit grey values.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             if image.has_transparency_data:
                 white = Image.new("RGBA", image.size, "white")
@@ -58,7 +59,10 @@ class Picture:
 
 
 def to_pictures(column: Column, values: pd.Series, folder: Path | None = Path()) -> pd.Series:
-    """Paths start from `folder`. Without one, as in a request, text can only be base64."""
+    """Convert cells to pictures, with paths relative to `folder`.
+
+    Without a folder, as in a request, text is never a path and must be base64.
+    """
     pictures = np.full(len(values), None)
     for position, cell in enumerate(values.tolist()):
         if isinstance(cell, Picture):
@@ -70,7 +74,7 @@ def to_pictures(column: Column, values: pd.Series, folder: Path | None = Path())
 
 
 def picture_names(values: pd.Series) -> pd.Series:
-    """The cells that are paths, as text."""
+    """Return the cells that are paths, as text."""
     return values.map(lambda cell: str(cell) if is_path(cell) else None).astype("str")
 
 
@@ -87,7 +91,7 @@ def _read(cell: Any, folder: Path | None, where: str) -> Picture:
 def _as_bytes(cell: Any) -> bytes:
     if isinstance(cell, bytes | bytearray):
         return bytes(cell)
-    if hasattr(cell, "getexif"):  # a Pillow image
+    if hasattr(cell, "getexif"):  # The cell is a Pillow image.
         file = io.BytesIO()
         image = cell.convert("RGB") if cell.mode in ("CMYK", "YCbCr") else cell
         image.save(file, "PNG", exif=cell.getexif(), compress_level=1)
@@ -98,8 +102,8 @@ def _as_bytes(cell: Any) -> bytes:
         except binascii.Error, ValueError:
             pass
     raise InputError(
-        "is no JPEG, PNG or WebP file in base64.\nSend the file's content in base64; a request's "
-        "paths and URLs are never opened."
+        "is not a JPEG, PNG or WebP file in base64.\nSend the file's content in base64; "
+        "a request's paths and URLs are never opened."
     )
 
 
@@ -116,7 +120,7 @@ def _content(source: Path | bytes) -> bytes:
 
 
 def _opened(content: bytes) -> Any:
-    """This reads only the header."""
+    """Open a picture, which reads only its header."""
     library = import_extra("PIL.Image", "A column of pictures", "pillow")
     too_large = InputError(f"has more than {MAX_PIXELS:,} pixels.\nScale it down.")
     try:
@@ -124,7 +128,7 @@ def _opened(content: bytes) -> Any:
     except library.DecompressionBombError:
         raise too_large from None
     except library.UnidentifiedImageError:
-        raise InputError("is no JPEG, PNG or WebP file.\nSave it as one of these.") from None
+        raise InputError("is not a JPEG, PNG or WebP file.\nSave it as one of these.") from None
     if image.width * image.height > MAX_PIXELS:
         raise too_large
     return image
@@ -138,7 +142,8 @@ def _blaming(where: str) -> Iterator[None]:
         raise
     except InputError as error:
         raise CellError(f"{where} {error}") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all of these
+    # Pillow raises all of these for damaged files.
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise CellError(f"{where} cannot be read ({error}).\nReplace it.") from None
 
 
@@ -163,11 +168,12 @@ def is_embedded(cell: Any) -> bool:
 
 
 def picture_path(name: Any, folder: Path) -> Path:
-    return (folder / str(name).strip().replace("\\", "/")).absolute()  # Windows writes a\b.jpg
+    # Windows writes paths with backslashes.
+    return (folder / str(name).strip().replace("\\", "/")).absolute()
 
 
 def is_file(path: Path) -> bool:
     try:
         return path.is_file()
-    except OSError:  # too long for a name
+    except OSError:  # The text is too long to be a file name.
         return False

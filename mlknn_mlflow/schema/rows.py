@@ -13,7 +13,7 @@ from mlknn_mlflow.schema.categories import Categories
 from mlknn_mlflow.schema.columns import Schema
 
 type Matrix = Any
-"""A float64 array or CSR matrix; `sparse.issparse` tells which, but not to a type checker."""
+"""A float64 array or a CSR matrix. A type checker cannot follow `sparse.issparse`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def take_rows(X: Any, positions: np.ndarray) -> Any:
 
 
 def sample_positions(n_rows: int, most: int) -> np.ndarray:
-    """So many random rows, in order, and the same ones every time."""
+    """Return the sorted positions of at most `most` random rows, the same ones on every call."""
     return np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
 
 

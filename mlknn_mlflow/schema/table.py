@@ -23,13 +23,13 @@ NO_ROWS = "There are no rows of data. Give a table with a header and at least on
 
 
 class NoRowsError(InputError):
-    """A mistake in a file, but just an empty batch in a request."""
+    """The table has no rows. This is an error in a file, but only an empty batch in a request."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     names: list[str]
-    """All columns, in the file's order."""
+    """The names of all columns, in the order of the file."""
     dense: Mapping[str, Cells]
     """The cells as they were written, for all columns that are not in `matrix`."""
     index: pd.Index
@@ -37,21 +37,21 @@ class Table:
     matrix: sparse.csc_matrix | None = None
     """The sparse columns, in the order of `names`."""
     declared_labels: tuple[str, ...] = ()
-    """The label columns, where the file says which they are."""
+    """The label columns, if the file says which they are."""
     declared_tags: tuple[str, ...] = ()
-    """The tags that the file announces, whether or not a row has them."""
+    """The tags that the file declares, whether or not any row has them."""
     named: bool = True
     lacks_header: bool = False
     """Whether a file that could have a header was read without one."""
     positional: bool = False
-    """An array, whose columns are all features, whatever they look like."""
+    """Whether the table is an array, whose columns are all features whatever they look like."""
     delimiter: str | None = None
     encoding: str | None = None
     open_ended: bool = False
-    """Columns of zeros go unmentioned, as in LIBSVM."""
+    """Whether columns of zeros can be left out, as in LIBSVM files."""
     notes: tuple[str, ...] = ()
     folder: Path = field(default_factory=Path)
-    """Where the paths of pictures start."""
+    """The folder that the paths of pictures are relative to."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, names: list[str] | None = None, **fields: Any) -> Self:
@@ -82,7 +82,7 @@ class Table:
         return Header(self.names)
 
     def find(self, name: str) -> str | None:
-        """The column of that name, in any letter case."""
+        """Return the column with this name, in any letter case."""
         return self._header.find(name)
 
     def require(self, name: str, purpose: str) -> str:
@@ -115,7 +115,11 @@ class Table:
 
     def select(self, names: Iterable[str]) -> pd.DataFrame:
         """Give those of these columns that the table has, under the names that were asked for."""
-        found = {name: as_series(self.cells(own)) for name in names if (own := self.find(name))}
+        found = {
+            name: as_series(self.cells(found_name))
+            for name in names
+            if (found_name := self.find(name))
+        }
         return pd.DataFrame(found, index=range(len(self)), copy=False)
 
     def with_columns(self, columns: Mapping[str, Cells]) -> Self:
@@ -168,7 +172,7 @@ def are_blank(values: pd.Series) -> np.ndarray:
 
 
 def _is_filled_list(cell: object) -> bool:
-    """Writing out a column of embeddings would take long."""
+    """Tell whether a cell is a non-empty list, without the cost of converting it to text."""
     return cell.size > 0 if isinstance(cell, np.ndarray) else isinstance(cell, list) and bool(cell)
 
 
@@ -177,13 +181,13 @@ def column_names(header: Iterable[object]) -> list[str]:
 
 
 def numbered(rows: Sequence[int] | np.ndarray, unit: str = "line") -> pd.Index:
-    """An index whose numbers error messages quote."""
+    """Build an index of the line or row numbers that error messages show."""
     return pd.Index(rows, name=unit)
 
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Put the file's name before the message of any mistake found within."""
+    """Put the name of the source before the message of any input error inside the block."""
     try:
         yield
     except InputError as error:

@@ -1,1 +1,4 @@
-"""Whatever gives labels a score. `base` has the protocol, and `registry` lists them all."""
+"""The scorers, which give labels a score.
+
+`base` defines their interface, and `registry` lists them.
+"""

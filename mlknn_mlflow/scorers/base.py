@@ -25,17 +25,17 @@ They are encoded and scaled features, plain numbers with missing values, or the 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The training rows, in the form that a scorer `reads`, with their labels."""
+    """The training rows in the form that a scorer `reads`, with their labels."""
 
     rows: Matrix
     labels: sparse.csr_array
     groups: Groups = None
     sample: np.ndarray | None = None
-    """The rows to score out of sample; None for all."""
+    """The rows to score out of sample, or None for all rows."""
     names: sparse.csr_matrix | None = None
     """The labels' names, encoded like rows. Only `learned` gets them, and only beside text."""
     n_categories: int = 0
-    """How many of the first columns number categories, for a scorer that `reads` cells."""
+    """The number of leading columns that hold category codes, for a scorer that `reads` cells."""
 
     @property
     def n_labels(self) -> int:
@@ -43,7 +43,7 @@ class Training:
 
     @property
     def Y(self) -> np.ndarray:
-        """For scorers that cannot do without a dense matrix."""
+        """The labels as a dense matrix, for scorers that need one."""
         return self.labels.toarray()
 
     @cached_property
@@ -56,11 +56,14 @@ class Training:
         return int(self.labels.shape[0] - largest)
 
     def voters(self, k: int) -> int:
-        """Give k, or less if some row has fewer rows outside its own group."""
+        """Return k, or a smaller number if some row has fewer rows outside its group."""
         return min(int(k), self._outside_largest_group)
 
     def parts(self, n_parts: int) -> np.ndarray:
-        """Each row's part. Every part gets whole groups, and rows of each set of labels."""
+        """Assign each row to a part.
+
+        Groups stay whole, and each label set is spread over the parts.
+        """
         order = np.lexsort(self.Y.T)
         groups = None if self.groups is None else self.groups[order]
         part_of = np.empty(len(order), np.intp)

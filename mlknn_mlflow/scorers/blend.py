@@ -1,4 +1,4 @@
-"""A weighted mean of two scorers, for the candidates of the first."""
+"""A weighted mean of two scorers, for the candidates of the first one."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Blend(Scorer[Scores]):
     first: Scorer[Scores]
     second: Scorer[Scores]
     weight: float
-    """That of the second scorer, from 0 to 1."""
+    """The weight of the second scorer, from 0 to 1."""
 
     role = "blend"
 

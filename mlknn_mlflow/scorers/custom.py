@@ -21,7 +21,8 @@ from mlknn_mlflow.scorers.pipelines import first_step, reads_texts
 from mlknn_mlflow.threads import run_parallel
 
 _MOST_DENSE_CELLS = 250_000_000
-_QUIET: dict[str, dict[str, Any]] = {  # a search makes hundreds of fits, on threads of its own
+# A search makes hundreds of fits on its own threads, so these run silently on one thread.
+_QUIET: dict[str, dict[str, Any]] = {
     "lightgbm": {"verbose": -1, "n_jobs": 1},
     "xgboost": {"n_jobs": 1},
     "catboost": {"verbose": False, "allow_writing_files": False, "thread_count": 1},
@@ -30,7 +31,10 @@ _QUIET: dict[str, dict[str, Any]] = {  # a search makes hundreds of fits, on thr
 
 @dataclass(frozen=True)
 class CustomEstimator(SklearnScorer):
-    """A pipeline's earlier steps are fitted once, and its last for each label if need be."""
+    """A scorer that wraps the user's scikit-learn estimator.
+
+    A pipeline's earlier steps are fitted once, and its last step once for each label if needed.
+    """
 
     estimator: Any
 
@@ -51,7 +55,8 @@ class CustomEstimator(SklearnScorer):
         if steps is not None:
             try:
                 rows = _as_taken(steps.fit_transform(rows), last)
-            except ValueError, TypeError:  # a selection of features, say, needs its one label
+            # Some steps, such as feature selection, need a single label.
+            except ValueError, TypeError:
                 steps, last, is_whole = None, model, False
         if is_whole:
             return {"steps": steps, "together": last.fit(rows, Y)}
@@ -111,18 +116,24 @@ def _as_taken(rows: Any, step: Any) -> Any:
 
 
 def _settled(estimator: Any) -> Any:
-    """Fill in what was left open: a seed, so that the registered model is the validated one."""
+    """Set parameters that were left open, such as the seed, so that every fit is reproducible."""
     for part in (estimator, *estimator.get_params().values()):
         if hasattr(part, "set_params") and not isinstance(part, type):
-            own, wanted = (
+            current, wanted = (
                 part.get_params(deep=False),
                 _QUIET.get(type(part).__module__.partition(".")[0], {}),
             )
-            wanted = wanted | ({"random_state": 0} if "random_state" in own else {})
-            if any(own.get(name) is not None for name in ("silent", "logging_level", "verbosity")):
+            wanted = wanted | ({"random_state": 0} if "random_state" in current else {})
+            if any(
+                current.get(name) is not None for name in ("silent", "logging_level", "verbosity")
+            ):
                 wanted.pop("verbose", None)
-            if own.get("algorithm") == "auto" and "leaf_size" in own:  # k-d trees are not stored
+            if (
+                current.get("algorithm") == "auto" and "leaf_size" in current
+            ):  # k-d trees cannot be stored.
                 part.set_params(algorithm="brute")
-            if unset := {name: value for name, value in wanted.items() if own.get(name) is None}:
+            if unset := {
+                name: value for name, value in wanted.items() if current.get(name) is None
+            }:
                 part.set_params(**unset)
     return estimator

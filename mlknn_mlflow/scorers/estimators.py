@@ -22,22 +22,20 @@ from mlknn_mlflow.scorers.search_space import Axis, DataProfile, Params, SearchS
 
 C_AXIS = Axis("C", (0.003, 0.03, 0.3, 3.0, 30.0))
 K_AXIS = Axis("k", range(1, 51))
-_LARGEST = 1e30  # scikit-learn's trees work in float32, and liblinear may never end beyond it
+# scikit-learn's trees use float32, and liblinear may never finish with larger values.
+_LARGEST = 1e30
 _MOST_PAIRS = 2_000
-# Kernel SVMs and kNN compare every pair of rows, once per label. This many take seconds per fit.
+# Kernel SVMs and kNN compare every pair of rows for each label. So many pairs take seconds.
 _MOST_COMPARISONS = 50_000_000
 
 
 def _logistic(settings: Any) -> LogisticRegression:
-    model = LogisticRegression(max_iter=200)
-    if "alpha" in model.get_params():  # which replaces C from scikit-learn 1.10 on
-        return model.set_params(alpha=1 / settings.C)
-    return model.set_params(C=settings.C)
+    return LogisticRegression(alpha=1 / settings.C, max_iter=200)
 
 
 KERNELS: dict[str, Callable[..., BaseEstimator]] = {
     "rbf": SVC,
-    # The dual solver draws from one generator for all threads, so its results would vary.
+    # The dual solver shares one random generator between threads, so its results would vary.
     "linear": lambda C: LinearSVC(C=C, dual=False),
 }
 BASES: dict[str, Callable[[Any], BaseEstimator]] = {
@@ -48,9 +46,9 @@ BASES: dict[str, Callable[[Any], BaseEstimator]] = {
 
 
 class BinaryModel(ClassifierMixin, BaseEstimator):
-    """Any classifier, made to give a probability of 1 from however few rows of 0 and 1.
+    """Wrap a classifier so that it gives the probability of class 1, even from very few rows.
 
-    Stored models name this class, so moving or renaming it takes a migration.
+    Stored models refer to this class by name, so moving or renaming it needs a migration.
     """
 
     def __init__(self, estimator: BaseEstimator) -> None:
@@ -82,7 +80,7 @@ class BinaryModel(ClassifierMixin, BaseEstimator):
         return np.column_stack([1 - probability, probability])
 
     def decision_function(self, X: Matrix) -> np.ndarray:
-        """From −1 to 1, like the bits of an output code."""
+        """Return values from −1 to 1, like the bits of an output code."""
         return 2 * self.probability(X) - 1
 
     def predict(self, X: Matrix) -> np.ndarray:
@@ -95,14 +93,17 @@ class BinaryModel(ClassifierMixin, BaseEstimator):
 
 
 class SklearnScorer(SimpleLearner):
-    """A label that no row has, or that all have, needs no model, so the hooks never see one."""
+    """The base class of learners that consist of scikit-learn estimators.
+
+    A label that no row has, or that all rows have, needs no model and is not passed to subclasses.
+    """
 
     tasks: ClassVar[Collection[str]] = ("multi-label",)
     starts: ClassVar[Sequence[Params]] = ()
     """Good configurations, which a search tries first."""
 
     def fit_models(self, rows: Matrix, Y: np.ndarray) -> Any:
-        """Give estimators, alone or in lists and dicts."""
+        """Fit and return the estimators, alone or in lists and dicts."""
         raise NotImplementedError
 
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
@@ -140,7 +141,7 @@ class SklearnScorer(SimpleLearner):
 
 @dataclass(frozen=True)
 class Reduction(SklearnScorer):
-    """A learner that is made of two-class models."""
+    """A learner that reduces the problem to two-class models."""
 
     base: Any = parameter("logistic", Choice(BASES, or_instance_of=(BaseEstimator,)))
     C: float = parameter(1.0, Number())
@@ -156,9 +157,9 @@ class Reduction(SklearnScorer):
     def axes(cls, profile: DataProfile) -> Sequence[Axis]:
         return [
             Axis("base", tuple(BASES) if _compares_rows_in_time(profile) else ("logistic", "svm")),
-            C_AXIS._replace(when=lambda point: point["base"] != "knn"),
-            kernel_axis(profile)._replace(when=lambda point: point["base"] == "svm"),
-            K_AXIS._replace(when=lambda point: point["base"] == "knn"),
+            C_AXIS._replace(when=lambda params: params["base"] != "knn"),
+            kernel_axis(profile)._replace(when=lambda params: params["base"] == "svm"),
+            K_AXIS._replace(when=lambda params: params["base"] == "knn"),
         ]
 
 

@@ -22,11 +22,12 @@ STRONG: Params = {
     "vote_weights": "distance",
     "blend": 0.8,
 }
-"""It does well on most tables."""
+"""This configuration does well on most tables."""
 
 _BLENDS = 0.0, 0.25, 0.5, 0.7, 0.8, 0.9
 _MANY_TEXTS = 3_000
-_MANY_ROWS = 1_600  # beyond these, a ridge for each scaling and weighting takes most of a search
+# With more rows, fitting a ridge for each scaling and weighting would take most of a search.
+_MANY_ROWS = 1_600
 _NARROWER = (
     "Too slow on this data, and searched only if named: a blend, feature weights, and the "
     "post-processors that read the votes for all labels."
@@ -102,7 +103,8 @@ def wide_space(profile: DataProfile) -> SearchSpace:
     partners = [{"partner": "ridge", "ridge": name} for name in _suited(RIDGES, profile)]
     partners += [] if Trees.why_unsupported(profile) else [{"partner": "trees"}]
     is_much_text = profile.has_text and not profile.has_measures and profile.n_rows >= _MANY_TEXTS
-    if is_much_text:  # the rest takes minutes, and `learned` wins
+    # On much text the other post-processors take minutes, and `learned` nearly always wins.
+    if is_much_text:
         distances, weights, partners = ("euclidean", "cosine"), ("none",), []
         postprocessors = tuple(
             name for name in postprocessors if not POSTPROCESSORS[name].needs_all_labels
@@ -116,12 +118,12 @@ def wide_space(profile: DataProfile) -> SearchSpace:
         Axis(
             "partner",
             tuple({each["partner"]: 0 for each in partners}) or ("ridge",),
-            lambda point: point["blend"] > 0,
+            lambda params: params["blend"] > 0,
         ),
         Axis(
             "ridge",
             _suited(RIDGES, profile) or tuple(RIDGES),
-            lambda point: point["blend"] > 0 and point["partner"] == "ridge",
+            lambda params: params["blend"] > 0 and params["partner"] == "ridge",
         ),
     ]
     note = _NARROWER if is_much_text or not profile.has_few_labels else None
@@ -143,7 +145,7 @@ def _published_axes(
 
 
 def _order(profile: DataProfile, partners: list[Params], has_learned: bool) -> dict:
-    """On many rows the votes alone choose the features' form, and each partner gets one try."""
+    """Order the first trials. With many rows, each partner gets only one trial."""
     good = STRONG | ({"distance": "cosine"} if profile.has_sparse else {})
     forms = [
         good | {"scaling": scaling, "feature_weights": weights}

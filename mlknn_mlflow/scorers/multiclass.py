@@ -25,7 +25,7 @@ from mlknn_mlflow.scorers.multilabel import BinaryRelevance
 from mlknn_mlflow.scorers.parameters import Choice, Count, Number, parameter
 from mlknn_mlflow.scorers.search_space import Axis, DataProfile
 
-_FEWEST_BITS = 12  # in a shorter random code, two classes too often get the same word
+_FEWEST_BITS = 12  # In a shorter random code, two classes too often get the same code word.
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class OneVsOne(Reduction):
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
         if models.n_classes_ == 2:
             return models.estimators_[0].predict_proba(rows)
-        # Votes, and confidence within ±⅓ to break their ties.
+        # The score is the number of votes, plus a confidence within ±⅓ that breaks ties.
         return (models.decision_function(rows) + 0.5) / models.n_classes_
 
     @classmethod
@@ -119,7 +119,9 @@ class OutputCodes(Reduction):
         return codes.fit(rows, Y.argmax(axis=1))
 
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
-        """As in scikit-learn's `predict`, which gives no scores."""
+        """Score the classes by the rule of scikit-learn's `predict`, which returns no scores
+        itself.
+        """
         bits = np.column_stack([bit.decision_function(rows) for bit in models.estimators_])
         distances = cdist(bits, models.code_book_, "sqeuclidean")
         return softmax(-2 * distances / bits.shape[1], axis=1)

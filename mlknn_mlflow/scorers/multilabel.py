@@ -18,18 +18,21 @@ from mlknn_mlflow.scorers.search_space import Axis, DataProfile
 
 
 class BinaryRelevance(Reduction):
-    """One model for each label."""
+    """Binary relevance, which fits one model for each label."""
 
     def fit_models(self, rows: Matrix, Y: np.ndarray) -> Any:
         return OneVsRestClassifier(self.base_model()).fit(rows, Y)
 
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
-        return models.predict_proba(rows)[:, -len(models.estimators_) :]  # one label gives two
+        # For a single label, scikit-learn returns two columns.
+        return models.predict_proba(rows)[:, -len(models.estimators_) :]
 
 
 @dataclass(frozen=True)
 class Chains(Reduction):
-    """Classifier chains: each label's model also sees the earlier labels, in a shuffled order."""
+    """Classifier chains, in which each label's model also sees the labels before it in a random
+    order.
+    """
 
     chains: int = parameter(1, Count())
 
@@ -51,7 +54,7 @@ class LabelRanking(Reduction):
     """Calibrated label ranking, which is the only one of these that scikit-learn lacks."""
 
     def fit_models(self, rows: Matrix, Y: np.ndarray) -> Any:
-        """A label beats the virtual label where it is relevant, and another where only it is."""
+        """Fit a model for each label against the virtual label, and for each pair of labels."""
         base, pairs = self.base_model(), []
         for first, second in combinations(Y.T, 2):
             differ = first != second
@@ -59,17 +62,18 @@ class LabelRanking(Reduction):
         return {"virtual": [clone(base).fit(rows, label) for label in Y.T], "pairs": pairs}
 
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
-        """Above ½ for a label that wins more duels than the virtual label does."""
+        """Give a score above 0.5 to a label that wins more comparisons than the virtual label."""
         relevance = np.column_stack([model.probability(rows) for model in models["virtual"]])
         n_labels = relevance.shape[1]
         wins = (relevance > 0.5).astype(float)
         virtual_wins = n_labels - wins.sum(axis=1, keepdims=True)
         pairs = combinations(range(n_labels), 2)
         for (first, second), model in zip(pairs, models["pairs"], strict=True):
-            outcome = (np.sign(model.decision_function(rows)) + 1) / 2  # a draw is half a win
+            # A draw counts as half a win.
+            outcome = (np.sign(model.decision_function(rows)) + 1) / 2
             wins[:, first] += outcome
             wins[:, second] += 1 - outcome
-        tie_break = (relevance - 0.5) / 4  # too small to outweigh half a win
+        tie_break = (relevance - 0.5) / 4  # This is too small to outweigh half a win.
         return 0.5 + (wins - virtual_wins + tie_break) / (2 * n_labels + 0.25)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The values that a parameter may take: declared once, to check a model and to read an option."""
+"""The values that a parameter may take, which serve to check a model and to parse an option."""
 
 import math
 from collections.abc import Collection
@@ -50,7 +50,7 @@ Domain = Choice | Count | Number
 
 
 def parameter(default: Any, domain: Domain) -> Any:
-    """A field of a dataclass that users can set and search."""
+    """Declare a dataclass field that users can set and search."""
     return field(default=default, metadata={"domain": domain})
 
 
@@ -60,5 +60,6 @@ def domains(owner: Any) -> dict[str, Domain]:
 
 def check_parameters(owner: Any) -> None:
     for name, domain in domains(owner).items():
-        if getattr(owner, name) is not getattr(type(owner), name):  # a default may be None
+        # A default is not checked, because it may be None.
+        if getattr(owner, name) is not getattr(type(owner), name):
             domain.check(name, getattr(owner, name))

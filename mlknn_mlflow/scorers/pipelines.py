@@ -1,4 +1,4 @@
-"""Which step of a user's scikit-learn pipeline gets the rows, and in which form."""
+"""Find out which step of a user's pipeline receives the rows, and in which form."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def working_steps(pipeline: Pipeline) -> list[Any]:
 
 
 def first_step(estimator: Any) -> Any:
-    """Also looks into a classifier, such as OneVsRestClassifier, that wraps a pipeline."""
+    """Return the first step, also inside a wrapper such as OneVsRestClassifier."""
     if isinstance(estimator, Pipeline):
         return first_step(working_steps(estimator)[0])
     inner = getattr(estimator, "estimator", None)

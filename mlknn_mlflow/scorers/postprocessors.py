@@ -51,13 +51,13 @@ class Postprocessor(Scorer[Scores]):
 
 
 def whole_votes(shares: np.ndarray, k: int) -> np.ndarray:
-    if np.isnan(shares).any():  # it would pass the clip, and become an index
+    if np.isnan(shares).any():  # NaN would pass the clipping and become an invalid index.
         raise ValueError("The votes hold NaN.")
     return np.rint(shares * k).clip(0, k).astype(np.intp)
 
 
 def least_squares(votes: np.ndarray, targets: np.ndarray) -> State:
-    """The minimum-norm solution on centred votes, which may well be singular."""
+    """Return the minimum-norm least-squares solution, because the centred votes may be singular."""
     centre = votes.mean(axis=0)
     centred = votes - centre
     inverse = np.linalg.pinv(centred.T @ centred, rcond=1e-12, hermitian=True)
@@ -71,7 +71,7 @@ def affine(state: State, inputs: np.ndarray) -> np.ndarray:
 
 
 class Half(Postprocessor):
-    """A label needs more than half of the votes."""
+    """Predict a label if it has more than half of the votes."""
 
     needs_all_labels = False
 
@@ -95,7 +95,7 @@ class Bayes(Postprocessor):
         counts = np.bincount(cells, minlength=(k + 1) * n_labels * 2).reshape(k + 1, n_labels, 2)
         relevant = np.bincount(truth.indices, minlength=n_labels)
         totals = np.column_stack([n_rows - relevant, relevant])
-        counts[0] += totals - counts.sum(axis=0)  # a label that is no candidate got no vote
+        counts[0] += totals - counts.sum(axis=0)  # A label that is not a candidate got no votes.
         prior = (totals + self.smoothing) / (n_rows + 2 * self.smoothing)
         joint = prior * (counts + self.smoothing) / (totals + (k + 1) * self.smoothing)
         return {"posterior": joint[..., 1] / joint.sum(axis=2)}
@@ -139,9 +139,9 @@ class RowThreshold(Postprocessor):
 def _find_thresholds(
     votes: np.ndarray, Y: np.ndarray, change: np.ndarray, best: np.ndarray
 ) -> None:
-    """For each row, the middle of the lowest run of thresholds that make the fewest mistakes.
+    """Find for each row the middle of the lowest range of thresholds with the fewest mistakes.
 
-    `change` is room for the change in mistakes as the threshold rises past each number of votes.
+    `change` is a buffer for the change in mistakes as the threshold passes each number of votes.
     """
     for row in range(len(Y)):
         change[:] = 0

@@ -1,4 +1,4 @@
-"""Every scorer that has a name. Each is imported when it is first used."""
+"""The registry of all scorers that have a name. Each is imported when it is first used."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -9,7 +9,7 @@ _resolve = cache(resolve_name)
 
 
 class ScorerNames(Mapping[str, Any]):
-    """Names → classes of scorers."""
+    """A mapping from names to classes of scorers."""
 
     def __init__(self, **places: str) -> None:
         self.places = {name: f"{__package__}.{place}" for name, place in places.items()}

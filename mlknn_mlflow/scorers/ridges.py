@@ -15,27 +15,31 @@ from mlknn_mlflow.scorers.search_space import DataProfile
 from mlknn_mlflow.scorers.solvers import conjugate_gradients
 from mlknn_mlflow.threads import run_parallel
 
-RESOLUTION = 1e-12  # sparse rows are not centred, so differences below this share are rounding
+# Sparse rows are not centred, so differences below this share are rounding errors.
+RESOLUTION = 1e-12
 
-MOST_EXACT_ROWS = 6_000  # an exact fit takes cubic time
+MOST_EXACT_ROWS = 6_000  # An exact fit takes cubic time.
 _MOST_SEARCHED_ROWS = 200_000
 _LANDMARKS, _PARTS = 1_500, 5
 _KERNEL_PENALTY = 0.3
-_MOST_FLOAT64_ROWS = 1_600  # float32 halves the time, and the penalty keeps its error near 1e-4
+# Above this, float32 is used. It halves the time, and the penalty keeps its error near 1e-4.
+_MOST_FLOAT64_ROWS = 1_600
 _BLOCK_ROWS, _FITTED_BLOCK_ROWS = 256, 4_096
 
-_LINEAR_PENALTY = 3.0  # times the rows' total variance, so that units do not matter
-_LARGEST_SCORE = 1e6  # a line has no bound, and the post-processors square its scores in float32
+# This is multiplied by the rows' total variance, so that units do not matter.
+_LINEAR_PENALTY = 3.0
+_LARGEST_SCORE = 1e6  # Linear scores are unbounded, and the post-processors square them in float32.
 
 
 class Ridge(Scorer[Scores]):
-    """Its fit yields the out-of-sample scores at little further cost."""
+    """Kernel ridge regression. Its fit also gives the out-of-sample scores at little extra cost."""
 
     role = "ridge"
     is_cached = True
 
     def out_of_sample(self, state: State, training: Training) -> Scores:
-        state = state if "_out_of_sample" in state else self.fit(training)  # they are not stored
+        # The out-of-sample scores are not stored with a model.
+        state = state if "_out_of_sample" in state else self.fit(training)
         return Scores.of(training.sampled(state["_out_of_sample"]))
 
 
@@ -69,7 +73,7 @@ class KernelRidge(Ridge):
 
     @classmethod
     def why_unsupported(cls, profile: DataProfile) -> str | None:
-        # Landmarks would share few words with a row.
+        # Landmarks do not work for text, because they would share few words with a row.
         most = MOST_EXACT_ROWS if profile.has_words else _MOST_SEARCHED_ROWS
         if profile.n_rows > most:
             return f"It is searched on at most {most:,} such rows."
@@ -81,7 +85,7 @@ def _centres(stored: State, training: Training) -> Matrix:
 
 
 def _fit_exactly(kernel: np.ndarray, training: Training, targets: np.ndarray) -> tuple[Any, Any]:
-    """Give the weights, and what a fit without a row, or without its group, would miss there."""
+    """Return the weights, and each row's residual in a fit without that row or its group."""
     kernel = kernel if len(kernel) <= _MOST_FLOAT64_ROWS else kernel.astype(np.float32)
     kernel[np.diag_indices(len(kernel))] += _KERNEL_PENALTY
     factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), [kernel])
@@ -98,7 +102,7 @@ def _fit_exactly(kernel: np.ndarray, training: Training, targets: np.ndarray) ->
 def _fit_on_landmarks(
     state: State, kernel: np.ndarray, training: Training, targets: np.ndarray
 ) -> tuple[Any, Any]:
-    """Nyström's method. Each fifth of the rows is scored by a fit without its part of the sums."""
+    """Fit with Nyström's method. Each fifth of the rows is scored by a fit that leaves it out."""
     part_of = parts_of(training.groups, len(targets), _PARTS)
     parts = [np.flatnonzero(part_of == part) for part in range(part_of.max() + 1)]
 
@@ -112,13 +116,13 @@ def _fit_on_landmarks(
     def solved(sums: np.ndarray) -> np.ndarray:
         penalty = _KERNEL_PENALTY * kernel + 1e-3 * np.eye(
             len(kernel)
-        )  # two landmarks may be equal
+        )  # Two landmarks may be equal, which would make the matrix singular.
         return solve(sums[:, : len(kernel)] + penalty, sums[:, len(kernel) :], assume_a="pos")
 
     by_part = run_parallel(sums_of, parts)
     whole, misses = np.sum(by_part, axis=0), targets.copy()
-    for part, own in zip(parts, by_part, strict=True):
-        misses[part] -= _weighted_sums(state, training.rows[part], solved(whole - own))
+    for part, part_sums in zip(parts, by_part, strict=True):
+        misses[part] -= _weighted_sums(state, training.rows[part], solved(whole - part_sums))
     return solved(whole), misses
 
 
@@ -136,7 +140,7 @@ def _similarity(distances: np.ndarray, width: np.ndarray) -> np.ndarray:
 
 
 class LinearRidge(Ridge):
-    """A linear ridge regression, for rows that are sparse or too many for the kernel."""
+    """Linear ridge regression, for rows that are sparse or too many for the kernel."""
 
     def fit(self, training: Training) -> State:
         """Fit without each fifth of the rows in turn, score that fifth, and average the fits."""
@@ -155,7 +159,8 @@ class LinearRidge(Ridge):
         weights = state["weights"]
         scores = rows @ weights
         if not sparse.issparse(rows):
-            # Where huge terms cancel, the order of the sum decides, and BLAS's varies by batch.
+            # Where huge terms cancel, the order of the sum matters, and BLAS varies it between
+            # batches.
             is_far = np.abs(rows) @ np.abs(weights).max(axis=1) > _LARGEST_SCORE
             if is_far.any():
                 scores[is_far] = sparse.csr_matrix(rows[is_far]) @ weights
@@ -169,9 +174,9 @@ class LinearRidge(Ridge):
 
 
 def _solve(rows: Matrix, Y: np.ndarray) -> State:
-    """Dense rows are centred in place."""
+    """Solve the ridge regression. Dense rows are centred in place."""
     centre = np.asarray(rows.mean(axis=0)).ravel()
-    if sparse.issparse(rows):  # centred only in effect, to stay sparse
+    if sparse.issparse(rows):  # Sparse rows are centred only implicitly, so that they stay sparse.
         offset = centre
         squares = np.bincount(rows.indices, rows.data**2, len(centre)) - len(Y) * centre**2
     else:

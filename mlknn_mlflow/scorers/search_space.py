@@ -14,22 +14,22 @@ _MOST_DENSE_CELLS = 200_000_000
 
 
 def are_few_labels(n_rows: int, n_labels: int) -> bool:
-    """Whether matrices of rows × labels and of labels × labels can be afforded."""
+    """Tell whether dense matrices of rows × labels and of labels × labels are small enough."""
     return n_labels <= _MOST_DENSE_LABELS and (n_rows + n_labels) * n_labels <= _MOST_DENSE_CELLS
 
 
 class Axis(NamedTuple):
     name: str
     values: Sequence[Any]
-    """A `range` is searched on a log scale; anything else as unordered choices."""
-    when: Callable[[Params], bool] = lambda point: True
-    """Whether this axis matters, given the values on all axes."""
+    """The values to try. A `range` is searched on a log scale, and anything else as choices."""
+    when: Callable[[Params], bool] = lambda params: True
+    """A function that tells from the values of all axes whether this axis has any effect."""
 
     def closest(self, value: Any) -> Any:
         if value in self.values:
             return value
         if isinstance(value, int | float):
-            return min(self.values, key=lambda own: abs(own - value))
+            return min(self.values, key=lambda allowed: abs(allowed - value))
         return self.values[0]
 
 
@@ -38,13 +38,13 @@ class DataProfile(NamedTuple):
     n_labels: int
     has_sparse: bool
     scalings: Sequence[str]
-    """Without those that would give the same rows as another."""
+    """The scalings to try, without those that would give the same rows as another."""
     is_wide: bool
-    """Whether more than the published axes are searched."""
+    """Whether the search goes beyond the parameters of the published method."""
     has_text: bool = False
     has_measures: bool = True
     n_plain_columns: int = 0
-    """Of numbers, booleans, categories and dates."""
+    """The number of columns of numbers, booleans, categories and dates."""
     is_mixed: bool = False
     """Whether those columns are of several kinds, or have missing values."""
     narrowed_axes: Collection[str] = ()
@@ -52,7 +52,7 @@ class DataProfile(NamedTuple):
 
     @property
     def has_words(self) -> bool:
-        """Text, or only sparse features such as word counts."""
+        """Tell whether there is text, or only sparse features such as word counts."""
         return self.has_text or (self.has_sparse and not self.has_measures)
 
     @property
@@ -80,25 +80,25 @@ class DataProfile(NamedTuple):
 class SearchSpace:
     axes: Sequence[Axis]
     starts: Sequence[Params] = ()
-    """Good points to try first."""
+    """Good configurations to try first."""
     fixed: Params = field(default_factory=dict)
     baseline: Params = field(default_factory=dict)
-    """The very first point. It may leave axes out, to keep the learner's defaults there."""
+    """The very first configuration. The learner's defaults apply to the axes that it leaves out."""
     note: str | None = None
-    """What the data's size keeps out of it."""
+    """A sentence on what was left out of the space because of the data's size."""
     follow_ups: Sequence[Params] = ()
-    """Costly changes to try after the starts, each on the best point so far."""
+    """Costly changes to try after the starts. Each is applied to the best configuration so far."""
     settled: Sequence[str] = ()
-    """The axes that then keep the best point's values, so that the other trials are cheap."""
+    """The axes that afterwards keep their best values, so that the remaining trials are cheap."""
 
     def closest(self, wanted: Params) -> Params:
-        """Take the closest value on each axis, and keep those that matter."""
+        """Take the closest value on each axis, and keep only the axes that have an effect."""
         chosen = {axis.name: axis.closest(wanted.get(axis.name)) for axis in self.axes}
         kept = {axis.name: chosen[axis.name] for axis in self.axes if axis.when(chosen)}
         return kept | self.fixed
 
     def around(self, centre: Params) -> Iterator[Params]:
-        """Every point: first along the first axis from `centre`, then ever farther away."""
+        """Yield every configuration, nearest to `centre` first, starting on the first axis."""
 
         def extend(depth: int) -> Iterator[Params]:
             if depth == len(self.axes):
@@ -117,9 +117,11 @@ class SearchSpace:
         """Give the largest value on an ascending axis, or 0 if there is no such axis."""
         return next((axis.values[-1] for axis in self.axes if axis.name == name), 0)
 
-    def settled_at(self, point: Params) -> SearchSpace:
-        own = (axis for axis in self.axes if axis.name in self.settled)
-        return self.narrowed({axis.name: [axis.closest(point.get(axis.name))] for axis in own})
+    def settled_at(self, params: Params) -> SearchSpace:
+        settled_axes = (axis for axis in self.axes if axis.name in self.settled)
+        return self.narrowed(
+            {axis.name: [axis.closest(params.get(axis.name))] for axis in settled_axes}
+        )
 
     def with_fixed(self, **values: Any) -> SearchSpace:
         return replace(
@@ -131,13 +133,14 @@ class SearchSpace:
         axes = [axis._replace(values=choices.get(axis.name, axis.values)) for axis in self.axes]
         space = self._with_axes(axes, changed=choices)
         if all(len(axis.values) == 1 for axis in axes if axis.name in space.closest({})):
-            return replace(space, baseline={})  # the one point that was asked for
-        # What is no longer the published method gets the tuned threshold like any other point.
+            return replace(space, baseline={})  # The user asked for exactly one configuration.
+        # A baseline that differs from the published method gets a tuned threshold like any other
+        # trial.
         is_moved = space.baseline != self.baseline
         return replace(space, baseline=space.baseline | self.fixed) if is_moved else space
 
     def capped(self, name: str, most: int) -> SearchSpace:
-        """Drop the values of an ascending axis that there are too few rows for."""
+        """Drop the values of an ascending axis for which there are too few rows."""
         axes = list(self.axes)
         for place, axis in enumerate(axes):
             if axis.name == name:
@@ -147,7 +150,7 @@ class SearchSpace:
         return self._with_axes(axes, changed=())
 
     def _with_axes(self, axes: Sequence[Axis], changed: Container[str]) -> SearchSpace:
-        """The baseline moves only as far as the new axes demand."""
+        """Replace the axes, and change the baseline only as far as the new axes require."""
         space = replace(self, axes=axes)
         closest = space.closest(self.baseline) if self.baseline else {}
         kept = {name: closest[name] for name in closest if name in self.baseline or name in changed}

@@ -53,15 +53,18 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def fit_logistic(inputs: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return weights (n_inputs, n_labels) and intercepts, as scikit-learn's C = 1 would."""
+    """Fit a logistic regression for each label, as scikit-learn would with C = 1.
+
+    Return the weights, of shape (n_inputs, n_labels), and the intercepts.
+    """
     centre = inputs.mean(axis=0)
     centred = inputs - centre
-    # The penalty is blind to rotation, and on principal axes the Hessians are nearly diagonal.
+    # Rotation does not change the penalty, and on principal axes the Hessians are nearly diagonal.
     axes = np.linalg.eigh(centred.T @ centred)[1]
     design = np.column_stack([centred @ axes, np.ones(len(inputs))])
 
     share = Y.mean(axis=0)
-    clipped = share.clip(1e-15, 1 - 1e-15)  # a constant label's true intercept is infinite
+    clipped = share.clip(1e-15, 1 - 1e-15)  # The exact intercept of a constant label is infinite.
     solution = np.zeros((design.shape[1], Y.shape[1]))
     solution[-1] = np.log(clipped / (1 - clipped))
     _descend(design, Y, solution, np.flatnonzero((share > 0) & (share < 1)))
@@ -72,7 +75,7 @@ def fit_logistic(inputs: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _descend(design: np.ndarray, Y: np.ndarray, solution: np.ndarray, active: np.ndarray) -> None:
     penalty = np.append(np.ones(design.shape[1] - 1), 0.0)[:, None]
-    # Single precision only chooses directions; the gradient, which decides the end, is double.
+    # float32 only chooses the direction. The gradient, which decides when to stop, is float64.
     coarse = design.astype(np.float32)
     squares = coarse * coarse
     targets = Y[:, active].astype(np.float64)
@@ -88,7 +91,8 @@ def _descend(design: np.ndarray, Y: np.ndarray, solution: np.ndarray, active: np
             moved = solution[:, active] + step
             fitted = expit(design @ moved)
             gradient = design.T @ (fitted - targets) + penalty * moved
-            # The loss is convex, so a steep climb at the step's end means that it went too far.
+            # The loss is convex, so a steep rise at the end of a step means that the step was too
+            # long.
             overshot = (gradient * step).sum(axis=0) > -0.5 * slope + 1e-12
             if not overshot.any():
                 break

@@ -1,4 +1,4 @@
-"""Boosted trees for each label, on the table's own numbers, categories and gaps."""
+"""Gradient-boosted trees for each label, on the raw numbers, categories and missing values."""
 
 from importlib.metadata import version
 from itertools import product
@@ -19,13 +19,15 @@ _SETTINGS = {
     "learning_rate": 0.1,
     "num_leaves": 15,
     "min_data_in_leaf": 5,
-    "min_data_per_group": 10,  # of a category; LightGBM's 100 suits only large tables
+    # This is the least number of rows of a category. LightGBM's 100 suits only large tables.
+    "min_data_per_group": 10,
     "cat_smooth": 5,
     "lambda_l2": 1.0,
-    "max_delta_step": 5.0,  # a rare label's first steps would be huge
+    "max_delta_step": 5.0,  # Without this limit, the first steps for a rare label would be huge.
     "feature_fraction": 0.7,
-    "num_threads": 1,  # our own threads share out the labels
-    "force_col_wise": True,  # or else it times both ways, and the result may vary
+    "num_threads": 1,  # The labels are fitted in parallel, each on one thread.
+    # Otherwise LightGBM chooses by timing both ways, and the result may vary.
+    "force_col_wise": True,
     "verbose": -1,
 }
 _FEWEST_ROWS, _MANY_ROWS = 400, 2_000
@@ -34,10 +36,10 @@ _MOST_COLUMNS_TIMES_LABELS = 10_000
 
 
 class Trees(Scorer[Scores]):
-    """The mean of four fits, each of which leaves out a quarter of the rows.
+    """The mean of four LightGBM fits, each of which leaves out a quarter of the rows.
 
-    That quarter stops the fit early, and gets its out-of-sample scores from it. The trees are
-    stored as LightGBM's text, which every release of it reads.
+    That quarter is used for early stopping, and gets its out-of-sample scores from the fit. The
+    trees are stored in LightGBM's text format, which every release of it can read.
     """
 
     role = "trees"
@@ -64,7 +66,9 @@ class Trees(Scorer[Scores]):
         from lightgbm import Booster
 
         require_consistent(len(stored["models"]) == training.n_labels, "trees")
-        boosters = [[Booster(model_str=text) for text in own] for own in stored["models"]]
+        boosters = [
+            [Booster(model_str=text) for text in fit_models] for fit_models in stored["models"]
+        ]
         return stored | {"_boosters": boosters}
 
     def out_of_sample(self, state: State, training: Training) -> Scores:
@@ -91,12 +95,12 @@ class Trees(Scorer[Scores]):
             return "They take too long on so many columns and labels."
         is_wide = profile.n_plain_columns > _FEW_COLUMNS
         if is_wide and not profile.is_mixed and profile.n_rows <= _MANY_ROWS:
-            return "On few rows of many like measurements, the kernel ridge does better."
+            return "On few rows of many similar measurements, the kernel ridge does better."
         return profile.why_labels_are_too_many
 
 
 def _boost(training: Training, Y: np.ndarray, is_held: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """For each label, the model's text and its scores for the held rows."""
+    """Return for each label the model as text, and its scores for the held-out rows."""
     import lightgbm
 
     categories = list(range(training.n_categories))

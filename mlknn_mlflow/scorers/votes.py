@@ -35,7 +35,7 @@ class Neighbors(Scorer[Graph]):
         return self._state(NeighborIndex(training.rows, self.distance, self.search), training)
 
     def restore(self, stored: State, training: Training) -> State:
-        """Rebuild the stored index, which is exact if the fit found no good approximation."""
+        """Rebuild the stored index. It is exact if the fit found no good approximation."""
         index = NeighborIndex(training.rows, self.distance, approximation=stored["approximation"])
         return self._state(index, training)
 
@@ -62,7 +62,7 @@ def _query(index: NeighborIndex, rows: Matrix, depth: int, positions: np.ndarray
 
 
 def _falling(distances: np.ndarray, k: int) -> np.ndarray:
-    """Linear in the distance, down to zero at the (k+1)-th neighbour, and k in all."""
+    """Return weights that sum to k and fall linearly to zero at the (k+1)-th neighbour."""
     weights = distances[:, : k + 1][:, -1:] - distances[:, :k]
     all_equally_far = weights[:, 0] <= 1e-12 * distances[:, 0]
     weights[all_equally_far] = 1
@@ -77,13 +77,13 @@ VOTE_WEIGHTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 
 @dataclass(frozen=True)
 class Votes(Scorer[Scores]):
-    """With many labels, only those that a neighbour carries are candidates."""
+    """Score labels by the neighbours' votes. With many labels, only theirs are candidates."""
 
     neighbors: Neighbors
     k: int
     weights: str
     for_all_labels: bool = False
-    """Whether every label is a candidate, even among many."""
+    """Whether every label is a candidate, even if there are many."""
 
     role = "votes"
 
@@ -105,7 +105,7 @@ class Votes(Scorer[Scores]):
     def score(self, state: State, rows: Matrix, graph: Graph) -> Scores:
         labels, k = state["_labels"], state["_k"]
         neighbors, weights = graph.indices, VOTE_WEIGHTS[self.weights](graph.distances, k)
-        # Neither the kernel nor SciPy's product checks its bounds.
+        # Neither the kernel nor SciPy's product checks the bounds of these indices.
         if neighbors.shape[1] < k or neighbors[:, :k].max(initial=0) >= labels.shape[0]:
             raise ValueError("A neighbour is not among the training rows.")
         if state["is_dense"]:

@@ -1,1 +1,1 @@
-"""What MLflow holds of a search: its runs, and the registered model."""
+"""Record a search in MLflow: its runs, its reports and the registered model."""

@@ -1,4 +1,4 @@
-"""`autolog`: a run for each `fit` that the user calls."""
+"""`autolog`, which logs a run for each `fit` that the user calls."""
 
 import traceback
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
 from mlknn_mlflow.tracking.trials import as_metrics, as_params
 
-# Callers whose fits are one of many. A grid search's final refit passes through none of them.
+# These callers fit many models. The final refit of a grid search passes through none of them.
 _REPEATERS = (
     "sklearn.model_selection._validation",
     "sklearn.calibration",
@@ -56,7 +56,7 @@ def autolog(log_models: bool = True, disable: bool = False, silent: bool = False
 
 
 def _what_the_user_fits(model: MultiLabelClassifier) -> Any:
-    """The model, or the pipeline that it ends; None if the fit is one of many."""
+    """Return the model or the pipeline that the user fits, or None if this fit is one of many."""
     whole = model
     for frame, _ in traceback.walk_stack(None):
         module = frame.f_globals.get("__name__", "")
@@ -80,7 +80,7 @@ def _log_fit(model: MultiLabelClassifier, stored: Any) -> None:
 
 
 def _run_for(params: dict[str, Any]) -> AbstractContextManager[Any]:
-    """The active run, unless it already holds a fit: its parameters could not be replaced."""
+    """Use the active run, unless it already holds a fit, whose parameters could not be replaced."""
     active = mlflow.active_run()
     if active and not params.keys() & mlflow.get_run(active.info.run_id).data.params.keys():
         return nullcontext(active)

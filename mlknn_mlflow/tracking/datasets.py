@@ -1,4 +1,4 @@
-"""A search's data as MLflow dataset inputs, known by their content."""
+"""Log a search's data as MLflow dataset inputs, identified by a digest of their content."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ def content_digest(X: Any, labels: sparse.csr_array) -> str:
     else:
         parts = [X]
     digest = hashlib.sha256(repr((X.shape, labels.shape)).encode())
-    # The labels count as a dense matrix, as in the digests that stored searches hold.
+    # The labels are hashed as a dense matrix, to match the digests of stored searches.
     step = max(_BLOCK_CELLS // labels.shape[1], 1)
     blocks = (labels[at : at + step].toarray() for at in range(0, labels.shape[0], step))
     for part in chain(parts, blocks):
@@ -34,7 +34,7 @@ def content_digest(X: Any, labels: sparse.csr_array) -> str:
 
 
 def _hash_column(values: pd.Series) -> np.ndarray:
-    if values.dtype == object:  # vectors or pictures
+    if values.dtype == object:  # These are vectors or pictures.
         values = values.map(
             lambda cell: cell.tobytes() if isinstance(cell, np.ndarray) else str(cell),
             na_action="ignore",
@@ -71,7 +71,7 @@ def columns_digest(feature_names: list[str], label_names: list[str]) -> str:
 
 
 def data_identity(data: Dataset) -> dict[str, str]:
-    """Everything about the data that a score depends on."""
+    """Return digests of everything about the data that a score depends on."""
     return {
         "training rows": content_digest(data.X, data.labels),
         "test rows": content_digest(data.X_test, data.test_labels),

@@ -1,4 +1,4 @@
-"""The Markdown on a parent run's page and on a registered version's."""
+"""Write the Markdown descriptions of a parent run and of a registered version."""
 
 import json
 import math
@@ -27,34 +27,35 @@ _MOST_NAMES = 8
 _LONGEST_TEXT = 300
 
 REQUEST_FILE = "request.json"
-_LONGEST_REQUEST = 600  # a longer one would bury the page
+_LONGEST_REQUEST = 600  # A longer sample request would fill the page.
 _CURL = "curl http://127.0.0.1:5001/invocations -H 'Content-Type: application/json' -d"
 _MADE_UP: dict[str, Any] = {"number": 0, "boolean": False, "text": "some text"}
 
 
 def describe_unfinished(run: RunInfo, source: str) -> str:
-    """Written at the start, because a process that is killed writes nothing more."""
+    """Describe an unfinished search. This is written first, in case the process is killed."""
     command = f"mlknn tune --resume {run.run_id}"
     if source in IN_MEMORY:
         command = f'tune(data, resume="{run.run_id}")'
-    return f"This search has not finished. If it was stopped, go on with `{command}`."
+    return f"This search has not finished. If it was stopped, continue it with `{command}`."
 
 
-def describe_run(result: TuneResult, report: Report, own_run: str) -> str:
-    """The UI folds a longer text away, so this has only the result and the links."""
+def describe_run(result: TuneResult, report: Report, winner_run: str) -> str:
+    """Describe a finished search with only the result and links, because the UI folds long text."""
     text = _result_and_links(
         result, report, artifact_page(result.experiment_id, result.run_id, PAGE)
     )
-    if own_run == result.run_id:
+    if winner_run == result.run_id:
         return text
+    link = run_page(result.experiment_id, winner_run)
     return (
-        f"{text} · This winner has [a run of its own]({run_page(result.experiment_id, own_run)}); "
+        f"{text} · This winner has [a run of its own]({link}); "
         "the scores below are the first winner's."
     )
 
 
-def describe_later_run(result: TuneResult, report: Report, own_run: str) -> str:
-    address = artifact_page(result.experiment_id, own_run, WINNERS_PAGE)
+def describe_later_run(result: TuneResult, report: Report, winner_run: str) -> str:
+    address = artifact_page(result.experiment_id, winner_run, WINNERS_PAGE)
     return _result_and_links(result, report, address)
 
 
@@ -68,8 +69,8 @@ def _result_and_links(result: TuneResult, report: Report, report_address: str) -
     return f"**{_headline(result)}** {as_markdown_text(report.summary[0])}  \n{row}"
 
 
-def describe_version(result: TuneResult, report: Report, data: Dataset, own_run: str) -> str:
-    """The table of versions shows how this starts, and without rendering it."""
+def describe_version(result: TuneResult, report: Report, data: Dataset, winner_run: str) -> str:
+    """Describe a version. The table of versions shows the start of this text unrendered."""
     schema, experiment = result.model.schema_, result.experiment_id
     kinds = Counter(column.kind for column in schema.features)
     columns = _names(schema.feature_names) if schema.named else "without names, in order"
@@ -84,19 +85,19 @@ def describe_version(result: TuneResult, report: Report, data: Dataset, own_run:
         [
             f"{_headline(result)} {as_markdown_text(result.registration.reason, 500, 700)}",
             f"**Model.** {as_markdown_text(report.summary[0])} "
-            f"[Read the report]({artifact_page(experiment, own_run, WINNERS_PAGE)})",
+            f"[Read the report]({artifact_page(experiment, winner_run, WINNERS_PAGE)})",
             f"**Scores** on the test rows (and cross-validated): {', '.join(scores)}.",
             f"**Data.** {as_markdown_text(data.name, 80, 200)}: {data.n_rows:,} training rows, "
             f"{data.n_test_rows:,} test rows, "
             f"{counted(len(schema.label_names), 'label')} ({_names(schema.label_names)}).",
             f"**Columns.** {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}: "
-            f"{columns}. [This request]({artifact_page(experiment, own_run, REQUEST_FILE)}) "
+            f"{columns}. [This request]({artifact_page(experiment, winner_run, REQUEST_FILE)}) "
             "has them all, with made-up values.",
             "**Call it.** With `MLFLOW_TRACKING_URI` set to this store, start the server:",
-            # Indented blocks have no closing mark that a name could imitate.
+            # Indented code blocks have no closing mark that a user's name could imitate.
             f"    {printable(serve)}",
             "Then send the request:",
-            indent(request_command(schema, own_run), "    "),
+            indent(request_command(schema, winner_run), "    "),
         ]
     )
 
@@ -115,7 +116,7 @@ def _names(names: Sequence[str]) -> str:
 
 
 def as_markdown_text(text: str, most: int = _LONGEST_TEXT, most_written: int = 600) -> str:
-    """Character references mean nothing to Markdown, and form no link."""
+    """Escape text with character references, so that it forms no Markdown and no link."""
     shown = printable(shortened(without_passwords(text), most))
     marks = r"[\\`*\[\]<>&|~#!$@]|:(?! )|(?<![^\W_])_|_(?![^\W_])|(?<=www)\."
     written = re.sub(marks, lambda mark: f"&#{ord(mark[0])};", shown)
@@ -138,5 +139,5 @@ def request_command(schema: Schema, run_id: str) -> str:
 
 
 def _made_up(column: Column) -> Any:
-    """A category or a date stays a gap: a real one would come from a training row."""
+    """Invent a sample value. Categories and dates stay empty, so no training row is shown."""
     return [0] * column.size if column.size else _MADE_UP.get(column.kind)

@@ -1,6 +1,6 @@
 """The plugin behind `mlflow.models.evaluate(model_type="multilabel")`.
 
-MLflow imports this module for everybody's evaluations, so the work is imported only when needed.
+MLflow imports this module for every evaluation, so the real work is imported only when needed.
 """
 
 from typing import Any

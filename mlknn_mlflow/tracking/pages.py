@@ -9,7 +9,7 @@ from mlflow.utils.workspace_context import get_request_workspace
 
 NOTE_TAG = "mlflow.note.content"
 _LONGEST_NOTE = 8_000
-_OWN_LINES = re.compile(r"<!-- mlknn ([0-9a-f ]*) -->")
+_WRITTEN_LINES = re.compile(r"<!-- mlknn ([0-9a-f ]*) -->")
 
 
 def view_page(experiment_id: str, view: str) -> str:
@@ -25,14 +25,15 @@ def artifact_page(experiment_id: str, run_id: str, path: str) -> str:
 
 
 def _page(path: str, **query: str) -> str:
-    query = {"workflowType": "machine_learning"} | query  # a fresh browser would show traces
+    # Without this, a browser that is new to the UI would show the page of traces.
+    query = {"workflowType": "machine_learning"} | query
     if workspace := get_request_workspace():
         query["workspace"] = workspace
     return f"#/{path}?{urlencode(query)}"
 
 
 def write_note(client: MlflowClient, run_id: str, text: str) -> None:
-    """Replace the lines that were written here before, and keep all others below the new ones."""
+    """Replace the lines of a run's description that were written here, and keep all other lines."""
     users = _users_text(client.get_run(run_id).data.tags.get(NOTE_TAG, ""))
     lines = text.splitlines()
     while lines and len(_joined(lines, users)) > _LONGEST_NOTE:
@@ -46,9 +47,9 @@ def _joined(lines: list[str], users: str) -> str:
 
 
 def _users_text(note: str) -> str:
-    own = " ".join(_OWN_LINES.findall(note)).split()
-    lines = _OWN_LINES.sub("", note).splitlines()
-    return "\n".join(line for line in lines if _digest(line) not in own).strip("\n")
+    written = " ".join(_WRITTEN_LINES.findall(note)).split()
+    lines = _WRITTEN_LINES.sub("", note).splitlines()
+    return "\n".join(line for line in lines if _digest(line) not in written).strip("\n")
 
 
 def _digest(line: str) -> str:

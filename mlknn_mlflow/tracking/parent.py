@@ -1,4 +1,4 @@
-"""A search's parent run, which holds all that is needed to resume it."""
+"""The parent run of a search, which holds all that is needed to resume it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ _LONGEST_PARAM = 500
 
 
 class Destination(NamedTuple):
-    """Where the run goes, and how it is marked."""
+    """The experiment, the name and the tags of the run."""
 
     experiment: str | None
     run_name: str | None
@@ -51,7 +51,7 @@ def parent_run(client: MlflowClient, plan: Plan, destination: Destination) -> It
 
 @contextmanager
 def new_run(client: MlflowClient, destination: Destination) -> Iterator[RunInfo]:
-    """Resume a run, take over that of `mlflow run`, or start one, nested under any active run."""
+    """Resume a run, take over the run of `mlflow run`, or start one under any active run."""
     experiment, name, default_name, tags, resume = destination
     outer = mlflow.active_run()
     experiment_id: str | None
@@ -61,7 +61,7 @@ def new_run(client: MlflowClient, destination: Destination) -> Iterator[RunInfo]
         experiment_id = _experiment_id(client, experiment)
     else:
         experiment_id = outer.info.experiment_id if outer else None
-    # MLFLOW_EXPERIMENT_NAME may have to be created, and two searches should not get one name.
+    # The lock keeps two searches from creating the same experiment, or from taking the same name.
     with one_at_a_time(), _as_active(experiment_id if resume else None):
         run = mlflow.start_run(
             resume, experiment_id, name, nested=outer is not None, tags=dict(tags)
@@ -84,7 +84,7 @@ def new_run(client: MlflowClient, destination: Destination) -> Iterator[RunInfo]
 
 @contextmanager
 def _as_active(experiment_id: str | None) -> Iterator[None]:
-    """After `set_experiment`, MLflow reopens no run of another experiment."""
+    """Make an experiment the active one, because MLflow reopens no run of another experiment."""
     chosen = MLFLOW_EXPERIMENT_ID.get()
     if chosen is None or experiment_id in (None, chosen):
         yield
@@ -97,7 +97,7 @@ def _as_active(experiment_id: str | None) -> Iterator[None]:
 
 
 def _numbered(client: MlflowClient, experiment_id: str, name: str) -> str:
-    """`tune yeast`, then `tune yeast #2`."""
+    """Make a run name unique, as in `tune yeast` and then `tune yeast #2`."""
     pattern = re.compile(rf"{re.escape(name)}(?: #(\d+))?")
     names = (run.info.run_name or "" for run in client.search_runs([experiment_id], IS_SEARCH))
     taken = [int(match[1] or 1) for match in map(pattern.fullmatch, names) if match]
@@ -123,14 +123,14 @@ def _experiment_id(client: MlflowClient, name: str) -> str:
 
 
 def log_settings(client: MlflowClient, run_id: str, plan: Plan, source: str) -> None:
-    """Log what is not there yet: `mlflow run` has logged its parameters, spelled its own way."""
+    """Log the settings that are not logged yet. `mlflow run` logs its parameters by itself."""
     settings = Settings.from_flat(plan.settings)
     reading = {
         "split_seed" if name == "seed" else name: without_passwords(str(value))[:_LONGEST_PARAM]
         for name, value in plan.loading.items()
     }
     taken = client.get_run(run_id).data.params
-    # A parameter is a file there, so `search` and `search/k` cannot both exist.
+    # In a file store each parameter is a file, so `search` and `search/k` cannot both exist.
     clashes = is_file_store() and (settings.search != "exact" or "search" in taken)
     prefix = "search_" if clashes else "search/"
     params = (

@@ -1,4 +1,4 @@
-"""What a search was asked to do, stored with its run so that it can be resumed."""
+"""The plan of a search, which is stored with its run so that the search can be resumed."""
 
 import json
 import shlex
@@ -18,9 +18,9 @@ from mlknn_mlflow.tuning.settings import Settings
 PLAN_TAG = "mlknn.search"
 EXTENDS_TAG = "mlknn.extends"
 _PLAN_FORMAT = 2
-_LONGEST_TAG = 5_000  # MLflow cuts a longer value short
+_LONGEST_TAG = 5_000  # MLflow truncates a longer tag value.
 IN_MEMORY = ("DataFrame", "array")
-"""The sources that cannot be read again."""
+"""These sources cannot be read again when a search is resumed."""
 PROMOTIONS = ("auto", "never", "always")
 
 
@@ -28,9 +28,9 @@ class Plan(NamedTuple):
     settings: dict[str, Any]
     model_name: str
     data: dict[str, str]
-    """Digests of the data's parts."""
+    """The digests of the parts of the data."""
     loading: Mapping[str, Any]
-    """The options by which the data was read."""
+    """The options with which the data was read."""
     allow_explain: bool = False
     promote: Any = "auto"
     register: bool = True
@@ -65,7 +65,8 @@ class Plan(NamedTuple):
             raise InputError(f"Run {run_id} is not the parent run of a search.")
         text = "".join(tags.get(_key(part), "") for part in range(len(tags)))
         try:
-            fields, _ = json.JSONDecoder().raw_decode(text)  # a longer plan may have left parts
+            # Parts of an earlier and longer plan may follow the JSON.
+            fields, _ = json.JSONDecoder().raw_decode(text)
         except ValueError:
             raise InputError(
                 f"The settings of run {run_id} were not stored whole. Start a new search."
@@ -74,11 +75,11 @@ class Plan(NamedTuple):
             raise InputError(f"A newer release started run {run_id}. Upgrade mlknn-mlflow.")
         if fields["format"] == 1:
             fields["settings"]["dates"] = "all"
-        # A setting that is newer than the search has its default.
+        # A setting that did not exist when the search was stored gets its default.
         return cls(**fields | {"settings": Settings.from_flat(fields["settings"]).flat()})
 
     def recipe(self) -> dict[str, Any]:
-        """What a model needs to know in order to be retrained, beside its parameters."""
+        """Return what is needed to retrain a model, besides its parameters."""
         reading = dict(self.loading)
         test = reading.pop("test", None)
         if isinstance(test, str):  # A nightly job may well start in another folder.
@@ -97,7 +98,7 @@ class Plan(NamedTuple):
         return None
 
     def require_same(self, other: Plan, sources: tuple[str | None, str]) -> None:
-        """Of all that decides a trial's score, only the number of trials may change."""
+        """Refuse to resume if anything has changed that affects a trial's score."""
         before, now = self.settings, other.settings
         changes = [
             f"{name} was {before.get(name, 'not narrowed')}, not {now[name]}"
@@ -116,7 +117,7 @@ class Plan(NamedTuple):
 
 
 def search_of(client: MlflowClient, run_id: str) -> str:
-    """The parent run, given itself or the run of a later winner."""
+    """Return the parent run of a search, given its id or the id of a later winner's run."""
     return client.get_run(run_id).data.tags.get(EXTENDS_TAG, run_id)
 
 

@@ -1,4 +1,4 @@
-"""A registered model's versions and aliases."""
+"""Manage the versions and the aliases of a registered model."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ _logger = logging.getLogger(__name__)
 class Registration(NamedTuple):
     name: str
     version: str | None
-    """This and `alias` are None for a model that was only logged."""
+    """The registered version. It and `alias` are None for a model that was only logged."""
     alias: str | None
     reason: str
 
@@ -37,7 +37,7 @@ def is_unity_catalog() -> bool:
 
 
 def require_registrable(client: MlflowClient, name: str) -> None:
-    """Find out before any work whether versions can be added, and leave no model behind."""
+    """Check before any work that versions can be registered, without leaving a model behind."""
     if _UNFIT_NAME.search(name):
         raise InputError(
             f"The model name {name!r} cannot be part of a model's URI. Choose one without "
@@ -71,22 +71,22 @@ def _try_writing(client: MlflowClient, name: str) -> None:
         return
     if not is_unity_catalog() and client.get_prompt(name):
         raise InputError(f"A prompt is called {name!r}. Choose another model name.")
-    # Under the name itself, this could delete what another search has just registered.
+    # The probe uses another name, or it could delete what another search has just registered.
     probe = client.create_registered_model(f"{name}_{uuid4().hex[:8]}")
     try:
         client.delete_registered_model(probe.name)
-    except MlflowException:  # a team may forbid all deleting
+    except MlflowException:  # A team may forbid all deleting.
         _logger.warning("The empty model %s was only a check, and may be deleted.", probe.name)
 
 
 def version_of_run(client: MlflowClient, name: str, run_id: str) -> str | None:
-    """A search that is resumed must not register the same winner again."""
-    own = [version for version in _versions(client, name) if version.run_id == run_id]
-    return str(own[-1].version) if own else None
+    """Find the version that a run registered, so that resuming does not register it again."""
+    of_run = [version for version in _versions(client, name) if version.run_id == run_id]
+    return str(of_run[-1].version) if of_run else None
 
 
 def add_version(client: MlflowClient, name: str, logged: ModelInfo, tags: Mapping[str, str]) -> str:
-    """As `mlflow.register_model`, which prints, and leaves the version without its run."""
+    """Register a version. `mlflow.register_model` would print, and would not link the run."""
     try:
         client.create_registered_model(name)
     except MlflowException as error:
@@ -101,12 +101,12 @@ def add_version(client: MlflowClient, name: str, logged: ModelInfo, tags: Mappin
 
 
 def versions_of(client: MlflowClient, name: str) -> list[str]:
-    """Oldest first."""
+    """List the versions of a model, the oldest first."""
     return [str(version.version) for version in _versions(client, name)]
 
 
 def _versions(client: MlflowClient, name: str) -> list[ModelVersion]:
-    """By name, the one filter that Unity Catalog has."""
+    """Search the versions by name, which is the only filter that Unity Catalog supports."""
     quoted = f'"{name}"' if "'" in name else f"'{name}'"
     try:
         page = client.search_model_versions(f"name = {quoted}")
@@ -126,11 +126,11 @@ def name_in(model_uri: str) -> str | None:
 
 
 def version_at(client: MlflowClient, model_uri: str) -> tuple[str, str]:
-    """The name and number of the version that a URI means."""
+    """Return the name and the number of the version that a URI refers to."""
     match = _URI.fullmatch(model_uri)
     if match is None:
         raise InputError(
-            f"{model_uri} is no registered version. Give models:/NAME/3 or models:/NAME@ALIAS."
+            f"{model_uri} is not a registered version. Give models:/NAME/3 or models:/NAME@ALIAS."
         )
     name, version, alias = match.groups()
     if alias:
@@ -151,10 +151,10 @@ def version_with(client: MlflowClient, name: str, alias: str) -> str | None:
 
 
 def set_champion(client: MlflowClient, name: str, version: str) -> str | None:
-    """Return the version that was displaced."""
+    """Make a version the champion, and return the version that it replaces."""
     aliases = {key: str(value) for key, value in client.get_registered_model(name).aliases.items()}
     displaced = aliases.get(CHAMPION) if aliases.get(CHAMPION) != version else None
-    if displaced:  # first, so that a failure in between loses no way back
+    if displaced:  # `@previous` is set first, so that a failure in between still leaves a way back.
         client.set_registered_model_alias(name, PREVIOUS, displaced)
     client.set_registered_model_alias(name, CHAMPION, version)
     if aliases.get(CHALLENGER) == version:

@@ -1,4 +1,4 @@
-"""A report as artifacts of a run."""
+"""Log a report as the artifacts of a run."""
 
 import tempfile
 import warnings
@@ -12,13 +12,13 @@ from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.tracking.registry import version_of_run
 
 WINNERS_PAGE = f"winner/{PAGE}"
-"""The report on a run's own winner, which stays when the search finds another."""
+"""The report on the run's own winner, which is kept when more trials find a better one."""
 
 
 def log_report(
     client: MlflowClient, run_id: str, report: Report, prefix: str = ""
 ) -> dict[str, str]:
-    """Log the page, plots and tables. Return the text of the first two, by file name."""
+    """Log the page, the plots and the tables. Return the page and the plots by file name."""
     files = {prefix + name: text for name, text in report.files().items()}
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
@@ -30,7 +30,7 @@ def log_report(
 
 
 def keep_first_report(client: MlflowClient, run_id: str, model_name: str) -> None:
-    """Earlier releases stored only the page that a new winner's is about to replace."""
+    """Copy the report of an earlier release's search, before a new winner's report replaces it."""
     stored = {file.path for file in client.list_artifacts(run_id)}
     if PAGE not in stored or Path(WINNERS_PAGE).parent.name in stored:
         return
@@ -42,10 +42,10 @@ def keep_first_report(client: MlflowClient, run_id: str, model_name: str) -> Non
 
 
 def _log_table(client: MlflowClient, run_id: str, table: pd.DataFrame, name: str) -> None:
-    """`log_table` would append to the table of an earlier report on this run."""
+    """Log a table. MLflow's `log_table` would append to the table of an earlier report."""
     if any(file.path == name for file in client.list_artifacts(run_id)):
         client.log_text(run_id, table.to_json(orient="split", index=False), name)
     else:
-        # MLflow 3.19 calls pandas in a deprecated way, which our users can do nothing about.
+        # MLflow 3.19 calls pandas in a deprecated way, which users cannot change.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             client.log_table(run_id, table, name)

@@ -1,11 +1,11 @@
-"""What `tune` returns."""
+"""The result that `tune` returns."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mlknn_mlflow.metrics.intervals import Contest
+from mlknn_mlflow.metrics.intervals import Comparison
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.tracking.pages import view_page
 from mlknn_mlflow.tracking.registry import Registration
@@ -34,7 +34,7 @@ class TuneResult:
     objective : str
     registration : Registration
         The model's name, its version and alias, and the reason for that alias.
-    contest : Contest
+    contest : Comparison
         The winner against the champion of that time.
     problems : list of str
         The signs that the table is damaged, and the checks that could not be made. Any of them
@@ -56,7 +56,7 @@ class TuneResult:
     objective: str
     experiment_id: str
     registration: Registration
-    contest: Contest
+    contest: Comparison
     problems: list[str]
     study: optuna.Study
     ranked: list[Trial]
@@ -91,5 +91,5 @@ class TuneResult:
         return pd.DataFrame(rows).set_index("trial")
 
     def page(self, server: str) -> str:
-        """The address of the trials in the UI of this MLflow server."""
+        """Return the address of the search's trials in the UI of this MLflow server."""
         return f"{server}/{view_page(self.experiment_id, self.run_id)}"

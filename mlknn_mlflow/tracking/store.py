@@ -1,4 +1,4 @@
-"""The tracking store that MLflow is set to, which others may share and which may go away."""
+"""Access the tracking store, which other processes may share and which may become unreachable."""
 
 import errno
 import hashlib
@@ -25,9 +25,9 @@ from mlknn_mlflow.errors import ClusterError, InputError
 
 _READ = ("PRAGMA schema_version",)
 _WRITE_AND_UNDO = ("BEGIN IMMEDIATE", "PRAGMA user_version = 0", "ROLLBACK")
-_BUSY_SECONDS = 20  # as long as MLflow waits for another writer
+_BUSY_SECONDS = 20  # MLflow waits as long for another writer.
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
-# Copying a folder gives one long text, with a reason for each of its files.
+# A failed copy of a folder gives one long text, with a reason for each file.
 _DISK_REASON = re.compile(rf'\[Errno ({"|".join(map(str, _DISK_ERRORS))})\] [^"\n]*')
 
 
@@ -58,7 +58,8 @@ def is_reachable() -> bool:
     try:
         if is_server(uri):
             requests.get(f"{uri.rstrip('/')}/health", timeout=5)
-    except requests.exceptions.SSLError:  # someone is there; MLflow has its own certificates
+    # The server answers. MLflow has its own certificate settings, so it may still connect.
+    except requests.exceptions.SSLError:
         return True
     except requests.ConnectionError, requests.Timeout:
         return False
@@ -74,7 +75,7 @@ def _require_reachable() -> None:
 
 
 def _try_sqlite(statements: tuple[str, ...], purpose: str) -> None:
-    """MLflow would retry for minutes a file that it cannot open."""
+    """Try the SQLite file directly, because MLflow retries for minutes if it cannot open it."""
     for uri in dict.fromkeys((mlflow.get_tracking_uri(), mlflow.get_registry_uri())):
         if not uri.startswith("sqlite:///"):
             continue
@@ -91,7 +92,7 @@ def _try_sqlite(statements: tuple[str, ...], purpose: str) -> None:
 
 
 def _make_sqlite_folder() -> None:
-    """MLflow would make it too. A failure shows when the file is opened, with a better message."""
+    """Create the database's folder. A failure is reported later, when the file is opened."""
     for uri in (mlflow.get_tracking_uri(), mlflow.get_registry_uri()):
         if uri.startswith("sqlite:///"):
             with suppress(OSError):
@@ -103,10 +104,10 @@ def require_readable() -> None:
     _try_sqlite(_READ, "read")
 
 
-def repeat_if_cut[Result](
+def repeat_if_disconnected[Result](
     request: Callable[..., Result], *arguments: Any, **options: Any
 ) -> Result:
-    """Repeat a request whose connection broke, which MLflow does not always do itself."""
+    """Repeat a request whose connection broke. MLflow does not always do this itself."""
     try:
         return request(*arguments, **options)
     except MlflowException as error:
@@ -114,19 +115,19 @@ def repeat_if_cut[Result](
             isinstance(why, ProtocolError) for why in getattr(error.__context__, "args", ())
         ):
             raise
-    time.sleep(1)  # a dying server may still accept a connection, only to reset it too
+    time.sleep(1)  # A server that is shutting down may still accept a connection and then reset it.
     return request(*arguments, **options)
 
 
 def one_at_a_time() -> FileLock:
-    """Keeps this machine's searches out of each other's way where MLflow has no transaction."""
+    """Hold a lock that all searches on this machine share, for steps that have no transaction."""
     key = hashlib.sha256(f"{getuser()} {shown_tracking_uri()}".encode()).hexdigest()[:16]
     return FileLock(Path(tempfile.gettempdir(), f"mlknn-{key}.lock"))
 
 
 def connect() -> MlflowClient:
     _require_reachable()
-    with one_at_a_time():  # the first client of a new database creates its tables
+    with one_at_a_time():  # The first client of a new database creates its tables.
         _make_sqlite_folder()
         _try_sqlite(_WRITE_AND_UNDO, "write to")
         try:
@@ -140,7 +141,7 @@ def connect() -> MlflowClient:
 
 @contextmanager
 def without_retries() -> Iterator[None]:
-    """For the one request to a server that is known to be gone. MLflow has no other switch."""
+    """Turn off MLflow's retries, for one last request to a server that is known to be gone."""
     before = MLFLOW_HTTP_REQUEST_MAX_RETRIES.get_raw()
     MLFLOW_HTTP_REQUEST_MAX_RETRIES.set(0)
     try:
@@ -153,7 +154,7 @@ def without_retries() -> Iterator[None]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Report what the store or a disk refuses, such as an unknown model, without a traceback."""
+    """Report errors of the store or the disk, such as an unknown model, without a traceback."""
     try:
         yield
     except ClusterError:

@@ -1,4 +1,4 @@
-"""A search's trials as child runs: writing them, and reading them back."""
+"""Write the trials of a search as child runs, and read them back."""
 
 import json
 import math
@@ -15,17 +15,17 @@ from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.model.config import default_parameters
 from mlknn_mlflow.report.page import PAGE
 from mlknn_mlflow.tracking.pages import NOTE_TAG, artifact_page
-from mlknn_mlflow.tracking.store import repeat_if_cut
+from mlknn_mlflow.tracking.store import repeat_if_disconnected
 from mlknn_mlflow.tuning.trials import CrossValidated, Trial
 
 _MOST_PENDING = 4
 _FOLDS_TAG = "mlknn.folds"
 _MOST_STORED_FOLDS = 200  # Their scores must fit in one tag.
-_SETTINGS = ("search", "dates")  # the same in every trial of a search
+_SETTINGS = ("search", "dates")  # These parameters are the same in every trial of a search.
 
 
 def as_metrics(prefix: str, values: Mapping[str, float], step: int = 0) -> list[Metric]:
-    """Undefined values are left out."""
+    """Convert values to MLflow metrics, and leave out those that are undefined."""
     now = int(time.time() * 1000)
     return [
         Metric(f"{prefix}/{name}".lstrip("/"), value, now, step)
@@ -48,7 +48,7 @@ def as_params(values: Mapping[str, Any]) -> list[Param]:
 
 
 def trial_params(trial: Trial) -> dict[str, str]:
-    """With the defaults, since MLflow's charts draw a missing parameter at some value."""
+    """Return a trial's parameters with defaults, because MLflow's charts misplace missing ones."""
     defaults = default_parameters(trial.learner)
     params = {name: value for name, value in defaults.items() if name not in _SETTINGS}
     params |= {"learner": trial.learner} | trial.params
@@ -56,7 +56,7 @@ def trial_params(trial: Trial) -> dict[str, str]:
 
 
 class TrialLog:
-    """Writes child runs on a thread of its own, while the next trial is computed."""
+    """Write child runs on a separate thread, while the next trial is computed."""
 
     def __init__(self, client: MlflowClient, parent: RunInfo, objective: str) -> None:
         self._client, self._parent, self._objective = client, parent, objective
@@ -74,7 +74,7 @@ class TrialLog:
             self._wait_until(pending=0)
 
     def add(self, trial: Trial) -> None:
-        """Queue a trial. Raises the error of an earlier one that could not be written."""
+        """Queue a trial, or raise the error of an earlier trial that could not be written."""
         self._pending.append(self._writer.submit(self._write_in_turn, trial, time.time()))
         self._wait_until(_MOST_PENDING)
 
@@ -83,7 +83,7 @@ class TrialLog:
             self._pending.popleft().result()
 
     def _write_in_turn(self, trial: Trial, ended: float) -> None:
-        """After a failure write nothing more, so that the stored trials have no gap."""
+        """Write a trial unless an earlier one failed, so that stored trials stay consecutive."""
         if not self._broken:
             self._broken = True
             self._write(trial, ended)
@@ -93,21 +93,22 @@ class TrialLog:
         tags = {
             "mlflow.parentRunId": self._parent.run_id,
             "trial": str(trial.number),
-            "mlknn.point": json.dumps(trial.params),  # MLflow's params lose their types
+            # The tag keeps the types of the values, which MLflow's parameters lose.
+            "mlknn.point": json.dumps(trial.params),
             NOTE_TAG: self._note,
         }
         if len(trial.scores.folds) <= _MOST_STORED_FOLDS:
             by_fold = [fold[self._objective] for fold in trial.scores.folds]
             tags[_FOLDS_TAG] = json.dumps({self._objective: by_fold})
         name = f"classic ML-kNN: {trial.name}" if trial.is_classic else trial.name
-        run_id = repeat_if_cut(
+        run_id = repeat_if_disconnected(
             self._client.create_run,
             self._parent.experiment_id,
             start_time=int((ended - trial.seconds) * 1000),
             tags=tags | ({"error": trial.error[:5000]} if trial.error else {}),
             run_name=f"#{trial.number} {name}",
         ).info.run_id
-        repeat_if_cut(
+        repeat_if_disconnected(
             self._client.log_batch,
             run_id,
             trial_metrics(trial, self._objective),
@@ -115,7 +116,7 @@ class TrialLog:
             synchronous=True,
         )
         status = "FAILED" if trial.error else "FINISHED"
-        repeat_if_cut(self._client.set_terminated, run_id, status, int(ended * 1000))
+        repeat_if_disconnected(self._client.set_terminated, run_id, status, int(ended * 1000))
 
 
 def _children(
@@ -130,20 +131,21 @@ def _children(
 
 
 def close_stale_children(client: MlflowClient, parent: RunInfo) -> None:
-    """A killed process, or a request that was sent twice, leaves a half-written child."""
+    """End the half-written child runs that a killed process or a repeated request left behind."""
     for run in list(_children(client, parent, "AND status = 'RUNNING'")):
         client.set_terminated(run.info.run_id, "KILLED")
 
 
 def read_trials(client: MlflowClient, parent: RunInfo) -> list[Trial]:
-    """The trials that were written whole, in order, with those whose runs were deleted."""
+    """Read the completely written trials in order, including those whose runs were deleted."""
     runs = [
         run
         for run in _children(client, parent, view=ViewType.ALL)
         if run.info.status in ("FINISHED", "FAILED") and "mlknn.point" in run.data.tags
     ]
     runs.sort(key=lambda run: int(run.data.tags["trial"]))
-    for number, run in enumerate(runs):  # `mlflow gc` leaves gaps, and the next number is a count
+    # The trials are renumbered, because `mlflow gc` may have removed some of them.
+    for number, run in enumerate(runs):
         if (old := run.data.tags["trial"]) != str(number) and run.info.lifecycle_stage == "active":
             client.set_tag(run.info.run_id, "trial", number)
             name = run.info.run_name.replace(f"#{old}", f"#{number}")

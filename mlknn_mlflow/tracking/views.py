@@ -1,4 +1,4 @@
-"""How a search shows in MLflow's UI: saved views of the runs, and a chart of its progress."""
+"""Set up MLflow's UI for a search: saved views of the runs, and a chart of the progress."""
 
 import json
 import time
@@ -10,7 +10,7 @@ from mlflow.entities import Metric, RunInfo
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.report.search import MAIN_METRICS
 from mlknn_mlflow.tracking.parent import IS_SEARCH
-from mlknn_mlflow.tracking.store import repeat_if_cut
+from mlknn_mlflow.tracking.store import repeat_if_disconnected
 from mlknn_mlflow.tracking.trials import as_metrics
 from mlknn_mlflow.tracking.winners import WINNER_TAG
 from mlknn_mlflow.tuning.search import Search
@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_BATCHES = 5
 
 
 def save_views(client: MlflowClient, run: RunInfo, search: Search) -> None:
-    """An address cannot choose columns. A view can, stored as the UI's Views menu stores it."""
+    """Save views in the way that the UI's Views menu does, because a link cannot choose columns."""
     objective, widths = search.settings.objective, _column_widths(search)
     trials = {
         "searchFilter": f"tags.mlflow.parentRunId = '{run.run_id}'",
@@ -56,7 +56,7 @@ def _metric_widths(keys: list[str]) -> dict[str, int]:
 
 
 def _column_widths(search: Search) -> dict[str, int]:
-    """The main metrics, the objective first; then the parameters, each learner's in its order."""
+    """List the columns with their widths: the objective, the other main metrics, the parameters."""
     objective, trials = search.settings.objective, search.board.ranked()
     metrics = [f"cv/{name}" for name in (objective, *MAIN_METRICS)]
     if any(trial.sample for trial in trials):
@@ -68,7 +68,9 @@ def _column_widths(search: Search) -> dict[str, int]:
 
 
 class ProgressChart:
-    """Each trial's objective and the best so far, on the parent run, with the trial as the step."""
+    """Log each trial's objective and the best one so far to the parent run, with one step per
+    trial.
+    """
 
     def __init__(self, client: MlflowClient, run_id: str, search: Search) -> None:
         self._client, self._run_id, self._search = client, run_id, search
@@ -90,5 +92,5 @@ class ProgressChart:
             self.write()
 
     def write(self) -> None:
-        repeat_if_cut(self._client.log_batch, self._run_id, self._waiting)
+        repeat_if_disconnected(self._client.log_batch, self._run_id, self._waiting)
         self._waiting, self._written_at = [], time.monotonic()

@@ -1,7 +1,7 @@
-"""A search's winner as a logged model, with a run that holds its parameters and scores.
+"""Log the winner of a search as a model, with a run that holds its parameters and scores.
 
-The registry shows and compares a version by its run. So the parent run keeps to the search's first
-winner, and one that more trials find later gets a run of its own.
+The registry shows and compares a version by its run. So the parent run always describes the first
+winner, and a better model that later trials find gets a separate run.
 """
 
 from collections.abc import Mapping
@@ -25,13 +25,15 @@ WINNER_TAG = "winner"
 def run_of_winner(
     client: MlflowClient, parent: RunInfo, search: Search, tags: Mapping[str, str]
 ) -> str:
-    """Log the winner's parameters, and return the id of the run that is its own."""
+    """Log the winner's parameters, and return the id of the run that describes this winner."""
     best, objective, count = search.leader, search.settings.objective, len(search.trials)
     stored, params = client.get_run(parent.run_id), trial_params(best)
     key, score = f"cv/{objective}", best.scores.mean[objective]
-    is_first = stored.data.metrics.get(key, score) == score  # a later winner scores better
+    # A later winner always has a better score.
+    is_first = stored.data.metrics.get(key, score) == score
     is_free = all(stored.data.params.get(name, value) == value for name, value in params.items())
-    prefix = "" if is_first and is_free else f"best_of_{count}/"  # a parameter can never change
+    # MLflow does not allow a parameter to change.
+    prefix = "" if is_first and is_free else f"best_of_{count}/"
     client.log_batch(parent.run_id, params=as_params({prefix + n: v for n, v in params.items()}))
     if is_first:
         return parent.run_id
@@ -62,7 +64,7 @@ def log_winner(
 ) -> ModelInfo:
     """Log the model with only its own parameters and scores.
 
-    By itself, MLflow would copy the run's parameters to it, and the run's metrics of its step.
+    By default, MLflow would also copy the run's parameters and some of its metrics to the model.
     """
     params = trial_params(search.leader)
     logged = mlflow.initialize_logged_model(
@@ -80,7 +82,7 @@ def log_scores(
     others: Mapping[str, float],
     inputs: list[DatasetInput],
 ) -> None:
-    """To the run and the model, each score with the rows that it was measured on."""
+    """Log the scores to the run and to the model, each with the rows that it was measured on."""
     metrics = as_metrics("", others) + trial_metrics(search.leader, search.settings.objective)
     linked = []
     for metric in metrics:

@@ -1,1 +1,1 @@
-"""The search: its space, its cross-validation, and the Optuna study that steers it."""
+"""The search: its space, its cross-validation, and the Optuna study that guides it."""

@@ -1,4 +1,4 @@
-"""What a winner has to beat, cross-validated on the search's own folds."""
+"""The baselines that a winner should beat, cross-validated on the same folds as the trials."""
 
 import math
 from functools import partial
@@ -14,7 +14,7 @@ from mlknn_mlflow.tuning.trials import CrossValidated
 from mlknn_mlflow.tuning.workspace import Workspace
 
 CLASSIC_NAME, COMMON_NAME = "classic ML-kNN", "the common labels"
-# Beyond these sizes, a baseline would keep the user waiting.
+# Beyond these sizes, a baseline would take too long.
 _MOST_DISTANCE_TERMS = 2_000_000_000
 _MOST_CELLS = 2_000_000
 
@@ -41,7 +41,9 @@ def _classic(search: Search) -> dict[str, float] | None:
 
 
 def _common_labels(search: Search) -> dict[str, float]:
-    """Give every row the commonest labels, as many as a training row has on average."""
+    """Score the baseline that gives every row the most common labels, as many as an average row
+    has.
+    """
     labels, folds = search.data.labels, []
     stride = math.ceil(math.prod(labels.shape) / _MOST_CELLS)
     for train, held in search.validation.folds:

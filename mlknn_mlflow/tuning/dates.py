@@ -1,7 +1,7 @@
-"""Which parts of the date columns are worth using: those that help from past to future.
+"""Choose the parts of the date columns that help to predict later rows from earlier ones.
 
-Under random folds a date always seems to help, since rows of one week are alike. A model that has
-learned this is lost on later rows.
+Under random folds a date always seems to help, since rows of one week are alike. A model that
+relies on this fails on later rows.
 """
 
 from dataclasses import replace
@@ -28,9 +28,9 @@ _STANDARD_ERRORS = 2.5
 
 class Dates(NamedTuple):
     used: str
-    """The estimators' parameter `dates`."""
+    """The value for the estimators' parameter `dates`."""
     times: np.ndarray | None
-    """By which to validate forward, if that is called for."""
+    """The times by which to validate forward, or None if random folds will do."""
     note: str | None = None
 
 
@@ -41,7 +41,7 @@ def choose_dates(data: Dataset, given: str | None) -> Dates:
         return Dates("all", data.times)
     assert isinstance(data.X, pd.DataFrame)
     days = {name: _filled(days_since_1970(data.X[name])) for name in names}
-    # Of several dates, the latest is likeliest to tell when the row came about.
+    # Of several dates, the latest most likely tells when the row was created.
     clock = max(names, key=lambda name: _recency(days[name]))
     times = days[clock] if data.times is None else data.times
     used = given or _helpful_parts(data, days, times)
@@ -58,23 +58,23 @@ def choose_dates(data: Dataset, given: str | None) -> Dates:
 
 
 def _filled(days: np.ndarray) -> np.ndarray:
-    """A blank counts as the earliest date, so that it does not stretch the span."""
+    """Replace missing dates with the earliest date, so that they do not widen the time span."""
     return np.nan_to_num(days, nan=np.nan_to_num(np.fmin.reduce(days)))
 
 
 def _recency(days: np.ndarray) -> float:
-    """The median day. A column of few values, such as a `valid_to` of 9999-12-31, comes last."""
+    """Return the median day. A column with few values, such as only 9999-12-31, ranks last."""
     return float(np.median(days)) if len(np.unique(days)) > 10 else -np.inf
 
 
 def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray) -> str:
     has_others = len(days) < len(data.schema.features)
-    commonest = np.sort(np.argsort(-data.labels.sum(axis=0), kind="stable")[:_MOST_LABELS])
-    labels = data.labels[:, commonest]
+    most_common = np.sort(np.argsort(-data.labels.sum(axis=0), kind="stable")[:_MOST_LABELS])
+    labels = data.labels[:, most_common]
     schema = replace(
-        data.schema, label_names=tuple(data.schema.label_names[at] for at in commonest)
+        data.schema, label_names=tuple(data.schema.label_names[at] for at in most_common)
     )
-    most = min(_MOST_ROWS, _MOST_CELLS // len(commonest))
+    most = min(_MOST_ROWS, _MOST_CELLS // len(most_common))
     order = np.argsort(times, kind="stable")
     order = order[np.linspace(0, len(order) - 1, min(most, len(order))).astype(int)]
     past, future = np.split(order, [round(_PAST_SHARE * len(order))])
@@ -92,7 +92,7 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
         f"{name}:{part}"
         for name, values in days.items()
         for part in PARTS
-        # A cycle that the past has not gone through is only the trend in disguise.
+        # A cycle that the earlier rows have not completed would only repeat the trend.
         if np.ptp(values[past]) > CYCLES_IN_DAYS.get(part, 0)
         if _is_clear_gain(without - errors(f"{name}:{part}"))
     ]
@@ -100,7 +100,9 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
 
 
 def _is_clear_gain(gains: np.ndarray) -> bool:
-    """It must hold for rows, for stretches of time, and in the later half of the future."""
+    """Tell whether a gain holds across rows, across periods, and in the last half of the later
+    rows.
+    """
     stretches = np.array([part.mean() for part in np.array_split(gains, _STRETCHES)])
     tests = (gains, _STANDARD_ERRORS), (stretches, _STANDARD_ERRORS), (gains[len(gains) // 2 :], 1)
     return all(

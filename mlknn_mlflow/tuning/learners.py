@@ -1,4 +1,4 @@
-"""The learners that a user asks for: ours by name, and scikit-learn classifiers of their own."""
+"""The learners that a user asks for: built-in ones by name, and custom scikit-learn estimators."""
 
 import re
 import sys
@@ -20,7 +20,7 @@ from mlknn_mlflow.scorers.parameters import domains
 from mlknn_mlflow.scorers.registry import LEARNERS
 from mlknn_mlflow.scorers.search_space import Axis, DataProfile, Params, SearchSpace
 
-_MARK = "#"  # between an entrant's name and its digest
+_MARK = "#"  # This mark separates a custom estimator's name from its digest.
 
 
 class CustomLearner(NamedTuple):
@@ -34,8 +34,8 @@ class CustomLearner(NamedTuple):
         estimator = estimator() if isinstance(estimator, type) else estimator
         if not (hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)):
             raise InputError(
-                f"A {type(estimator).__name__} is no scikit-learn classifier. Give one, a pipeline "
-                "that ends in one, or a pair of either and a dict of its parameters' values."
+                f"A {type(estimator).__name__} is not a scikit-learn classifier. Give one, "
+                "a pipeline that ends in one, or a pair of either and a dict of values to search."
             )
         if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
             raise InputError("In place of a search, give a pair: its estimator and its grid.")
@@ -50,7 +50,7 @@ class CustomLearner(NamedTuple):
                 raise InputError(f"Give the values of {name} as a list, not {values!r}.")
         try:
             return cls(clone(estimator), axes)
-        except RuntimeError as error:  # as for CatBoost's cat_features
+        except RuntimeError as error:  # This happens with CatBoost's cat_features, for example.
             raise InputError(
                 f"{error}. Leave that out; the estimator gets encoded features."
             ) from None
@@ -81,17 +81,21 @@ class CustomLearner(NamedTuple):
             axes.append(Axis("scaling", profile.scalings))
         return SearchSpace(axes)
 
-    def at(self, point: Params) -> tuple[Any, Params]:
-        """The estimator with its values of this point, and the parameters around it."""
-        own = {name: values.get(point[name], point[name]) for name, values in self.axes.items()}
-        around = {name: point[name] for name in domains(ModelConfig) if name in point}
-        return clone(clone(self.estimator).set_params(**own)), around
+    def at(self, params: Params) -> tuple[Any, Params]:
+        """Return the estimator with the values of this configuration, and the model's other
+        parameters.
+        """
+        estimator_params = {
+            name: values.get(params[name], params[name]) for name, values in self.axes.items()
+        }
+        around = {name: params[name] for name in domains(ModelConfig) if name in params}
+        return clone(clone(self.estimator).set_params(**estimator_params)), around
 
 
 class Learners(str):
-    """Their names as one text, by which a search is stored and compared.
+    """The learners of a search, with one text of their names by which it is stored and compared.
 
-    An entrant appears there as its name and a digest, so reading a stored search imports nothing.
+    A custom estimator appears as its name and a digest, so reading a stored search imports nothing.
     """
 
     custom: dict[str, CustomLearner]
@@ -173,7 +177,7 @@ def digest_of(value: object) -> str:
 
 
 def _imported(place: str) -> Any:
-    """As `python -m` would, this also looks in the current folder."""
+    """Import an object. Like `python -m`, this also looks in the current folder."""
     sys.path.append(folder := str(Path.cwd()))
     try:
         return resolve_name(place)

@@ -1,4 +1,4 @@
-"""The memory and the time that a search will need, told before it starts."""
+"""Estimate the memory and the time that a search will need, before it starts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

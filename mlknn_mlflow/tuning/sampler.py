@@ -19,21 +19,24 @@ FINALISTS = 2
 
 
 class Sampler:
-    """Each proposal depends only on the seed and on what was proposed and told before it."""
+    """Propose configurations.
+
+    Each depends only on the seed and on the earlier proposals and results.
+    """
 
     def __init__(self, learner: str, space: SearchSpace, goal: Goal, seed: int) -> None:
         self._space, self._goal = space, goal
         self._defaults = default_parameters(learner)
         self._asked: dict[frozenset[tuple[str, Any]], optuna.Trial | None] = {}
-        """Every point so far, with its trial until that is told."""
+        """Every configuration proposed so far, with its Optuna trial until the result is known."""
         self._best: tuple[float, Params] = -math.inf, {}
         self._follow_ups = list(space.follow_ups)
         self._settled = None if space.settled else space
-        """The space of the later trials, once the earlier ones have decided it."""
+        """The space of the later trials, once the earlier trials have decided it."""
         direction: Any = "maximize" if METRICS[goal.objective].higher_is_better else "minimize"
         tpe = optuna.samplers.TPESampler(seed=seed, constant_liar=False)
         verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces every new study
+        optuna.logging.set_verbosity(optuna.logging.WARNING)  # Optuna announces every new study.
         try:
             self.study = optuna.create_study(study_name=learner, direction=direction, sampler=tpe)
         finally:
@@ -43,26 +46,29 @@ class Sampler:
         return len(self._asked)
 
     def ask(self) -> Params | None:
-        """Give a new point, or None if there is none, or none until the open ones are told."""
-        if point := self._choose():
-            self._open_trial(point)
-        return point
+        """Return a new configuration, or None if there is none or running trials must end first."""
+        if params := self._choose():
+            self._open_trial(params)
+        return params
 
     def tell(self, trial: Trial) -> None:
-        """Only a point's first score counts, so that screened points are compared alike."""
-        if self._is_new(trial.params):  # an earlier process asked for it
-            self._choose()  # draws the random numbers that it drew
+        """Record a result.
+
+        Only a configuration's first score counts, so screening scores stay comparable.
+        """
+        if self._is_new(trial.params):  # An earlier process proposed this configuration.
+            self._choose()  # This repeats the random draws of that process.
             self._open_trial(trial.params)
         key, value = frozenset(trial.params.items()), self._goal.value(trial.scores.mean)
-        if (own := self._asked[key]) is None:
+        if (open_trial := self._asked[key]) is None:
             return
         if (gain := self._goal.gain(trial.scores.mean)) > self._best[0]:
             self._best = gain, trial.params
-        own.set_user_attr("trial", trial.number)
-        if math.isnan(value):  # TPE steers away from pruned trials, but ignores failed ones
-            self.study.tell(own, state=TrialState.PRUNED)
+        open_trial.set_user_attr("trial", trial.number)
+        if math.isnan(value):  # TPE avoids the region of pruned trials, but it ignores failed ones.
+            self.study.tell(open_trial, state=TrialState.PRUNED)
         else:
-            self.study.tell(own, value)
+            self.study.tell(open_trial, value)
         self._asked[key] = None
 
     def _choose(self) -> Params | None:
@@ -76,14 +82,16 @@ class Sampler:
                 return None
             best = self._defaults | self._space.starts[-1] | self._best[1]
             while self._follow_ups:
-                if self._is_new(point := self._space.closest(best | self._follow_ups.pop(0))):
-                    return point
+                if self._is_new(params := self._space.closest(best | self._follow_ups.pop(0))):
+                    return params
             self._settled = self._space.settled_at(best)
-        # TPE often repeats itself; the untried point next door is the best use of that advice.
+        # TPE often repeats itself, and then the nearest untried configuration is used.
         return next(filter(self._is_new, self._settled.around(self._advice())), None)
 
     def _advice(self) -> Params:
-        """A value on every axis, even on one that matters only at the points around it."""
+        """Ask TPE for a value on every axis, also on axes that matter only for nearby
+        configurations.
+        """
         tpe, blank = self.study.sampler, optuna.trial.create_trial(state=TrialState.RUNNING)
         together = tpe.infer_relative_search_space(self.study, blank)
         drawn = tpe.sample_relative(self.study, blank, together)
@@ -95,20 +103,20 @@ class Sampler:
 
         return {axis.name: value_on(axis) for axis in self._space.axes}
 
-    def _open_trial(self, point: Params) -> None:
-        whole = self._space.closest(self._defaults | point)
+    def _open_trial(self, params: Params) -> None:
+        whole = self._space.closest(self._defaults | params)
         axes = [axis for axis in self._space.axes if axis.name in whole]
         self.study.enqueue_trial({axis.name: whole[axis.name] for axis in axes})
         distributions = {axis.name: _distribution(axis) for axis in axes}
-        self._asked[frozenset(point.items())] = self.study.ask(distributions)
+        self._asked[frozenset(params.items())] = self.study.ask(distributions)
 
-    def _is_new(self, point: Params) -> bool:
-        return frozenset(point.items()) not in self._asked
+    def _is_new(self, params: Params) -> bool:
+        return frozenset(params.items()) not in self._asked
 
 
 def importances(study: optuna.Study) -> dict[str, float]:
-    """By Optuna's default method, largest first; they add up to 1."""
-    # It warns of each parameter that only one trial lacks, which a report cannot help.
+    """Return the parameter importances by Optuna's default method, largest first. They sum to 1."""
+    # Optuna warns about each parameter that some trial lacks, which is normal here.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return optuna.importance.get_param_importances(study)
 
@@ -127,7 +135,9 @@ class Schedule:
     screening_rows: int | None
 
     def next(self, running: Sequence[Proposal], is_late: bool) -> Proposal | None:
-        """None if no trial can start before a running one has ended, or at all."""
+        """Return the next trial to start, or None if there is none or a running trial must end
+        first.
+        """
         left = self.budget - len(self.board.trials) - len(running)
         awaits_winner = any(not each.sample for each in running)
         if left <= 0 or (is_late and (self.board.has_winner() or awaits_winner)):
@@ -135,10 +145,10 @@ class Schedule:
         is_screening = any(each.sample for each in running)
         is_ending = left <= FINALISTS or is_late
         if not (is_ending and (is_screening or self._finalist(running))):
-            # The learner with the fewest trials goes next, so that all get the same share.
+            # The learner with the fewest trials goes next, so that all get an equal share.
             for learner, sampler in sorted(self.samplers.items(), key=lambda pair: len(pair[1])):
-                if point := sampler.ask():
-                    return Proposal(learner, point, self.screening_rows if left > 1 else None)
+                if params := sampler.ask():
+                    return Proposal(learner, params, self.screening_rows if left > 1 else None)
         return None if is_screening else self._finalist(running)
 
     def _finalist(self, running: Sequence[Proposal]) -> Proposal | None:

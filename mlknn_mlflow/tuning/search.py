@@ -1,4 +1,4 @@
-"""One search: trials as the schedule proposes them, and the winner's refit."""
+"""One search, which runs the trials that the schedule proposes and refits the winner."""
 
 import math
 import time
@@ -33,7 +33,7 @@ from mlknn_mlflow.tuning.trials import CrossValidated, Leaderboard, Proposal, Tr
 from mlknn_mlflow.tuning.validation import Splitter, Validation
 from mlknn_mlflow.tuning.workspace import Refit, Workspace
 
-# A point that does not suit the data fails its trial, not the search.
+# A configuration that does not suit the data fails its trial, but not the search.
 _TRIAL_ERRORS = ValueError, ArithmeticError, MemoryError
 
 
@@ -43,7 +43,7 @@ class Search:
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self.settings, self.board = settings, Leaderboard(settings.goal)
         if settings.search == "approximate":
-            import_faiss()  # its absence should not show only at the last trials
+            import_faiss()  # A missing library should be reported now, and not at the last trials.
         data = _without_unseen_tags(data)
         self.dates, times, note = choose_dates(data, settings.dates)
         self.data = data = replace(data, times=times, notes=(*data.notes, *filter(None, [note])))
@@ -54,7 +54,7 @@ class Search:
         profile = profile_of(data, encoded, settings)
         reasons = unsupported_reasons(data, profile, settings)
         self.skipped = {name: why for name, why in reasons.items() if why}
-        """Why each learner that was asked for takes no part."""
+        """For each requested learner that was skipped, the reason."""
         learners = [name for name in reasons if name not in self.skipped]
         self._spaces = spaces_of(
             learners, profile, settings, self.dates, self.validation.fewest_rows - 1
@@ -90,7 +90,7 @@ class Search:
 
     @property
     def study(self) -> optuna.Study:
-        """That of the leading learner."""
+        """The Optuna study of the leading learner."""
         return self._samplers[self.leader.learner].study
 
     def classifier(self, learner: str, params: Params) -> MultiLabelClassifier:
@@ -101,7 +101,9 @@ class Search:
 
     @contextmanager
     def on_cluster(self, client: Any) -> Iterator[None]:
-        """Within this, the work goes to the workers of a Dask client, unless that is None."""
+        """Send the work inside this block to the workers of a Dask client, unless the client is
+        None.
+        """
         if client is None:
             yield
             return
@@ -110,13 +112,16 @@ class Search:
             yield
 
     def warning(self) -> str | None:
-        """What to tell a user whose search will take very long."""
+        """Return a warning if the search will take very long."""
         return self._forecast.warning(self._executor.threads) if self._forecast else None
 
     def run(self, deadline: float = math.inf) -> Iterator[Trial]:
-        """Record and yield trials. Past the deadline (of `time.monotonic`), one winner will do."""
+        """Run, record and yield the trials.
+
+        After the deadline, in `time.monotonic` seconds, the search ends as soon as it has a winner.
+        """
         running: deque[tuple[Proposal, Any]] = deque()
-        with threadpool_limits(1, "blas"):  # our own threads fill the cores
+        with threadpool_limits(1, "blas"):  # This package's threads already use all cores.
             self._fill(running, deadline)
             while running and not (time.monotonic() > deadline and self.board.has_winner()):
                 if outcome := self._executor.poll(running[0][1]):
@@ -127,7 +132,7 @@ class Search:
             self._executor.cancel(job)
 
     def record(self, trial: Trial) -> None:
-        """Take note of a trial, be it fresh or from an earlier process."""
+        """Record a trial, which may be new or may come from an earlier process."""
         self.board.add(trial)
         self._samplers[trial.learner].tell(trial)
 
@@ -195,7 +200,7 @@ def _config_of(model: MultiLabelClassifier) -> ModelConfig:
 
 
 def _without_unseen_tags(data: Dataset) -> Dataset:
-    """A tag that only test rows have must not reach the search, not even as an empty column."""
+    """Drop the labels that only test rows have, so that they cannot influence the search."""
     known = data.labels.sum(axis=0) > 0
     if not data.schema.tag_columns or known.all():
         return data

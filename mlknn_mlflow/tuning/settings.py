@@ -1,4 +1,4 @@
-"""What a user asks of a search."""
+"""The settings of a search, as the user gave them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,10 +32,10 @@ class Settings:
     search: str = "exact"
     cut_for: str | None = None
     dates: str | None = None
-    """This and `cut_for` fix those parameters in every trial."""
+    """This and `cut_for` fix the parameters of the same names in every trial."""
     min_precision: float | None = None
     point: Mapping[str, Any] | None = None
-    """The only one to try."""
+    """The only configuration to try, if there is no search."""
     narrowing: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -48,7 +48,7 @@ class Settings:
             if not isinstance(getattr(self, name), Splitter) and getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}.")
         check_precision(self.min_precision)
-        # One spelling for each choice, so that settings can be stored and compared as text.
+        # Each choice gets one spelling, so that settings can be stored and compared as text.
         object.__setattr__(self, "learners", Learners.of(self.learners))
         object.__setattr__(
             self, "narrowing", {name: _spell(values) for name, values in self.choices.items()}
@@ -56,15 +56,15 @@ class Settings:
 
     @classmethod
     def from_flat(cls, given: Mapping[str, Any]) -> Settings:
-        """Any name that is no setting narrows the axis of that name."""
-        own = {name: given[name] for name in given if name in cls.__dataclass_fields__}
-        usual = "micro_recall" if own.get("min_precision") else cls.objective
-        own.setdefault("objective", own.get("cut_for") or usual)
-        return cls(**own, narrowing={name: given[name] for name in given if name not in own})
+        """Build the settings from keywords. Any other keyword limits the axis of that name."""
+        named = {name: given[name] for name in given if name in cls.__dataclass_fields__}
+        usual = "micro_recall" if named.get("min_precision") else cls.objective
+        named.setdefault("objective", named.get("cut_for") or usual)
+        return cls(**named, narrowing={name: given[name] for name in given if name not in named})
 
     def flat(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "narrowing"}
-        return {name: value for name, value in own.items() if value is not None} | {
+        named = {name: value for name, value in vars(self).items() if name != "narrowing"}
+        return {name: value for name, value in named.items() if value is not None} | {
             **self.narrowing
         }
 
@@ -80,7 +80,7 @@ class Settings:
         }
 
     def _domain(self, name: str) -> Domain:
-        """The learners that were asked for have the first say."""
+        """Return the allowed values of a parameter, looking first at the requested learners."""
         asked = [learner for learner in self.learners.ours if learner in LEARNERS]
         for owner in chain([ModelConfig], map(LEARNERS.get, chain(asked, LEARNERS))):
             if name in domains(owner):
@@ -93,7 +93,7 @@ def _spell(values: Sequence[Any]) -> str:
 
 
 def _read_values(name: str, given: Any, domain: Domain) -> Sequence[Any]:
-    """Read a value, a list, or text such as `a,b` and `5:20`."""
+    """Read one value, a list, or text such as `a,b` or `5:20`."""
     if isinstance(given, str):
         span = re.fullmatch(r"\s*(\d+)\s*(?::|-|\.\.)\s*(\d+)\s*", given)
         given = range(int(span[1]), int(span[2]) + 1) if span else given.split(",")

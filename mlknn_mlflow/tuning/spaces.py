@@ -1,4 +1,4 @@
-"""The learners that take part in a search, and the points that each may try."""
+"""Decide which learners take part in a search, and which configurations each may try."""
 
 from dataclasses import replace
 
@@ -43,7 +43,7 @@ def profile_of(data: Dataset, encoded: Encoded, settings: Settings) -> DataProfi
 def unsupported_reasons(
     data: Dataset, profile: DataProfile, settings: Settings
 ) -> dict[str, str | None]:
-    """The learners that were asked for, each with the reason why it takes no part, if any."""
+    """Map each requested learner to the reason why it is skipped, if there is one."""
     task, asked = _task_of(data), settings.learners.ours
     names = [name for name in LEARNERS if name in asked or "all" in asked]
     for name in asked:
@@ -88,7 +88,8 @@ def _space(learner: str, profile: DataProfile, settings: Settings, dates: str) -
         fixed["cut_for"] = settings.cut_for
     if settings.min_precision:
         fixed["min_precision"] = settings.min_precision
-    tuned = {"cut_for": settings.objective} if profile.is_wide else {}  # but not the baseline
+    # The baseline keeps its published threshold.
+    tuned = {"cut_for": settings.objective} if profile.is_wide else {}
     return replace(
         (custom_learner or LEARNERS[learner]).space(profile), fixed=named | tuned
     ).with_fixed(**fixed)

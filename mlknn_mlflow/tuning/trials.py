@@ -1,4 +1,4 @@
-"""A search's trials, and how they rank."""
+"""The trials of a search, and their ranking."""
 
 import math
 import statistics
@@ -15,13 +15,14 @@ from mlknn_mlflow.scorers.search_space import Params
 
 _NEVER_SEARCHED = ("search", "dates", "min_precision")
 _ABOVE_ANY_LOSS = 1e6
-_CHANCE_SHORTFALL = 0.01  # or else the luck of the folds would choose among sound trials
+# A trial may miss the minimum precision by this much, because the folds vary by chance.
+_CHANCE_SHORTFALL = 0.01
 
 
 class CrossValidated(NamedTuple):
     mean: dict[str, float]
     spread: dict[str, float]
-    """Standard deviations over the folds. Both skip folds in which a metric is undefined."""
+    """The standard deviations over the folds. Folds in which a metric is undefined are skipped."""
     folds: Sequence[dict[str, float]] = ()
     """Each fold's metrics. For a trial that was read back from MLflow, only its objective."""
 
@@ -41,7 +42,7 @@ class Goal(NamedTuple):
     min_precision: float | None = None
 
     def value(self, mean: dict[str, float]) -> float:
-        """The objective; or, for a trial that misses the precision, a value worse than any."""
+        """Return the objective, or the worst value if the minimum precision is missed."""
         shortfall = self.shortfall(mean)
         if not shortfall > 0:
             return mean[self.objective]
@@ -74,7 +75,8 @@ class Trial(NamedTuple):
     learner: str
     params: Params
     sample: int | None
-    """For a screening trial, the training rows of its one split. Such a trial cannot win."""
+    """For a screening trial, the number of training rows of its one split. Such a trial cannot win.
+    """
     scores: CrossValidated
     seconds: float
     error: str | None = None
@@ -103,7 +105,7 @@ class Trial(NamedTuple):
 
     @property
     def description(self) -> str:
-        """The name, and whatever else sets the trial apart from its learner's defaults."""
+        """Describe the trial by its name and by the parameters that differ from the defaults."""
         if self.is_classic:
             return f"{self.name} (classic ML-kNN)"
         defaults, named = default_parameters(self.learner), self.name.split()
@@ -133,7 +135,10 @@ class Leaderboard:
         return self.goal.gain(trial.scores.mean)
 
     def ranked(self) -> list[Trial]:
-        """Best first, fully evaluated before screened; the earlier of equals comes first."""
+        """Sort the trials best first, and full trials before screening ones.
+
+        The earlier wins a tie.
+        """
         return sorted(self.trials, key=self._standing, reverse=True)
 
     def has_winner(self) -> bool:

@@ -1,1 +1,1 @@
-"""What users call: each strings together searching, judging and promoting."""
+"""The functions that users call. Each combines searching, checking and promoting."""

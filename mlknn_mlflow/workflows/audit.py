@@ -1,4 +1,4 @@
-"""`audit`: the labels of a table that are likeliest to be missing or wrong."""
+"""`audit`, which lists the labels of a table that are probably missing or wrong."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset, require_unread
 from mlknn_mlflow.metrics.evaluation import Evaluation
 from mlknn_mlflow.model import MultiLabelClassifier
-from mlknn_mlflow.model.label_issues import doubtful_cells, without_unlikeliest
+from mlknn_mlflow.model.label_issues import find_label_issues, without_least_likely
 from mlknn_mlflow.neighbors.groups import leave_group_out
 from mlknn_mlflow.schema.cells import spell
 from mlknn_mlflow.scorers.search_space import Params
@@ -43,7 +43,7 @@ def audit(
     encoder: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> pd.DataFrame:
-    """List the labels that the other rows contradict, most doubtful first. Nothing is logged.
+    """List the labels that the other rows contradict, the most likely errors first.
 
     Parameters
     ----------
@@ -83,8 +83,10 @@ def audit(
         params |= {"cut_for": "micro_f1", "min_precision": None}
         classifier = search.classifier(learner, params)
         first = _fit_and_evaluate(classifier, search.validation, search.data.labels)
-        second = _fit_and_evaluate(clone(classifier), search.validation, without_unlikeliest(first))
-    cells = doubtful_cells([first, second], least=0.5)
+        second = _fit_and_evaluate(
+            clone(classifier), search.validation, without_least_likely(first)
+        )
+    cells = find_label_issues([first, second], least=0.5)
     rows, data = cells["row"].to_numpy(), search.data
     positions = np.arange(data.n_rows) if data.positions is None else data.positions
     ids = np.array(list(map(spell, positions if data.ids is None else data.ids.tolist())), object)
@@ -95,7 +97,7 @@ def audit(
             "label": np.array(data.label_names, object)[cells["label"]],
             "given": cells["given"],
             "score": cells["score"],
-            "neighbors": [ids[own].tolist() for own in _disagreeing(classifier, cells)],
+            "neighbors": [ids[neighbors].tolist() for neighbors in _disagreeing(classifier, cells)],
         }
     )
 
@@ -130,4 +132,4 @@ def _disagreeing(model: MultiLabelClassifier, cells: pd.DataFrame) -> list[np.nd
     nearest = graph.indices[places]
     has_it = training.labels[nearest.ravel(), cells["label"].to_numpy().repeat(depth)]
     differs = has_it.reshape(nearest.shape) != cells["given"].to_numpy()[:, None]
-    return [own[mask][:_SHOWN] for own, mask in zip(nearest, differs, strict=True)]
+    return [neighbors[mask][:_SHOWN] for neighbors, mask in zip(nearest, differs, strict=True)]

@@ -14,7 +14,7 @@ from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.inspection.selection import Spec
 from mlknn_mlflow.metrics import METRICS, Evaluation, metric_named
 from mlknn_mlflow.metrics.evaluation import by_name, evaluate
-from mlknn_mlflow.metrics.intervals import Contest, paired_contest
+from mlknn_mlflow.metrics.intervals import Comparison, paired_comparison
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import objective_of
 from mlknn_mlflow.model.mlknn import MLkNNClassifier
@@ -39,7 +39,7 @@ def compare(
     separator: str | None = None,
     encoding: str | None = None,
     header: bool | str | None = None,
-) -> Contest:
+) -> Comparison:
     """Compare two models on those of the labelled rows that neither was trained on.
 
     Parameters
@@ -76,16 +76,19 @@ def compare(
         )
     every_row = np.ones(rows.X.shape[0], dtype=bool)
     table = TableRows(rows.X, rows.labels, rows.label_names, schema, rows.others, every_row)
-    return hold_contest(first, second, table, metric)
+    return compare_models(first, second, table, metric)
 
 
-def hold_contest(first: Any, second: Any, table: TableRows, metric: str) -> Contest:
-    """Each model is one of ours, or a pyfunc of another flavor, whose training rows are unknown."""
+def compare_models(first: Any, second: Any, table: TableRows, metric: str) -> Comparison:
+    """Compare two models on the rows that are new to both.
+
+    A model may also be a pyfunc of another flavor, whose training rows are not known.
+    """
     try:
         rows, groups = _new_to_both([model for model in (first, second) if is_ours(model)], table)
         if not len(rows):
             reason = "one of the two was trained on every test row, or on its id or group"
-            return Contest(
+            return Comparison(
                 "none",
                 metric,
                 reason=reason if table.candidates.any() else "there are no test rows",
@@ -95,24 +98,24 @@ def hold_contest(first: Any, second: Any, table: TableRows, metric: str) -> Cont
         truth = as_label_matrix(table.labels[rows][:, [place_of[name] for name in names]])
         ours, theirs = (_evaluate(model, table, rows, truth, names) for model in (first, second))
     except InputError as error:
-        return Contest(
+        return Comparison(
             "none", metric, reason=f"one of the two cannot score these rows. {error.for_logs}"
         )
     if METRICS[metric].reads == "scores" and not (ours.has_scores and theirs.has_scores):
         metric = "micro_f1"
-    contest = paired_contest(ours, theirs, metric, groups[rows])
-    reasons = [contest.reason]
+    comparison = paired_comparison(ours, theirs, metric, groups[rows])
+    reasons = [comparison.reason]
     if not (is_ours(first) and is_ours(second)):
         reasons.append("a model of another flavor may have been trained on these rows")
     if left_out := len(table.label_names) - len(names):
         reasons.append(f"this leaves out {counted(left_out, 'label')} that one of the two lacks")
-    return contest._replace(reason="; ".join(reasons))
+    return comparison._replace(reason="; ".join(reasons))
 
 
 def _new_to_both(
     models: list[MultiLabelClassifier], table: TableRows
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Also give every row's group, by the table and by either model's group column."""
+    """Mark the rows that neither model has seen, and return the group of every row."""
     n_rows = len(table.candidates)
     marks = [table.hashes(model.schema_.group_column) for model in models]
     marks.append(None if table.groups is None else key_hashes(pd.Series(table.groups)))
@@ -140,9 +143,10 @@ def _seen_by(model: MultiLabelClassifier, table: TableRows) -> np.ndarray:
 
 
 def _near_training_rows(model: Any, table: TableRows, rows: np.ndarray) -> np.ndarray:
-    """Find near-copies of the model's training rows, if there are many.
+    """Find the near-duplicates of the model's training rows, if there are many.
 
-    An export may change every row a little, as by a prefix. Without ids, they would all seem new.
+    An export may change every row a little, for example with a prefix. Without ids, all rows would
+    then seem new.
     """
     repeats = model.training_rows_.repeats
     is_natural = repeats is not None and repeats.mean() > 0.1
@@ -171,5 +175,5 @@ def _evaluate(
     if table.schema.named and not sparse.issparse(X):
         X = pd.DataFrame(X, columns=table.schema.feature_names)
         X = X.astype(dict.fromkeys(X.select_dtypes("category"), "str"))
-    whole, own_names = evaluate_pyfunc(model, X, table.labels[rows].toarray(), table.label_names)
-    return Evaluation(truth, by_name(whole.predictions, own_names, names))
+    whole, model_names = evaluate_pyfunc(model, X, table.labels[rows].toarray(), table.label_names)
+    return Evaluation(truth, by_name(whole.predictions, model_names, names))

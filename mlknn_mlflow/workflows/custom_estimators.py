@@ -20,15 +20,15 @@ def require_storable(search: Search) -> None:
     """Try each custom estimator on a few rows, so that a winner is not lost after the search."""
     data = search.data
     rows = sample_positions(data.n_rows, _SAMPLE_ROWS)
-    commonest = np.argsort(-data.labels[rows].sum(axis=0), kind="stable")[:_SAMPLE_LABELS]
-    schema = replace(data.schema, label_names=tuple(data.label_names[at] for at in commonest))
+    most_common = np.argsort(-data.labels[rows].sum(axis=0), kind="stable")[:_SAMPLE_LABELS]
+    schema = replace(data.schema, label_names=tuple(data.label_names[at] for at in most_common))
     for name, learner in search.settings.learners.custom.items():
         first = {axis: next(iter(values)) for axis, values in learner.axes.items()}
         model = search.classifier(name, first)
         parts: list[object] = [learner.estimator, learner.grid]
         # So few rows may not suit the estimator. If its trials fail too, they will say why.
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            model.fit(take_rows(data.X, rows), data.labels[rows][:, commonest], schema)
+            model.fit(take_rows(data.X, rows), data.labels[rows][:, most_common], schema)
             parts.append(model.fitted_.states["learner"]["models"])
         if reason := _refusal(parts):
             raise InputError(

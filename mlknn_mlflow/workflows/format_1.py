@@ -1,4 +1,4 @@
-"""Searches of format 1 resume on the columns and the split that they began with."""
+"""Resume searches of format 1 with the columns and the split that they started with."""
 
 from dataclasses import replace
 from itertools import chain, combinations, islice
@@ -18,7 +18,7 @@ _MOST_TRIES = 10_000
 
 
 def as_in_format_1(data: Dataset, digests: dict[str, str]) -> Dataset:
-    """Those searches stratified their hold-out, grouped no copies, and left out more columns."""
+    """Rebuild the data as format 1 did, with a stratified hold-out and no duplicate groups."""
     is_held_out = data.is_test is not None
     data = _without(_whole(data) if is_held_out else data, _left_out(data, digests["columns"]))
     column = data.schema.group_column
@@ -49,11 +49,11 @@ def _whole(data: Dataset) -> Dataset:
 
 
 def _left_out(data: Dataset, digest: str) -> set[str]:
-    """Only a digest of the features' names was stored, so the likely ones are tried."""
+    """Find the columns that were left out by trying likely ones, since only a digest is stored."""
     names = data.feature_names
-    suspects = [name for name in names if name in data.doubtful or is_named_like_id(name)]
+    suspects = [name for name in names if name in data.possible_leaks or is_named_like_id(name)]
     choices = (combinations(suspects, size) for size in range(len(suspects) + 1))
-    for dropped in map(set, islice(chain([data.doubtful], *choices), _MOST_TRIES)):
+    for dropped in map(set, islice(chain([data.possible_leaks], *choices), _MOST_TRIES)):
         if columns_digest([n for n in names if n not in dropped], data.label_names) == digest:
             return dropped
     return set()

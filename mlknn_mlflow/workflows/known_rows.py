@@ -29,20 +29,20 @@ _BLOCK_CELLS = 2_000_000
 
 
 class TableRows(NamedTuple):
-    """All rows of a table, of which the `candidates` may count."""
+    """All rows of a table. Only the `candidates` among them may be used for a comparison."""
 
     X: Features
     labels: sparse.csr_array
     label_names: list[str]
     schema: Schema
-    """Of the columns of `X`."""
+    """The schema of the columns of `X`."""
     others: pd.DataFrame
     candidates: np.ndarray
     groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> TableRows:
-        """The training rows tell which groups a model has seen."""
+        """Collect the rows of a data set. Its training rows show which groups a model has seen."""
         n_train, n_test = data.n_rows, data.n_test_rows
         others = pd.concat([data.others, data.test_others], ignore_index=True)
         key = data.schema.key_column
@@ -60,7 +60,9 @@ class TableRows(NamedTuple):
         )
 
     def features_for(self, model: MultiLabelClassifier) -> Features:
-        """A model's features may be fewer than ours, or among the columns that we left out."""
+        """Select a model's features, which may be fewer than this table's or among its unused
+        columns.
+        """
         wanted, names = model.schema_.feature_names, self.schema.feature_names
         if wanted == names or not (model.schema_.named and self.schema.named):
             return self.X
@@ -79,9 +81,9 @@ class TableRows(NamedTuple):
         return as_label_matrix(sparse.hstack([self.labels, absent], format="csr")[:, places])
 
     def hashes(self, column: str | None) -> np.ndarray | None:
-        """Of the cells of a key or group column, if the table has it."""
-        if column and (own := Header(list(self.others)).find(column)):
-            return key_hashes(self.others[own])
+        """Return the hashes of a key or group column, if the table has that column."""
+        if column and (found_name := Header(list(self.others)).find(column)):
+            return key_hashes(self.others[found_name])
         header = Header(self.schema.feature_names)
         if column and header.find(column) and not sparse.issparse(self.X):
             return key_hashes(pd.DataFrame(self.X).iloc[:, header.positions(column)[0]])
@@ -89,7 +91,7 @@ class TableRows(NamedTuple):
 
 
 def _ids_restart(data: Dataset, key: str | None) -> bool:
-    """A test file whose ids start again at 1 does not repeat the training rows."""
+    """Tell whether the test file's ids start again, so that equal ids do not mean equal rows."""
     return bool(
         np.isin(key_hashes(data.test_others[key]), key_hashes(data.others[key])).mean() > 0.9
     )
@@ -140,7 +142,7 @@ def _ids_are_stable(
     new_content: np.ndarray,
     label_sets: list[np.ndarray] | None,
 ) -> bool:
-    """An id with other content means an edited row, unless each export numbers its rows anew."""
+    """An id with other content means an edited row, unless each export numbers rows from 1."""
     by_key = np.where(old_keys != 0, _find(old_keys, new_keys), -1)
     is_unique = _occurs_once(old_content, old_content) & _occurs_once(old_content, new_content)
     if np.count_nonzero(by_key >= 0) < is_unique.sum() / 2:  # The rows are here under new ids.

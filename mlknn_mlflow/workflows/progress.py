@@ -1,4 +1,4 @@
-"""The bar that a search shows in a notebook or a terminal, unless its caller shows its own."""
+"""The progress bar of a search in a notebook or a terminal, unless the caller shows its own."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -11,9 +11,9 @@ type OnProgress = Callable[[Search], object]
 
 
 @contextmanager
-def progress_bar(own: OnProgress | None) -> Iterator[OnProgress]:
-    if own or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
-        yield own or (lambda search: None)
+def progress_bar(given: OnProgress | None) -> Iterator[OnProgress]:
+    if given or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+        yield given or (lambda search: None)
         return
     from tqdm import tqdm
 

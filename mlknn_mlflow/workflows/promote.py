@@ -1,4 +1,4 @@
-"""`promote`, and the rule by which a new version becomes the champion by itself."""
+"""`promote`, and the rule by which a new version becomes the champion automatically."""
 
 import shlex
 from typing import Any, Literal, NamedTuple
@@ -7,13 +7,13 @@ from mlflow import MlflowClient
 
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.metrics.intervals import Contest
+from mlknn_mlflow.metrics.intervals import Comparison
 from mlknn_mlflow.model import MultiLabelClassifier
 from mlknn_mlflow.model.classifier import objective_of
 from mlknn_mlflow.tracking import registry
 from mlknn_mlflow.tracking.registry import CHALLENGER, CHAMPION, PREVIOUS, Registration
 from mlknn_mlflow.tracking.store import connect, one_at_a_time, without_passwords
-from mlknn_mlflow.workflows.compare import hold_contest
+from mlknn_mlflow.workflows.compare import compare_models
 from mlknn_mlflow.workflows.known_rows import TableRows
 from mlknn_mlflow.workflows.recipes import is_ours, load_any
 from mlknn_mlflow.workflows.table_checks import TableChecks
@@ -55,8 +55,8 @@ def promote(model_uri: str) -> Registration:
 
 class Challenge(NamedTuple):
     champion: str | None
-    """Its version."""
-    contest: Contest
+    """The version number of the champion."""
+    comparison: Comparison
     problems: list[str]
     """Why the model should not replace the champion by itself, whatever the comparison says."""
 
@@ -64,21 +64,24 @@ class Challenge(NamedTuple):
     def finding(self) -> str:
         if self.champion is None:
             return "There was no champion yet."
-        compared = f"{self.contest.finding} the champion, version {self.champion}"
-        compared += f": {self.contest.reason.rstrip('.')}."
+        compared = f"{self.comparison.finding} the champion, version {self.champion}"
+        compared += f": {self.comparison.reason.rstrip('.')}."
         if not self.problems:
             return f"It {compared}"
         return " ".join(
-            [*self.problems, f"A comparison may therefore mislead. By it, the new model {compared}"]
+            [
+                *self.problems,
+                f"The comparison may therefore mislead. It says that the new model {compared}",
+            ]
         )
 
     def is_won(self, rule: Rule) -> bool:
         if rule in ("never", "always"):
             return rule == "always"
         is_enough = (
-            self.contest.outcome != "worse"
+            self.comparison.outcome != "worse"
             if rule == "unless worse"
-            else self.contest.outcome == "better"
+            else self.comparison.outcome == "better"
         )
         return self.champion is None or (is_enough and not self.problems)
 
@@ -88,17 +91,19 @@ def challenge(
 ) -> Challenge:
     version = registry.version_with(client, name, CHAMPION)
     if version is None:
-        return Challenge(None, Contest("none", objective, reason="there is no champion"), [])
+        return Challenge(None, Comparison("none", objective, reason="there is no champion"), [])
     try:
         champion = _load_version(name, version)
     except InputError as error:
         problem = f"The table cannot be checked against the champion. {error}"
         if previous := registry.version_with(client, name, PREVIOUS):
             problem += f" If that lasts, go back with: {_command(name, previous)}"
-        return Challenge(version, Contest("none", objective, reason="it does not load"), [problem])
+        return Challenge(
+            version, Comparison("none", objective, reason="it does not load"), [problem]
+        )
     table = TableRows.of(data)
-    contest = hold_contest(model, champion, table, objective_of(champion, objective))
-    return Challenge(version, contest, _problems(champion, model, data, table))
+    comparison = compare_models(model, champion, table, objective_of(champion, objective))
+    return Challenge(version, comparison, _problems(champion, model, data, table))
 
 
 def assign_alias(
@@ -112,7 +117,9 @@ def assign_alias(
 ) -> tuple[Registration, Challenge]:
     with one_at_a_time():
         if registry.version_with(client, name, CHAMPION) == version:  # a resumed, finished search
-            same = Challenge(version, Contest("none", objective, reason="it is the champion"), [])
+            same = Challenge(
+                version, Comparison("none", objective, reason="it is the champion"), []
+            )
             return Registration(name, version, CHAMPION, "It was so already."), same
         result = challenge(client, name, model, data, objective)
         # Another machine may have moved the alias in the meantime.
@@ -125,7 +132,7 @@ def assign_alias(
     reason = result.finding
     if rule in ("never", "always"):
         reason += f" Promotion was set to {rule}."
-    elif wins and result.champion and result.contest.outcome != "better":
+    elif wins and result.champion and result.comparison.outcome != "better":
         reason += " A retrained model is promoted unless it is worse."
     if result.champion and wins:
         reason += f" {_way_back(name, result.champion)}"
@@ -151,7 +158,7 @@ def _problems(
         problems = TableChecks(champion, model, data, table).problems()
     except InputError as error:
         problems = [f"The table cannot be checked against the champion. {error.for_logs}"]
-    # Such a champion is judged by its recall, which any lower threshold would beat.
+    # Such a champion is judged by its recall, which any model with a lower threshold would beat.
     kept, target = (
         getattr(each, "params_", {}).get("min_precision") or 0 for each in (champion, model)
     )

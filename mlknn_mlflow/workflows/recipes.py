@@ -23,12 +23,13 @@ _logger = logging.getLogger(__name__)
 
 
 def load_any(uri: str | os.PathLike[str]) -> Any:
-    """One of our models, with its recipe; or a pyfunc, for a model of another flavor."""
+    """Load a model of this flavor with its recipe, or a model of another flavor as a pyfunc."""
     info = mlflow.models.get_model_info(str(uri))
     if FLAVOR_NAME not in info.flavors:
         return mlflow.pyfunc.load_model(str(uri), suppress_warnings=True)
     model = load_model(uri)
-    if getattr(model, "recipe_", {}) is None and info.run_id:  # formats 1 and 2 left it to the run
+    # Formats 1 and 2 stored the recipe only in the run.
+    if getattr(model, "recipe_", {}) is None and info.run_id:
         model.recipe_ = Plan.recipe_in(info.run_id)
     return model
 
@@ -40,7 +41,7 @@ def is_ours(model: Any) -> bool:
 class Recipe(NamedTuple):
     model: MultiLabelClassifier
     stored: Mapping[str, Any]
-    """Empty for a model that `tune` did not make."""
+    """The stored recipe. It is empty for a model that `tune` did not make."""
 
     @classmethod
     def of(cls, model_uri: str | os.PathLike[str]) -> Self:
@@ -52,10 +53,10 @@ class Recipe(NamedTuple):
         return cls(model, model.recipe_ or {})
 
     def read(self, data: Any, options: Mapping[str, Any]) -> Dataset:
-        """Read a table as the model's own was read, except where `options` say otherwise.
+        """Read a table like the model's training table, except where `options` say otherwise.
 
-        `ignore` and `kinds` are not repeated, since the schema holds their outcome. Nor is the
-        encoding, which may differ from one export to the next.
+        `ignore` and `kinds` are not applied again, because the schema holds their result. The
+        encoding is detected again, because it may differ between exports.
         """
         like, options = self.model.schema_, given(options)
         passed_over = {"encoding", *(("ignore", "kinds") if like.named else ())}

@@ -1,4 +1,4 @@
-"""`retrain`: a model's recipe on today's table."""
+"""`retrain`, which fits a model's configuration again on a newer table."""
 
 import logging
 import os
@@ -89,12 +89,12 @@ def retrain(
 
 
 def _deleted_rows(
-    client: MlflowClient, name: str, own: str | None, table: TableRows
+    client: MlflowClient, name: str, new_version: str | None, table: TableRows
 ) -> dict[str, int]:
     counts = {}
     for version in registry.versions_of(client, name):
         try:
-            if version != own:
+            if version != new_version:
                 known = find_known_rows(load_model(f"models:/{name}/{version}"), table)
                 counts[version] = int((known.places < 0).sum())
         except Exception as error:  # An artifact store can fail in any way.

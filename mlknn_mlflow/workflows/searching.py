@@ -1,4 +1,4 @@
-"""A search under one MLflow run: its trials, the test of the winner, and what is registered."""
+"""Run a search under one MLflow run: log its trials, test the winner, and register it."""
 
 import logging
 import math
@@ -60,22 +60,22 @@ def run_search(
     cluster: Any = None,
 ) -> TuneResult:
     search = Search(data, Settings.from_flat(plan.settings))
-    # Autologging would make a run of every fit of a scikit-learn or LightGBM model.
+    # Autologging would create a run for every fit of a scikit-learn or LightGBM model.
     with search.on_cluster(cluster), disable_autologging():
         if plan.register:
             require_storable(search)
             registry.require_registrable(store, plan.model_name)
-        else:  # the winner meets the champion all the same
+        else:  # The stored winner is still compared with the champion.
             registry.version_with(store, plan.model_name, CHAMPION)
         if warning := search.warning():
             _logger.warning(warning)
         with parent_run(store, plan, destination) as run:
             if not search.settings.point:
                 write_note(store, run.run_id, describe_unfinished(run, data.source))
-            with one_at_a_time():  # searches of the same data insert the same dataset
+            with one_at_a_time():  # Searches on the same data insert the same dataset record.
                 store.log_inputs(run.run_id, dataset_inputs(data))
             log_settings(store, run.run_id, plan, data.source)
-            # This also finds an artifact folder that cannot be written, before any trial.
+            # This also detects an artifact folder that cannot be written, before any trial runs.
             store.log_text(run.run_id, "\n".join([*search.data.notes, ""]), "data_notes.txt")
             finished = read_trials(store, run) if destination.resume else []
             with progress_bar(on_progress) as show:
@@ -130,9 +130,9 @@ def _conclude(
         "cv": _defined(best.scores.mean),
         "test": _defined(test),
     }
-    own_run = run_of_winner(client, run, search, tags)
+    winner_run = run_of_winner(client, run, search, tags)
     uri, registration, compared = _store_winner(
-        client, run, own_run, search, model, data, plan, test, tags
+        client, run, winner_run, search, model, data, plan, test, tags
     )
     result = TuneResult(
         run_id=run.run_id,
@@ -144,7 +144,7 @@ def _conclude(
         objective=objective,
         experiment_id=run.experiment_id,
         registration=registration,
-        contest=compared.contest,
+        contest=compared.comparison,
         problems=compared.problems,
         study=search.study,
         ranked=search.board.ranked(),
@@ -155,9 +155,9 @@ def _conclude(
     if evaluation and plan.allow_explain and isinstance(model, MLkNNClassifier):
         report.sections[1:1] = filter(None, [mistakes_section(model, data, evaluation)])
     report.figures.append(promotion_figure(*registration))
-    if own_run != run.run_id:
+    if winner_run != run.run_id:
         keep_first_report(client, run.run_id, plan.model_name)
-    _publish(client, result, report, search.data, own_run)
+    _publish(client, result, report, search.data, winner_run)
     return result
 
 
@@ -169,7 +169,7 @@ def _defined(scores: Mapping[str, float]) -> dict[str, float]:
 def _store_winner(
     client: MlflowClient,
     run: RunInfo,
-    own_run: str,
+    winner_run: str,
     search: Search,
     model: MultiLabelClassifier,
     data: Dataset,
@@ -182,7 +182,7 @@ def _store_winner(
         "allow_explain": plan.allow_explain and isinstance(model, MLkNNClassifier),
         "column_signature": plan.column_signature or registry.is_unity_catalog(),
     }
-    earlier = version = registry.version_of_run(client, name, own_run) if plan.register else None
+    earlier = version = registry.version_of_run(client, name, winner_run) if plan.register else None
     if version is None or _lacks(f"models:/{name}/{version}", **options):
         scores = {f"test/{key}": value for key, value in test.items()}
         if isinstance(model, MLkNNClassifier) and model.search == "approximate":
@@ -191,10 +191,10 @@ def _store_winner(
             _logger.warning("The winner is not logged, and is only in result.model. %s", reason)
             logged = None
         else:
-            logged = log_winner(run, own_run, search, model, **options)
+            logged = log_winner(run, winner_run, search, model, **options)
         log_scores(
             client,
-            own_run,
+            winner_run,
             logged.model_id if logged else None,
             search,
             scores,
@@ -218,7 +218,7 @@ def _store_winner(
 
 
 def _lacks(model_uri: str, allow_explain: bool, column_signature: bool) -> bool:
-    """Whether a resumed search asks for more than its stored winner offers."""
+    """Tell whether a resumed search asks for a capability that its stored winner lacks."""
     if not (allow_explain or column_signature):
         return False
     signature = mlflow.models.get_model_info(model_uri).signature
@@ -227,14 +227,16 @@ def _lacks(model_uri: str, allow_explain: bool, column_signature: bool) -> bool:
 
 
 def _publish(
-    client: MlflowClient, result: TuneResult, report: Report, data: Dataset, own_run: str
+    client: MlflowClient, result: TuneResult, report: Report, data: Dataset, winner_run: str
 ) -> None:
     files = log_report(client, result.run_id, report)
-    client.log_text(own_run, files[PAGE], WINNERS_PAGE)
-    client.log_dict(own_run, request_body(result.model.schema_), REQUEST_FILE)
-    write_note(client, result.run_id, describe_run(result, report, own_run))
-    if own_run != result.run_id:
-        write_note(client, own_run, describe_later_run(result, report, own_run))
+    client.log_text(winner_run, files[PAGE], WINNERS_PAGE)
+    client.log_dict(winner_run, request_body(result.model.schema_), REQUEST_FILE)
+    write_note(client, result.run_id, describe_run(result, report, winner_run))
+    if winner_run != result.run_id:
+        write_note(client, winner_run, describe_later_run(result, report, winner_run))
     name, version, *_ = result.registration
     if version and not client.get_model_version(name, version).description:
-        client.update_model_version(name, version, describe_version(result, report, data, own_run))
+        client.update_model_version(
+            name, version, describe_version(result, report, data, winner_run)
+        )

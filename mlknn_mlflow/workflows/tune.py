@@ -1,4 +1,4 @@
-"""`tune`: search, test the winner once, and register it."""
+"""`tune`, which searches, tests the winner once, and registers it."""
 
 import math
 import os
@@ -22,7 +22,7 @@ from mlknn_mlflow.workflows.progress import OnProgress
 from mlknn_mlflow.workflows.searching import run_search
 
 type Values = str | float | Iterable[str | float] | None
-"""The values to search on an axis: one, several, or text such as `a,b` and `5:30`."""
+"""The values to search on an axis: one value, several, or text such as `a,b` or `5:30`."""
 
 
 def tune(
@@ -79,7 +79,7 @@ def tune(
     data : Dataset, or anything that `load_dataset` takes
         With `resume`, it defaults to the file or named set that the search began with.
     trials : int, default 100
-        How many different points to cross-validate.
+        The number of configurations to try.
     labels, test, test_size, ignore, group, time, kinds, separator, encoding, header, encoder
         How to read `data`, as for `load_dataset`.
     folds : int or scikit-learn splitter, default 5
@@ -87,7 +87,7 @@ def tune(
     objective : str, default "micro_f1"
         Any metric's name.
     min_precision : float, optional
-        Apply labels only so far as this precision holds on new rows. The objective is then
+        Predict only as many labels as keeps this precision on new rows. The objective is then
         "micro_recall" by default.
     space : {"wide", "paper"}, default "wide"
         "paper" searches only k, the distance and the post-processor.
@@ -101,7 +101,7 @@ def tune(
     timeout : float, optional
         Seconds after which the best trial so far wins.
     resume : str, optional
-        The run id of a search to go on with. What is not given again stays as it was.
+        The run id of a search to continue. What is not given again stays as it was.
     client : dask.distributed.Client or str, optional
         A cluster, or its scheduler's address, to compute the trials on.
     promote : {"auto", "never", "always"}, default "auto"
@@ -125,7 +125,8 @@ def tune(
     k, distance, postprocessor, scaling, feature_weights, vote_weights, blend, partner, ridge
         The values to search on an axis, as in `k=range(5, 31)`.
     **axes
-        Those of the other learners, so that `tune(data, **result.best_params)` repeats a winner.
+        The values to search for any other parameter, such as `smoothing` or `C`. So
+        `tune(data, **result.best_params)` repeats a winner.
 
     Returns
     -------
@@ -154,7 +155,7 @@ def tune(
     reading |= {"group": group, "time": time, "kinds": kinds, "separator": separator}
     reading = given(reading | {"encoding": encoding, "header": header, "encoder": encoder})
     require_unread(data, reading)
-    Settings.from_flat(asked)  # a typing mistake should not wait for the store
+    Settings.from_flat(asked)  # A typing mistake is reported before the store is contacted.
     store = connect()
     resume = resume and search_of(store, resume)
     source = source_of(store, resume) if resume else None
@@ -166,7 +167,8 @@ def tune(
         data = source
     earlier = Plan.of(store, resume) if resume else Plan({}, "", {}, {})
     settings = Settings.from_flat(earlier.settings | asked)
-    with connected(client) as cluster:  # before data that may take long to read
+    # The cluster is checked first, because the data may take long to read.
+    with connected(client) as cluster:
         if not isinstance(data, Dataset):
             data = read_dataset(data, {"seed": settings.seed, **earlier.loading, **reading})
         if earlier.format == 1:

@@ -50,7 +50,7 @@ def test_row_ids_are_no_features(write, name, values):
 )
 def test_real_features_are_kept(name, values):
     data = load_whole(TAGGED.assign(**{name: values}), "tags")
-    assert (data.feature_names, data.doubtful) == (["x", name], ())
+    assert (data.feature_names, data.possible_leaks) == (["x", name], ())
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_column_that_only_looks_too_good_is_kept_and_named(write, name, values
     frame = TAGGED.assign(**{name: values})
     for source in frame, write(frame.to_csv(index=False)):
         data = load_whole(source, "tags")
-        assert (data.feature_names, data.doubtful) == (["x", name], (name,))
+        assert (data.feature_names, data.possible_leaks) == (["x", name], (name,))
         assert data.notes[-1].startswith("Kept, though it")
 
 

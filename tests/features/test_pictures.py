@@ -94,7 +94,7 @@ def test_names_of_files_that_are_elsewhere_stay_ids(album):
     ("content", "message"),
     [
         (None, "is not at"),
-        (b"<html>", "is no JPEG, PNG or WebP"),
+        (b"<html>", "is not a JPEG, PNG or WebP"),
         (saved(Image.new("L", (200, 200)), "PNG"), "more than 10,000 pixels"),
         (saved(upright(), "PNG") + bytes(5_000), "the limit is 5,000"),
     ],

@@ -120,13 +120,13 @@ def test_huge_terms_cancel_alike_in_any_batch():
 @pytest.mark.parametrize("mark", [-MOST, MOST, float(np.finfo(np.float32).min), -3.40282e38])
 def test_a_no_data_mark_is_a_gap(form, mark):
     cells = np.where(np.arange(ROWS)[:, None] % 3 == np.arange(3), X, 0)
-    marked, with_gaps = cells.copy(), cells.copy()
-    marked[[1, 7], 1], with_gaps[[1, 7], 1] = mark, np.nan
-    marked, with_gaps = form(marked), form(with_gaps)
+    marked, with_missing = cells.copy(), cells.copy()
+    marked[[1, 7], 1], with_missing[[1, 7], 1] = mark, np.nan
+    marked, with_missing = form(marked), form(with_missing)
     model, expected = (
-        MLkNNClassifier(3, scaling="standard").fit(rows, Y) for rows in (marked, with_gaps)
+        MLkNNClassifier(3, scaling="standard").fit(rows, Y) for rows in (marked, with_missing)
     )
-    np.testing.assert_array_equal(model.kneighbors(marked), expected.kneighbors(with_gaps))
+    np.testing.assert_array_equal(model.kneighbors(marked), expected.kneighbors(with_missing))
     assert marked[1, 1] == mark
 
 

@@ -81,7 +81,7 @@ def test_a_wrong_parameter_is_named(params, message):
 
 def test_a_label_that_is_not_0_or_1_is_named():
     labels = pd.DataFrame({"sea": [0, 1, 1], "sky": [1, 2, 0]})
-    with pytest.raises(InputError, match="'sky' is 2 in row 2"):
+    with pytest.raises(InputError, match="Column 'sky', row 2: '2' is not a label value"):
         MLkNNClassifier().fit(X[:3], labels)
 
 

@@ -47,7 +47,7 @@ def coding(request, monkeypatch):
 def all_bounds(search, queries):
     n_rows = len(search.rows.sizes)
     lists = shortlist.empty_shortlists(len(queries), n_rows + 1)
-    coded = search._sketch_of(as_dense_rows(queries, search.frame.kind))
+    coded = search._quantize(as_dense_rows(queries, search.frame.kind))
     search._screen(coded, search._panel_order, lists)
     assert (lists.counts == n_rows).all()
     codes = lists.codes[:, :n_rows]
@@ -111,7 +111,7 @@ def test_minima_are_integers_only_where_one_step_suits_all_rows(name, terms, mon
     monkeypatch.setattr(quantized, "_HAS_FAST_INTEGERS", True)
     rows = make(name, 2_000)
     search = DenseSearch(rows, DISTANCES["manhattan"])
-    assert search._sketch.coding.terms == terms
+    assert search._quantized.coding.terms == terms
     assert_is_nearest(search.query(rows[:20], 5), rows[:20], rows, "manhattan")
 
 

@@ -48,9 +48,9 @@ def test_a_chain_learns_from_true_earlier_labels_and_uses_predicted_ones(chains)
     for seed in range(chains):
         known, guessed = X, NEW
         for label in np.random.RandomState(seed).permutation(4):
-            chances = chance(logistic(known, Y[:, label]), guessed)
-            expected[:, label] += chances / chains
-            known, guessed = np.c_[known, Y[:, label]], np.c_[guessed, chances > 0.5]
+            probabilities = chance(logistic(known, Y[:, label]), guessed)
+            expected[:, label] += probabilities / chains
+            known, guessed = np.c_[known, Y[:, label]], np.c_[guessed, probabilities > 0.5]
     actual = LearnerClassifier("classifier_chain", chains=chains).fit(X, Y).decision_function(NEW)
     np.testing.assert_allclose(actual + 0.5, expected, atol=1e-6)
 
@@ -102,9 +102,9 @@ def test_one_vs_one_chooses_a_class_with_the_most_votes():
 
 
 def test_one_vs_rest_chooses_the_most_confident_class():
-    chances = [chance(logistic(POINTS, np.equal(CLASSES, one)), POINTS) for one in range(4)]
+    probabilities = [chance(logistic(POINTS, np.equal(CLASSES, one)), POINTS) for one in range(4)]
     chosen = LearnerClassifier("one_vs_rest").fit(POINTS, CLASSES).predict(POINTS)
-    np.testing.assert_array_equal(chosen, np.argmax(chances, axis=0))
+    np.testing.assert_array_equal(chosen, np.argmax(probabilities, axis=0))
 
 
 @pytest.mark.filterwarnings("ignore:Label")
@@ -154,8 +154,8 @@ def test_a_class_with_one_row_leaves_the_others_intact(learner):
 def test_the_cut_is_learned_out_of_sample():
     """A full tree repeats its training labels, and must not take that for certainty."""
     noise = np.random.default_rng(0).integers(0, 2, Y.shape)
-    chances = LearnerClassifier("mldt", cut_for="micro_f1").fit(NEW, noise).predict_proba(NEW)
-    np.testing.assert_allclose(chances, 0.5, atol=0.1)
+    probabilities = LearnerClassifier("mldt", cut_for="micro_f1").fit(NEW, noise).predict_proba(NEW)
+    np.testing.assert_allclose(probabilities, 0.5, atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def all_metrics(model, X, Y):
 
 
 def logged_params(run):
-    types = {"k": int, "blend": float}
+    types = {"k": int, "blend": float, "smoothing": float}
     params = {name: types.get(name, str)(value) for name, value in run.data.params.items()}
     assert params.pop("learner") == "mlknn"
     return params

@@ -1,4 +1,4 @@
-"""One small network, shared by all labels, that weighs the evidence for each shortlisted label."""
+"""The learned post-processor: one small network that weighs the evidence for every label."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,20 +27,20 @@ from mlknn_mlflow.scorers.search_space import DataProfile
 _UNITS = 32
 _BATCH = 512
 _ROUNDS = 20
-_FEWEST_STEPS, _MOST_STEPS = 15, 200  # in a round
+_FEWEST_STEPS, _MOST_STEPS = 15, 200  # These limit the number of steps in one round of training.
 _FEWEST_TEXTS, _FEWEST_SPARSE_ROWS = 500, 3_000
-_OVERSAMPLING = 4  # of the true pairs, which are few
+_OVERSAMPLING = 4  # True pairs of a row and a label are rare, so each is used this many times.
 _RATE = 0.01
 _BLOCK_ROWS = 1_024
 
 
 @dataclass(frozen=True)
 class Learned(Scorer[Scores]):
-    """It takes votes at depths of its own."""
+    """Score shortlisted labels with the network, which uses votes at several values of k."""
 
     search: str
     partner: Scorer[Scores] | None = None
-    """Its score for each label is further evidence."""
+    """A second scorer, whose score for each label is further evidence."""
 
     role = "postprocessor"
     is_cached = True
@@ -59,7 +59,8 @@ class Learned(Scorer[Scores]):
         )
 
     def fit(self, training: Training, *inputs: Any) -> State:
-        from sklearn.neural_network import MLPClassifier  # not needed where a model is served
+        # This import is late because a served model does not need it.
+        from sklearn.neural_network import MLPClassifier
 
         evidence, margins, second = _evidence(*inputs)
         features, random = _features(evidence.signs, margins, second), np.random.default_rng(0)
@@ -79,7 +80,7 @@ class Learned(Scorer[Scores]):
             snapshots.append(
                 [part.astype(float) for part in (*network.coefs_, *network.intercepts_)]
             )
-        # Averaging the later weights takes out most of the noise of the descent.
+        # Averaging the later weights removes most of the noise of gradient descent.
         later = zip(*snapshots[_ROUNDS // 2 :], strict=True)
         hidden, output, offsets, offset = (np.mean(parts, axis=0) for parts in later)
         offset -= np.log(_OVERSAMPLING)
@@ -100,7 +101,7 @@ class Learned(Scorer[Scores]):
         return Scores(evidence.candidates(state["_n_labels"]), expit(logits.ravel()))
 
     def shares(self, state: State, outputs: Mapping[str, Any], place: int) -> dict[str, float]:
-        """By how far the score falls when each kind of evidence is taken away."""
+        """Split a score by how far it falls when each kind of evidence is removed."""
         evidence, margins, second = _evidence(*(outputs[each.role] for each in self.inputs))
         row, rank = divmod(place, margins.shape[1])
         signs, margins, second = (each[[row] * 5] for each in (evidence.signs, margins, second))
@@ -128,8 +129,13 @@ def _evidence(
 ) -> tuple[Evidence, np.ndarray, np.ndarray]:
     further = [np.sqrt(second_votes)]
     if partner is not None:
-        own = np.take_along_axis(partner.matrix, shortlist.labels, axis=1).astype(np.float32)
-        further += [own, np.broadcast_to(own.max(axis=1, keepdims=True), own.shape)]
+        partner_scores = np.take_along_axis(partner.matrix, shortlist.labels, axis=1).astype(
+            np.float32
+        )
+        further += [
+            partner_scores,
+            np.broadcast_to(partner_scores.max(axis=1, keepdims=True), partner_scores.shape),
+        ]
     return shortlist, margins, np.dstack(further)
 
 
@@ -139,9 +145,9 @@ def _logits(state: State, features: np.ndarray) -> np.ndarray:
 
 
 def _features(signs: np.ndarray, margins: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One line for each pair of a row and a label, with the row's best values beside its own."""
+    """Build the network's input: each label's evidence, beside the best evidence of its row."""
     votes, nearest, name = np.sqrt(signs[..., VOTES]), signs[..., NEAREST], signs[..., NAME]
-    own = [margins, nearest, name, votes[..., -1]]
-    best = [np.broadcast_to(each.max(axis=1, keepdims=True), margins.shape) for each in own]
-    features = np.dstack([votes[..., :-1], *own, *best, np.log1p(signs[..., USES]), second])
+    evidence = [margins, nearest, name, votes[..., -1]]
+    best = [np.broadcast_to(each.max(axis=1, keepdims=True), margins.shape) for each in evidence]
+    features = np.dstack([votes[..., :-1], *evidence, *best, np.log1p(signs[..., USES]), second])
     return features.reshape(-1, features.shape[-1])

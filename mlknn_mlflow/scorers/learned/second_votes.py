@@ -1,6 +1,6 @@
-"""The neighbours vote again, each by how well all its labels agree with the row's SVMs.
+"""A second vote, in which neighbours count by how well their labels agree with the row's SVMs.
 
-Labels come in bundles. A neighbour whose other labels fit the row is likelier right on this one.
+Labels are correlated. If a neighbour's other labels fit the row, this one probably does too.
 """
 
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from mlknn_mlflow.scorers.learned.svms import LabelSvms
 from mlknn_mlflow.scorers.votes import Neighbors
 from mlknn_mlflow.threads import run_in_blocks
 
-_STEEPNESS = 4  # from a margin to a rough probability
+_STEEPNESS = 4  # This slope turns an SVM margin into a rough probability.
 
 
 @dataclass(frozen=True)
 class SecondVotes(Scorer[np.ndarray]):
-    """For each shortlisted label: that vote, and one in which only the very nearest rows count."""
+    """Give each shortlisted label two votes: the second vote, and one of only the nearest rows."""
 
     neighbors: Neighbors
     shortlist: Shortlist
@@ -64,24 +64,24 @@ class SecondVotes(Scorer[np.ndarray]):
 def _vote(
     graph: tuple, shortlist: tuple, known: tuple, places: np.ndarray, votes: np.ndarray
 ) -> None:
-    """`places` holds each label's place on the row's list, from 1."""
-    (neighbors, similarities), (listed, chances), (starts, labels) = graph, shortlist, known
+    """Count the votes. `places` holds each label's position on the row's shortlist, from 1."""
+    (neighbors, similarities), (listed, probabilities), (starts, labels) = graph, shortlist, known
     for row in range(len(listed)):
         expected, agreeing_total, near_total = 0.0, 1e-9, 1e-9
         for place, label in enumerate(listed[row]):
             places[label] = place + 1
-            expected += chances[row, place]
+            expected += probabilities[row, place]
         for rank, neighbor in enumerate(neighbors[row]):
-            own, shared = labels[starts[neighbor] : starts[neighbor + 1]], 0.0
-            for label in own:
-                shared += chances[row, places[label] - 1] if places[label] else 0.0
-            agreement = 2 * shared / (expected + len(own) + 1e-9)
+            neighbor_labels, shared = labels[starts[neighbor] : starts[neighbor + 1]], 0.0
+            for label in neighbor_labels:
+                shared += probabilities[row, places[label] - 1] if places[label] else 0.0
+            agreement = 2 * shared / (expected + len(neighbor_labels) + 1e-9)
             agreeing, near = (
                 similarities[row, rank] ** 3 * agreement**2,
                 similarities[row, rank] ** 8,
             )
             agreeing_total, near_total = agreeing_total + agreeing, near_total + near
-            for label in own:
+            for label in neighbor_labels:
                 if places[label]:
                     votes[row, places[label] - 1, 0] += agreeing
                     votes[row, places[label] - 1, 1] += near

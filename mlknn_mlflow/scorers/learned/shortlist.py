@@ -1,4 +1,4 @@
-"""Each row's likeliest labels, by its neighbours' votes and by the labels' names in its text."""
+"""Shortlist each row's likely labels, from its neighbours' votes and label names in its text."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,9 +38,10 @@ class SimilarRows(Neighbors):
 
 class Evidence(NamedTuple):
     labels: np.ndarray
-    """Of shape (rows, shortlist), ascending within each row."""
+    """The labels, of shape (n_rows, length), in ascending order within each row."""
     signs: np.ndarray
-    """Of shape (rows, shortlist, kinds): votes at each depth, and then the three others."""
+    """The evidence, of shape (n_rows, length, n_kinds): votes at each depth, then three more kinds.
+    """
 
     def candidates(self, n_labels: int) -> Candidates:
         n_rows, length = self.labels.shape
@@ -62,7 +63,7 @@ class Shortlist(Scorer[Evidence]):
         names = training.names
         if names is None:
             names = sparse.csr_matrix((training.n_labels, training.rows.shape[1]))
-        # Each term gets its share of a name's weight. One that is in many names singles out none.
+        # Each term gets a share of its name's weight. A term that is in many names counts less.
         shares = sparse.csr_matrix(names.power(2).T)
         shares.data *= np.repeat(
             np.diff(shares.indptr) <= _MOST_NAMES_OF_A_TERM, np.diff(shares.indptr)
@@ -76,15 +77,15 @@ class Shortlist(Scorer[Evidence]):
         )
         uses = training.labels.sum(axis=0)
         length = _LENGTH_FOR_MANY if len(uses) > _MANY_LABELS else _LENGTH
-        commonest = np.argsort(-uses, kind="stable")[:length]
-        return stored | {"_labels": training.labels, "_uses": uses, "_commonest": commonest}
+        most_common = np.argsort(-uses, kind="stable")[:length]
+        return stored | {"_labels": training.labels, "_uses": uses, "_most_common": most_common}
 
     def score(self, state: State, rows: Matrix, graph: Graph) -> Evidence:
-        labels, names, commonest = state["_labels"], state["names"], state["_commonest"]
+        labels, names, most_common = state["_labels"], state["names"], state["_most_common"]
         n_rows, n_labels = len(graph.indices), labels.shape[1]
         terms = sparse.csr_matrix(rows if names.nnz else (n_rows, 1))
         similarities = (1 - graph.distances).clip(0, 1)
-        listed = np.empty((n_rows, len(commonest)), np.int32)
+        listed = np.empty((n_rows, len(most_common)), np.int32)
         signs = np.empty((*listed.shape, USES + 1), np.float32)
 
         def fill(block: slice) -> None:
@@ -95,11 +96,18 @@ class Shortlist(Scorer[Evidence]):
                     terms.indptr[block.start : block.stop + 1],
                     terms.indices,
                 ),
-                (labels.indptr, labels.indices, names.indptr, names.indices, names.data, commonest),
+                (
+                    labels.indptr,
+                    labels.indices,
+                    names.indptr,
+                    names.indices,
+                    names.data,
+                    most_common,
+                ),
                 (
                     np.zeros((n_labels, USES + 1), np.float32),
                     np.empty(n_labels, np.int32),
-                    np.empty(len(commonest)),
+                    np.empty(len(most_common)),
                 ),
                 listed[block],
                 signs[block],
@@ -112,13 +120,14 @@ class Shortlist(Scorer[Evidence]):
     def out_of_sample(self, state: State, training: Training, graph: Graph) -> Evidence:
         found = self.score(state, training.rows, graph)
         is_true = found.candidates(training.n_labels).among(training.labels)
-        found.signs[..., USES] -= is_true.reshape(found.labels.shape)  # a new row is not counted
+        # A row must not count itself, because a new row is not counted either.
+        found.signs[..., USES] -= is_true.reshape(found.labels.shape)
         return found
 
 
 @step
 def _meet(label: int, sums: np.ndarray, met: np.ndarray, count: int) -> int:
-    """The last column marks the labels that this row has met."""
+    """Note that the row has met this label. The last column of `sums` marks such labels."""
     if sums[label, USES]:
         return count
     sums[label, USES], met[count] = 1, label
@@ -130,11 +139,11 @@ def _shortlist(
     queries: tuple, known: tuple, room: tuple, listed: np.ndarray, signs: np.ndarray
 ) -> None:
     neighbors, similarities, term_starts, terms = queries
-    label_starts, labels, name_starts, named, shares, commonest = known
+    label_starts, labels, name_starts, named, shares, most_common = known
     sums, met, merits = room
     for row in range(len(listed)):
         count = 0
-        for label in commonest:  # so that every list is full
+        for label in most_common:  # The most common labels fill up the shortlist.
             count = _meet(label, sums, met, count)
         for rank in range(neighbors.shape[1]):
             neighbor, similarity = neighbors[row, rank], similarities[row, rank]
@@ -171,7 +180,7 @@ def _choose(
     merits: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """Fill `best` with the labels of the most merit, in ascending order."""
+    """Fill `best` with the labels of the highest merit, in ascending order."""
     total = 1e-9
     for similarity in similarities:
         total += similarity**3
@@ -186,7 +195,7 @@ def _choose(
 
 @step
 def _insert(merit: float, label: int, merits: np.ndarray, best: np.ndarray, last: int) -> None:
-    """Keep both arrays sorted by falling merit, up to their `last` place."""
+    """Insert a label, keeping both arrays sorted by falling merit up to the position `last`."""
     if merit > merits[last]:
         while last and merits[last - 1] < merit:
             merits[last], best[last] = merits[last - 1], best[last - 1]

@@ -1,7 +1,7 @@
-"""A linear SVM for each label, trained only on its own rows and on those that shortlist it.
+"""A linear SVM for each label, trained on the rows that have it or that shortlist it.
 
-The loss is the squared hinge, and the solver dual coordinate descent (Hsieh et al., 2008). A pass
-trains five models side by side: one without each quarter of the rows, and one on them all.
+The loss is the squared hinge, and the solver dual coordinate descent (Hsieh et al., 2008). One pass
+trains five models together: one without each quarter of the rows, and one on all rows.
 """
 
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ _FOLDS = 4
 _PASSES = 4
 _C, _FEW_ROWS = 2.0, 5
 _SMALLEST_WEIGHT = 0.03
-_BIAS = 0.5  # the value of a constant feature, beside rows of length 1
+_BIAS = 0.5  # This is the value of the constant feature that is added to rows of length 1.
 
 
 @dataclass(frozen=True)
 class LabelSvms(Scorer[np.ndarray]):
-    """It scores a shortlist, as a matrix of the same shape."""
+    """The SVMs of all labels. They score a shortlist, and give a matrix of the same shape."""
 
     shortlist: Shortlist
 
@@ -40,9 +40,10 @@ class LabelSvms(Scorer[np.ndarray]):
     def fit(self, training: Training, shortlist: Evidence) -> State:
         listed, rows = shortlist.labels, _with_bias(training.rows)
         n_rows, n_labels = training.labels.shape
-        lessons = _lessons(shortlist, training.labels)
+        examples = _examples(shortlist, training.labels)
         folds = parts_of(training.groups, n_rows, _FOLDS).astype(np.int8)
-        # C falls with the root of a label's rows, whose losses would otherwise outweigh the norm.
+        # C falls with the square root of a label's rows, or their losses would outweigh the
+        # penalty.
         penalties = np.sqrt(1 + training.labels.sum(axis=0) / _FEW_ROWS) / (2 * _C)
         margins = np.zeros(listed.size + 1, np.float32)
 
@@ -50,12 +51,13 @@ class LabelSvms(Scorer[np.ndarray]):
             weights, found = np.zeros((rows.shape[1], _FOLDS + 1), np.float32), []
             columns, values = np.empty(rows.shape[1], np.int32), np.empty(rows.shape[1], np.float32)
             for label in labels:
-                own = slice(*lessons.indptr[label : label + 2])
-                members, duals = lessons.indices[own], np.zeros((own.stop - own.start, _FOLDS + 1))
-                lesson = members, lessons.data[own], folds, penalties[label]
+                span = slice(*examples.indptr[label : label + 2])
+                members = examples.indices[span]
+                duals = np.zeros((len(members), _FOLDS + 1))
+                of_label = members, examples.data[span], folds, penalties[label]
                 count = _train(
                     (rows.indptr, rows.indices, rows.data),
-                    lesson,
+                    of_label,
                     duals,
                     weights,
                     margins,
@@ -100,18 +102,18 @@ class LabelSvms(Scorer[np.ndarray]):
 
 
 def _with_bias(rows: Matrix) -> sparse.csr_matrix:
-    """Rows of length 1, and the constant feature as a last column."""
+    """Scale the rows to length 1, and add the constant feature as the last column."""
     unit = unit_rows(rows)
     (n_rows, width), ends = unit.shape, unit.indptr[1:]
     parts = np.insert(unit.data, ends, _BIAS), np.insert(unit.indices, ends, width)
     return sparse.csr_matrix((*parts, unit.indptr + np.arange(n_rows + 1)), (n_rows, width + 1))
 
 
-def _lessons(shortlist: Evidence, truth: sparse.csr_array) -> sparse.csc_array:
-    """Each label's rows, in a shuffled order.
+def _examples(shortlist: Evidence, truth: sparse.csr_array) -> sparse.csc_array:
+    """List the training examples of each label, in a shuffled order.
 
-    An entry is twice the pair's place in the shortlist, plus 1 if the row has the label. The place
-    of a true label that is not listed lies past the end.
+    An entry is twice the pair's position in the shortlist, plus 1 if the row has the label. A true
+    label that is not on the shortlist gets a position past the end.
     """
     candidates = shortlist.candidates(truth.shape[1])
     size = len(candidates.labels)
@@ -128,9 +130,13 @@ def _margins(rows: tuple, row: int, weights: np.ndarray) -> tuple:
     starts, columns, values = rows
     a = b = c = d = e = np.float32(0)
     for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-        own, value = weights[np.uint32(columns[place])], values[place]
-        a, b, c = a + own[0] * value, b + own[1] * value, c + own[2] * value
-        d, e = d + own[3] * value, e + own[4] * value
+        column_weights, value = weights[np.uint32(columns[place])], values[place]
+        a, b, c = (
+            a + column_weights[0] * value,
+            b + column_weights[1] * value,
+            c + column_weights[2] * value,
+        )
+        d, e = d + column_weights[3] * value, e + column_weights[4] * value
     return a, b, c, d, e
 
 
@@ -138,7 +144,7 @@ def _margins(rows: tuple, row: int, weights: np.ndarray) -> tuple:
 def _move(
     duals: np.ndarray, model: int, fold: int, sign: int, margin: float, penalty: float
 ) -> np.float32:
-    """Take one coordinate's step, and give the multiple of the row that the weights gain."""
+    """Take one coordinate step, and return the multiple of the row to add to the weights."""
     slope = sign * margin - 1 + duals[model] * penalty
     change = 0.0 if model == fold else max(-slope / (1 + _BIAS**2 + penalty), -duals[model])
     duals[model] += change
@@ -148,32 +154,32 @@ def _move(
 @kernel
 def _train(
     rows: tuple,
-    lesson: tuple,
+    examples: tuple,
     duals: np.ndarray,
     weights: np.ndarray,
     margins: np.ndarray,
     kept: tuple,
 ) -> int:
-    """Leave `weights` at zero again, with the whole model's larger ones in `kept`."""
+    """Train one label's models. `kept` receives the larger weights, and `weights` is zeroed."""
     starts, columns, values = rows
-    members, entries, folds, penalty = lesson
+    members, entries, folds, penalty = examples
     for _ in range(_PASSES):
         for member, row in enumerate(members):
-            now, sign, own, fold = (
+            now, sign, column_weights, fold = (
                 _margins(rows, row, weights),
                 entries[member] % 2 * 2 - 1,
                 duals[member],
                 folds[row],
             )
             a, b = (
-                _move(own, 0, fold, sign, now[0], penalty),
-                _move(own, 1, fold, sign, now[1], penalty),
+                _move(column_weights, 0, fold, sign, now[0], penalty),
+                _move(column_weights, 1, fold, sign, now[1], penalty),
             )
             c, d = (
-                _move(own, 2, fold, sign, now[2], penalty),
-                _move(own, 3, fold, sign, now[3], penalty),
+                _move(column_weights, 2, fold, sign, now[2], penalty),
+                _move(column_weights, 3, fold, sign, now[3], penalty),
             )
-            e = _move(own, 4, fold, sign, now[4], penalty)
+            e = _move(column_weights, 4, fold, sign, now[4], penalty)
             if a or b or c or d or e:
                 for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                     changed, value = weights[np.uint32(columns[place])], values[place]
@@ -187,11 +193,13 @@ def _train(
     count = 0
     for row in members:
         for column in columns[starts[row] : starts[row + 1]]:
-            own = weights[np.uint32(column)]
-            if abs(own[_FOLDS]) >= _SMALLEST_WEIGHT:
-                kept[0][count], kept[1][count] = column, own[_FOLDS]
+            column_weights = weights[np.uint32(column)]
+            if abs(column_weights[_FOLDS]) >= _SMALLEST_WEIGHT:
+                kept[0][count], kept[1][count] = column, column_weights[_FOLDS]
                 count += 1
-            own[0] = own[1] = own[2] = own[3] = own[4] = 0
+            column_weights[0] = column_weights[1] = column_weights[2] = column_weights[
+                3
+            ] = column_weights[4] = 0
     return count
 
 
@@ -202,7 +210,7 @@ def _score(
     starts, columns, values = rows
     column_starts, labels, sizes = weights
     for row in range(len(listed)):
-        for label in listed[row]:  # the others' sums are never read
+        for label in listed[row]:  # The sums of other labels are never read.
             sums[label] = 0
         for place in range(starts[row], starts[row + 1]):
             column, value = columns[place], values[place]

@@ -1,1 +1,1 @@
-"""Evaluating any multi-label model, or a table of its predictions."""
+"""Evaluate any multi-label model, or a table of its predictions."""

@@ -1,4 +1,4 @@
-"""Targets and predictions in any of their forms, brought to one column per label."""
+"""Convert targets and predictions from any supported form to one column for each label."""
 
 import logging
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _logger = logging.getLogger(__name__)
 class LabelColumns(NamedTuple):
     values: np.ndarray
     names: list[str] | None = None
-    """None where the columns go by position."""
+    """The label names, or None if the columns are matched by position."""
 
     @property
     def are_indicators(self) -> bool:
@@ -31,7 +31,7 @@ class LabelColumns(NamedTuple):
 
 
 def read_columns(given: Any, known: Sequence[str]) -> LabelColumns:
-    """Read a matrix, a column per label, or rows of numbers, of names or of name → score."""
+    """Read a matrix, one column for each label, or rows of numbers, names or scores by name."""
     if sparse.issparse(given):
         return LabelColumns(given.toarray())
     if isinstance(given, pd.DataFrame):
@@ -53,7 +53,7 @@ def read_columns(given: Any, known: Sequence[str]) -> LabelColumns:
 
 
 def name_columns(parts: Sequence[LabelColumns], known: Sequence[str]) -> list[LabelColumns]:
-    """Give names to the parts whose columns go by position."""
+    """Give names to the parts whose columns are matched by position."""
     widths = {part.values.shape[1] for part in parts if part.names is None}
     if not widths:
         return list(parts)
@@ -82,11 +82,11 @@ def _likely_order(named: Sequence[LabelColumns], width: int) -> list[str]:
 
 
 class _Table(LabelColumns):
-    """Named columns whose order is the user's own."""
+    """Named columns, in the order that the user gave them."""
 
 
 def _frame(frame: pd.DataFrame, known: Sequence[str]) -> LabelColumns:
-    """Columns whose names match no label, such as `p0` and `p1`, go by position."""
+    """Read a DataFrame. Columns whose names match no label, such as `p0`, are taken by position."""
     try:
         values = frame.to_numpy(float)
     except (TypeError, ValueError) as error:
@@ -101,10 +101,10 @@ def _frame(frame: pd.DataFrame, known: Sequence[str]) -> LabelColumns:
 
 
 def _matrix(rows: list[Any]) -> np.ndarray | None:
-    """Whole numbers beyond 0 and 1 are labels' numbers, not scores."""
+    """Read rows of numbers. Whole numbers other than 0 and 1 are label numbers and not scores."""
     try:
         matrix = np.array(rows)
-    except ValueError:  # rows of different lengths
+    except ValueError:  # The rows have different lengths.
         return None
     if matrix.ndim != 2 or matrix.shape[1] < 2 or matrix.dtype.kind not in "biuf":
         return None

@@ -1,4 +1,4 @@
-"""From a model or its stored answers to an `Evaluation`, and the names of its labels."""
+"""Build an `Evaluation` and its label names from a model or from its stored answers."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from mlknn_mlflow.schema.labels import as_label_matrix
 from mlknn_mlflow.tracking.evaluation.columns import LabelColumns, name_columns, read_columns
 
 Output = dict[str, Any]
-"""`labels`, and perhaps `scores` and `probabilities`, in any form that `read_columns` takes."""
+"""`labels`, and optionally `scores` and `probabilities`, in any form that `read_columns` takes."""
 
 
 def read_evaluation(
@@ -30,7 +30,7 @@ def read_evaluation(
     known = [str(name) for name in config.get("label_names", ())]
     raw = _raw_model(model)
     if isinstance(raw, MultiLabelClassifier | StoredPipeline):
-        return _own_evaluation(raw, dataset, known)
+        return _native_evaluation(raw, dataset, known)
     truth, X = _read_targets(dataset, known), dataset.features_data
     if model is not None:
         answers = _ask(model, X, column, config.get("scores"))
@@ -44,11 +44,11 @@ def read_evaluation(
 def evaluate_pyfunc(
     model: Any, X: Any, Y: np.ndarray, label_names: list[str]
 ) -> tuple[Evaluation, list[str]]:
-    """What a model of another flavor makes of labelled rows."""
+    """Evaluate a model of another flavor on labelled rows."""
     try:
         answers = _ask(model, X, None, None)
-    except Exception as error:  # its code can fail in any way
-        raise InputError(f"Its predict fails: {str(error)[-200:]}") from error
+    except Exception as error:  # The other model's code can raise any kind of error.
+        raise InputError(f"Its predict method fails: {str(error)[-200:]}") from error
     return _read_answers(LabelColumns(Y, label_names), answers, label_names, None)
 
 
@@ -88,15 +88,16 @@ def _read_answer(given: Any, truth: LabelColumns, known: Sequence[str]) -> Label
     return cells
 
 
-def _own_evaluation(
+def _native_evaluation(
     model: Any, dataset: EvaluationDataset, known: list[str]
 ) -> tuple[Evaluation, list[str]]:
-    own = list(model.schema_.label_names)
-    if own == [str(position) for position in range(len(known))]:  # it was fitted on bare arrays
-        own = known
-    (truth,) = name_columns([_read_targets(dataset, known or own)], known or own)
-    names = list(dict.fromkeys([*own, *(truth.names or ())]))
-    asked = [*model.schema_.label_names, *names[len(own) :]]
+    model_names = list(model.schema_.label_names)
+    # The model was fitted on arrays without names.
+    if model_names == [str(position) for position in range(len(known))]:
+        model_names = known
+    (truth,) = name_columns([_read_targets(dataset, known or model_names)], known or model_names)
+    names = list(dict.fromkeys([*model_names, *(truth.names or ())]))
+    asked = [*model.schema_.label_names, *names[len(model_names) :]]
     return evaluate(model, dataset.features_data, as_label_matrix(truth.under(names)), asked), names
 
 
@@ -122,12 +123,12 @@ def _split(output: Any, column: str | None, scores: str | None) -> Output:
     labels = _column(output, column or "labels")
     values = _column(output, scores) if scores else output.get("scores")
     if values is not None and any(isinstance(name, str) for row in labels for name in row):
-        return _with_own_scores(labels, values)
+        return _with_listed_scores(labels, values)
     return {"labels": labels, "scores": values}
 
 
-def _with_own_scores(labels: Any, scores: Any) -> Output:
-    """Scores of the listed labels alone rank nothing, unless every row lists them all."""
+def _with_listed_scores(labels: Any, scores: Any) -> Output:
+    """Attach the scores of the listed labels. They give a ranking only if every row lists all."""
     rows = list(zip(labels, scores, strict=True))
     if any(isinstance(values, dict) or len(names) != len(values) for names, values in rows):
         return {"labels": labels, "scores": scores}
@@ -145,19 +146,19 @@ def _column(table: Any, name: str | None) -> Any:
 def _aligned(
     parts: Mapping[str, LabelColumns], threshold: float | None
 ) -> tuple[Evaluation, list[str]]:
-    """A label that the model never mentions ranks last, and is never chosen."""
+    """Align all parts by label name. A label that the model never mentions ranks last."""
     names = list(dict.fromkeys(name for part in parts.values() for name in part.names or ()))
-    truth, said = as_label_matrix(parts["truth"].under(names)), parts["labels"]
-    ranked = parts.get("scores", None if said.are_indicators else said)
+    truth, predicted = as_label_matrix(parts["truth"].under(names)), parts["labels"]
+    ranked = parts.get("scores", None if predicted.are_indicators else predicted)
     if ranked is None:
-        return Evaluation(truth, Predictions.of(said.under(names) == 1)), names
+        return Evaluation(truth, Predictions.of(predicted.under(names) == 1)), names
     ranked = LabelColumns(ranked.values.astype(float), ranked.names)
     if not np.isfinite(ranked.values).all():
         raise InputError("The scores hold NaN or infinity. Every label needs a finite score.")
     scores = ranked.under(names, absent=ranked.values.min() - 1)
     are_shares = ranked.values.min() >= 0 and ranked.values.max() <= 1
-    if threshold is None and said.are_indicators:
-        chosen = said.under(names) == 1
+    if threshold is None and predicted.are_indicators:
+        chosen = predicted.under(names) == 1
     else:
         chosen = scores > (0.5 * are_shares if threshold is None else threshold)
     shares = parts.get("probabilities", ranked if are_shares else None)

@@ -1,4 +1,4 @@
-"""One call of `mlflow.models.evaluate`: compute, log, and hand back the result."""
+"""Handle one call of `mlflow.models.evaluate`: compute, log and return the result."""
 
 import inspect
 import logging
@@ -68,13 +68,14 @@ def evaluate(
 
     prefix = evaluator_config.get("metric_prefix", "")
     logged = {prefix + name: value for name, value in metrics.items() if not math.isnan(value)}
-    if model_id is None:  # otherwise MLflow logs them itself, to the run and the model
+    # With a model id, MLflow itself logs the metrics to the run and to the model.
+    if model_id is None:
         mlflow.log_metrics(logged, run_id=run_id)
     return EvaluationResult(logged, _artifacts(report, run_id, prefix), run_id)
 
 
 def _artifacts(report: Report, run_id: str, prefix: str) -> dict[str, EvaluationArtifact]:
-    prefix = re.sub(r"[^\w-]", "_", prefix)  # MLflow looks for a result's files in one folder
+    prefix = re.sub(r"[^\w-]", "_", prefix)  # MLflow looks for the files of a result in one folder.
     artifacts: dict[str, EvaluationArtifact] = {
         Path(name).stem: TextArtifact(mlflow.get_artifact_uri(name), text)
         for name, text in log_report(mlflow.MlflowClient(), run_id, report, prefix).items()
@@ -122,7 +123,8 @@ def _arguments(
         "metrics": {name: MetricValue(aggregate_results={name: found[name]}) for name in found},
     }
     parameters = inspect.signature(extra.eval_fn).parameters
-    if len(parameters) == 2 and not parameters.keys() & offered.keys():  # MLflow's older form
+    # This is MLflow's older signature for a custom metric.
+    if len(parameters) == 2 and not parameters.keys() & offered.keys():
         return [pd.DataFrame({"prediction": list(predictions), "target": list(targets)}), {**found}]
     for name, parameter in parameters.items():
         if name not in offered and parameter.default is parameter.empty:

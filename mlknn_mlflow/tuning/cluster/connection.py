@@ -1,8 +1,10 @@
-"""Reaching a Dask cluster, and finding out at once whether it can do our work."""
+"""Connect to a Dask cluster, and check at once that it can run this package's tasks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pkgutil import resolve_name  # a worker that lacks this package can still run it
+
+# This uses only the standard library, so that a worker without this package can run it.
+from pkgutil import resolve_name
 from typing import Any
 
 from mlknn_mlflow import __version__
@@ -16,7 +18,7 @@ _VERSION = "mlknn_mlflow:__version__"
 _TASKS = "mlknn_mlflow.tuning.cluster.tasks"
 
 Faults = dict[str, str]
-"""For each unfit process's address, its name and what it lacks."""
+"""For the address of each unusable process, its name and what it lacks."""
 
 
 def import_distributed() -> Any:
@@ -25,25 +27,25 @@ def import_distributed() -> Any:
 
 @contextmanager
 def connected(client: Any) -> Iterator[Any]:
-    """Give a Dask client or None as it is, and for an address a client that is closed again."""
+    """Yield the given client or None. For an address, open a client and close it afterwards."""
     if not client or not isinstance(client, str):
         yield client or None
         return
     distributed = import_distributed()
     try:
-        own = distributed.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        opened = distributed.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except OSError, ValueError:
         raise InputError(
             f"No Dask scheduler answers at {client}. Start one with `dask scheduler`, or correct "
             "the address, which looks like tcp://HOST:8786."
         ) from None
-    with own:
-        yield own
+    with opened:
+        yield opened
 
 
 def workers_of(client: Any) -> dict[str, Any]:
     info = client.scheduler_info(n_workers=-1)
-    if len(info["workers"]) != info["n_workers"]:  # Dask fell back on a summary from before
+    if len(info["workers"]) != info["n_workers"]:  # Dask has returned an outdated summary.
         raise ConnectionError("The scheduler did not list its workers.")
     return info["workers"]
 
@@ -51,7 +53,8 @@ def workers_of(client: Any) -> dict[str, Any]:
 def require_usable(client: Any, modules: Sequence[str]) -> None:
     address = client.scheduler.address
     if not _gets_worker(client, _SECONDS_FOR_FIRST_WORKER):
-        is_ordered = getattr(client.cluster, "requested", None)  # as from a batch queue
+        # Workers may have been requested but not started yet, as in a batch queue.
+        is_ordered = getattr(client.cluster, "requested", None)
         if not (is_ordered and _gets_worker(client, _SECONDS_FOR_ORDERED_WORKER)):
             raise InputError(
                 f"The Dask scheduler at {address} has no workers. "
@@ -91,12 +94,12 @@ def fault_message(faults: Faults) -> str:
 
 
 def _scheduler_faults(client: Any) -> Faults:
-    """The scheduler unpickles each task to plan it."""
+    """Check the scheduler too, because it unpickles each task in order to plan it."""
     address = client.scheduler.address
     for probe in _probes([]):
         try:
             answer = client.run_on_scheduler(resolve_name, probe)
-        except Exception as error:  # a broken installation can fail in any way
+        except Exception as error:  # A broken installation can raise any kind of error.
             answer = error
         if fault := _fault(probe, answer):
             return {address: f"scheduler at {address} {fault}"}
@@ -108,7 +111,8 @@ def _probes(modules: Sequence[str]) -> list[str]:
 
 
 def _fault(probe: str, answer: Any) -> str | None:
-    if isinstance(answer, OSError):  # the process is gone, which is no fault of its environment
+    # The process is gone, which does not mean that its environment is wrong.
+    if isinstance(answer, OSError):
         return None
     if isinstance(answer, Exception):
         return f"cannot import {probe.partition(':')[0]} ({answer})"

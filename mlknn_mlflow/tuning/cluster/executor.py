@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -25,6 +26,7 @@ class _Job:
     is_large: bool
     workers_per_task: int
     futures: list[Any] = field(default_factory=list)
+    seconds_to_gather: float = 10.0
 
     def release(self) -> None:
         """Let Dask drop the tasks and their results."""
@@ -39,7 +41,8 @@ class DaskExecutor:
     """This does not depend on the cluster's size, so every cluster tries the same trials."""
 
     def __init__(self, client: Any, validation: Validation, modules: Sequence[str]) -> None:
-        # An adaptive cluster starts a worker only for a task, and keeps one that holds a result.
+        # An adaptive cluster starts a worker only for a task, and keeps a worker that holds a
+        # result.
         self._demand = client.submit(int, pure=False)
         require_usable(client, modules)
         self._client, self._workers = client, Workers(client, modules)
@@ -70,7 +73,7 @@ class DaskExecutor:
         try:
             for future in job.futures:
                 future.exception(LONGEST_WAIT)  # This waits for the task to end.
-            values, seconds = zip(*self._client.gather(job.futures), strict=True)
+            values, seconds = zip(*self._gather(job), strict=True)
             outcome = Outcome(list(values), sum(seconds))
         except TimeoutError:
             return None
@@ -92,6 +95,16 @@ class DaskExecutor:
         self._release_futures()
         self._jobs.clear()
         self._demand.release()
+
+    def _gather(self, job: _Job) -> list[tuple[Any, float]]:
+        """Fetch a job's results, or raise TimeoutError.
+
+        Dask would wait forever if a worker died after it finished a task. The time limit doubles
+        with each attempt, so that a large result still arrives over a slow network.
+        """
+        limit, job.seconds_to_gather = job.seconds_to_gather, 2 * job.seconds_to_gather
+        fetch = partial(self._client.gather, job.futures, asynchronous=True)
+        return self._client.sync(fetch, callback_timeout=limit)
 
     def _start_waiting_jobs(self) -> None:
         try:

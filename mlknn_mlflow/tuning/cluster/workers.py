@@ -1,4 +1,4 @@
-"""The workers that can take tasks, as they come and go."""
+"""Track the workers that can take tasks, while they join and leave the cluster."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ class Workers:
     def __init__(self, client: Any, modules: Sequence[str]) -> None:
         self._client, self._modules, self._address = client, modules, client.scheduler.address
         self.ready: dict[str, Any] = {}
-        """What the scheduler says of each, by address."""
+        """The scheduler's information about each worker, by address."""
         self._is_usable: dict[str, bool] = {}
         self._active_at: dict[str, float] = {}
         self._last_ready_at = time.monotonic()
@@ -33,7 +33,8 @@ class Workers:
             if new := {at: facts for at, facts in present.items() if at not in self._is_usable}:
                 self._check_and_prepare(new)
             self.ready = {at: facts for at, facts in present.items() if self._is_ready(at, facts)}
-        except Exception as error:  # a process may die at any point of it; the next call will tell
+        # A process may die at any moment. The next call will notice that.
+        except Exception as error:
             problem = f" The last problem was: {error!r}"
         if self.ready:
             self._last_ready_at = time.monotonic()
@@ -44,13 +45,13 @@ class Workers:
 
     def _check_and_prepare(self, new: dict[str, Any]) -> None:
         if faults := worker_faults(self._client, new, self._modules):
-            _logger.warning("%s The search goes on with the others.", fault_message(faults))
+            _logger.warning("%s The search continues with the others.", fault_message(faults))
         if usable := [address for address in new if address not in faults]:
             self._client.run(prepare_worker, workers=usable)
         self._is_usable |= {address: address in usable for address in new}
 
     def _is_ready(self, address: str, facts: dict[str, Any]) -> bool:
-        """Dask pauses a worker that is short of memory: it ends its tasks, and starts none."""
+        """Tell whether a worker takes tasks. Dask pauses a worker that is short of memory."""
         if facts["status"] == "running" or facts["metrics"]["task_counts"].get("executing"):
             self._active_at[address] = time.monotonic()
         idle = time.monotonic() - self._active_at.get(address, -_SECONDS_PAUSED)
