@@ -32,7 +32,8 @@ def _print_version(asked: bool) -> None:
 def _start(
     folder: Annotated[Path | None, typer.Option("--in", hidden=True)] = None,
     version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+        bool,
+        typer.Option("--version", help="Print the version.", metavar="", callback=_print_version),
     ] = False,
 ) -> None:
     # `mlflow run` starts in the project's folder, but relative paths mean the user's folder.

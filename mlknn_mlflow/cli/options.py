@@ -24,7 +24,7 @@ def option(
 
 
 def switch(name: str, help: str, panel: str | None = None) -> Any:
-    return typer.Option(name, help=help, rich_help_panel=panel)
+    return typer.Option(name, help=help, rich_help_panel=panel, metavar="")  # It takes no value.
 
 
 def search_option(help: str, default: object = None) -> Any:
@@ -115,6 +115,7 @@ Register = Annotated[
         "--register/--no-register",
         help="Register the model, or only log it. \\[default: register]",
         rich_help_panel="MLflow",
+        metavar="",
         show_default=False,
     ),
 ]

@@ -176,7 +176,7 @@ def test_the_counts_are_those_of_a_plain_loop(measures):
         marks = found.quantiles[at]
         assert found.filled[at] == sum(not np.isnan(cell) for cell in cells)
         assert found.nonzero[at] == len(values)
-        assert found.most_common[at] == max(map(values.count, values), default=0)
+        assert found.commonest[at] == max(map(values.count, values), default=0)
         assert found.below[at].tolist() == [sum(v < mark for v in values) for mark in marks]
         assert found.outside[at] == sum(not marks[0] <= v <= marks[-1] for v in values)
         assert (np.diff(marks) >= 0).all()
