@@ -19,7 +19,7 @@ from mlknn_mlflow.schema.rows import Matrix, Rows, sample_positions
 Links = tuple[np.ndarray, np.ndarray]
 """Pairs of rows that must stay on the same side of a split."""
 
-_SAMPLE_ROWS, _SAMPLE_QUERIES = 20_000, 1_000
+_SAMPLE_ROWS, _SAMPLE_QUERIES, _SAMPLE_CATEGORIES = 20_000, 1_000, 200
 _LEAST_SHARE = 0.05  # If a smaller share of the rows are near-duplicates, the scores hardly change.
 _NO_LINKS = np.arange(0), np.arange(0)
 
@@ -50,20 +50,33 @@ def near_links(X: Rows, labels: sparse.csr_array, schema: Schema, rows: np.ndarr
     if len(rows) < 2 * DEPTH or all(column.kind == "date" for column in schema.features):
         return _NO_LINKS
     sample = rows[sample_positions(len(rows), _SAMPLE_ROWS)]
-    index, usable = _index(X, schema, sample)
+    screened, screened_schema = _with_fewer_categories(X, schema)
+    index, usable = _index(screened, screened_schema, sample)
     depth = min(DEPTH, len(usable) // 4)
     if not depth:
         return _NO_LINKS
     asked = np.linspace(0, len(usable) - 1, min(_SAMPLE_QUERIES, len(usable))).astype(int)
     if (count_near_copies(index.leave_one_out(depth, asked).distances) > 0).mean() < _LEAST_SHARE:
         return _NO_LINKS
-    if len(sample) < len(rows):
+    if len(sample) < len(rows) or screened is not X:
         index, usable = _index(X, schema, rows)
     graph = index.leave_one_out(depth)
     asking, ranks = np.nonzero(np.arange(depth) < count_near_copies(graph.distances)[:, None])
     links = usable[asking], usable[graph.indices[asking, ranks]]
     is_class = _is_a_class(components(labels.shape[0], links), labels)
     return links[0][~is_class[links[0]]], links[1][~is_class[links[0]]]
+
+
+def _with_fewer_categories(X: Rows, schema: Schema) -> tuple[Rows, Schema]:
+    """Sample the category columns of a wide table. Near-duplicates stay near in such a sample."""
+    columns = [column for column in schema.features if column.storage == "categories"]
+    if len(columns) <= _SAMPLE_CATEGORIES:
+        return X, schema
+    kept = sample_positions(len(columns), _SAMPLE_CATEGORIES)
+    dropped = {column.name for column in columns} - {columns[at].name for at in kept}
+    features = tuple(column for column in schema.features if column.name not in dropped)
+    rows = Rows(X.numbers, X.categories.select(kept), X.others)
+    return rows, replace(schema, features=features)
 
 
 def _index(X: Rows, schema: Schema, rows: np.ndarray) -> tuple[NeighborIndex, np.ndarray]:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.inspection.tags import read_tags
-from mlknn_mlflow.schema.blocks import Block
+from mlknn_mlflow.schema.blocks import Block, factorize_keys
 from mlknn_mlflow.schema.cells import as_text, spread_sample
 from mlknn_mlflow.schema.labels import Labels, label_set_codes
 from mlknn_mlflow.schema.matching import name_key
@@ -70,7 +70,9 @@ class LeakFinder:
         are_numbers = is_numeric(values)
         if not are_numbers:  # Letter case and spaces do not count.
             codes = pd.factorize(as_text(values).str.lower(), use_na_sentinel=False)[0][codes]
-        levels, keys = pd.factorize((codes + len(values) * np.arange(len(codes))[:, None]).ravel())
+        levels, keys = factorize_keys(
+            (codes + len(values) * np.arange(len(codes))[:, None]).ravel()
+        )
         levels, owners = levels.reshape(codes.shape), keys // len(values)
 
         sets = label_set_codes(self._sampled)

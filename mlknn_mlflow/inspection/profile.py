@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from mlknn_mlflow.schema.blocks import Block
+from mlknn_mlflow.schema.blocks import Block, factorize_keys
 from mlknn_mlflow.schema.cells import MISSING_MARKS_AMONG_VALUES, as_text, spread_sample
 
 SAMPLE_CELLS = 1_000
@@ -31,7 +31,7 @@ class Profile(NamedTuple):
         """Take each column's codes into `texts`, in which −1 is a missing value."""
         columns = np.repeat(np.arange(len(codes)), list(map(len, codes)))
         width = len(texts) + 1
-        entries, keys = pd.factorize(columns * width + np.concatenate(codes) + 1)
+        entries, keys = factorize_keys(columns * width + np.concatenate(codes) + 1)
         is_filled = keys % width > 0
         columns, places = np.divmod(keys[is_filled], width)
         whole = cls(texts, columns, places - 1, np.bincount(entries)[is_filled], len(codes))

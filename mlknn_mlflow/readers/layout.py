@@ -21,6 +21,7 @@ ONE_COLUMN = "\x1f"
 """No text contains this delimiter, so each line becomes one cell."""
 _DELIMITERS = "\t;,|"
 _HEAD_BYTES = 1 << 20
+_HEAD_CELLS = 50_000
 _FEWEST_LINES = 5
 
 Record = tuple[int, list[str]]
@@ -46,7 +47,8 @@ class Layout:
 
 
 def find_layout(block: bytes, reading: Reading) -> Layout:
-    heads = {mark: _head(_first_lines(block), mark) for mark in (*_DELIMITERS, ONE_COLUMN)}
+    start = _first_lines(block)
+    heads = {mark: _head(start, mark) for mark in (*_DELIMITERS, ONE_COLUMN)}
     rows = {mark: [cells for _, cells in head] for mark, head in heads.items()}
     delimiter = _by_schema(rows, reading.schema) if reading.schema else None
     delimiter = delimiter or max(
@@ -61,14 +63,23 @@ def find_layout(block: bytes, reading: Reading) -> Layout:
 
 
 def _first_lines(block: bytes) -> str:
+    """Take the start of the file, but enough lines to judge by even if they are very long."""
     end = block.find(b"\n", _HEAD_BYTES)
-    if end < 0 or block.count(b"\n", 0, end) < _FEWEST_LINES:
-        end = len(block)
-    return block[:end].decode()
+    if end < 0:
+        return block.decode()
+    lines = islice(re.finditer(b"\n", block), _FEWEST_LINES)
+    return block[: max(end, *(line.start() for line in lines))].decode()
 
 
 def _head(text: str, delimiter: str) -> list[Record]:
-    return list(islice(_records(text, delimiter), HEAD_ROWS))
+    """Parse the first rows. If they are very wide, a few of them are evidence enough."""
+    head, n_cells = [], 0
+    for record in islice(_records(text, delimiter), HEAD_ROWS):
+        head.append(record)
+        n_cells += len(record[1])
+        if n_cells > _HEAD_CELLS and len(head) >= _FEWEST_LINES:
+            break
+    return head
 
 
 @cache

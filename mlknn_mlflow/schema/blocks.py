@@ -77,6 +77,17 @@ def map_blocks[Result](
     return run_parallel(call, batches) if is_large else list(map(call, batches))
 
 
+def factorize_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number non-negative integers in ascending order, as `pandas.factorize` does with `sort`.
+
+    A table of all possible keys is several times faster than hashing, where it is small.
+    """
+    if keys.max(initial=0) > len(keys):
+        return pd.factorize(keys, sort=True)
+    is_used = np.bincount(keys) > 0
+    return (np.cumsum(is_used) - 1)[keys], np.flatnonzero(is_used)
+
+
 def cells_of(values: pd.Series) -> Cells:
     dtype = values.dtype
     if isinstance(dtype, pd.StringDtype):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from mlknn_mlflow.schema.blocks import factorize_keys
 from mlknn_mlflow.schema.cells import QUOTED, as_arrow, as_text, refuse_cells, spell
 from mlknn_mlflow.schema.columns import Column
 from mlknn_mlflow.schema.lists import list_items
@@ -38,7 +39,7 @@ class Categories(NamedTuple):
         )
         width = max(len(distinct), 1)
         keys = ranks[codes] + width * np.arange(len(codes))[:, None]
-        levels, used = pd.factorize(keys.ravel(), sort=True)
+        levels, used = factorize_keys(keys.ravel())
         by_row = np.ascontiguousarray(levels.reshape(codes.shape).T, np.int32)
         return cls(by_row, distinct[used % width], used // width)
 
@@ -54,6 +55,13 @@ class Categories(NamedTuple):
         """Give the part of `levels` that belongs to each column."""
         starts = np.searchsorted(self.owners, np.arange(self.codes.shape[1] + 1))
         return [slice(*pair) for pair in pairwise(starts.tolist())]
+
+    def select(self, columns: np.ndarray) -> Self:
+        """Keep the columns at these sorted positions."""
+        is_kept = np.isin(self.owners, columns)
+        new_codes = (np.cumsum(is_kept) - 1).astype(np.int32)
+        owners = np.searchsorted(columns, self.owners[is_kept])
+        return type(self)(new_codes[self.codes[:, columns]], self.levels[is_kept], owners)
 
     def as_pandas(self) -> list[pd.Categorical]:
         columns, dtypes = [], dict[tuple[str, ...], pd.CategoricalDtype]()

@@ -142,3 +142,15 @@ def test_time_keeps_a_group_with_its_first_row():
     test = held_out(table, time="day", group="subject")
     first_day = table.groupby("subject")["day"].transform("min")
     assert first_day[list(test)].min() > first_day.drop(test).max()
+
+
+def test_near_duplicates_are_found_among_many_category_columns():
+    random = np.random.default_rng(0)
+    words = np.array(["red", "green", "blue", "amber"])
+    cells = np.repeat(random.choice(words, (100, 600)), 2, axis=0)
+    cells = np.where(random.random(cells.shape) < 0.01, "grey", cells)
+    table = (
+        pd.DataFrame(cells).add_prefix("site").assign(tags=random.choice(["a", "a|b", "c"], 200))
+    )
+    groups = load_dataset(table, "tags", test_size=0).groups
+    assert np.array_equal(groups, np.arange(200) // 2)
