@@ -54,8 +54,8 @@ def rows():
     yield compare("200 × 20,000 CSV, 4 decimals", path, goal=1 / 3)
     write_cells(path, np.random.default_rng(0).poisson(2, (200, 20_000)))
     yield compare("200 × 20,000 CSV, counts", path, goal=1 / 3)
-    write_cells(path, np.random.default_rng(0).choice(["AA", "AB", "BB"], (300, 3_000)))
-    yield compare("300 × 3,000 CSV, three words", path, goal=None)
+    write_cells(path, np.random.default_rng(0).choice(["AA", "AB", "BB"], (400, 3_000)))
+    yield compare("400 × 3,000 CSV, three words", path, goal=1 / 5)
     skipped = write_nominal(arff, 460, 1_200)
     yield compare("460 × 1,200 ARFF, nominal", arff, goal=1 / 3, skiprows=skipped, header=None)
     for decimals in (4, 15):

@@ -10,14 +10,15 @@ from typing import Any
 from mlknn_mlflow.data import Dataset
 from mlknn_mlflow.data.loading import given, read_dataset, require_unread
 from mlknn_mlflow.errors import InputError, check_choice
-from mlknn_mlflow.inspection.selection import Spec
+from mlknn_mlflow.inspection.selection import Spec, read_kinds
+from mlknn_mlflow.tracking.datasets import data_identity
 from mlknn_mlflow.tracking.parent import Destination
 from mlknn_mlflow.tracking.plan import IN_MEMORY, PROMOTIONS, Plan, search_of, source_of
 from mlknn_mlflow.tracking.result import TuneResult
 from mlknn_mlflow.tracking.store import connect
 from mlknn_mlflow.tuning.cluster.connection import connected
 from mlknn_mlflow.tuning.settings import Settings
-from mlknn_mlflow.workflows.format_1 import as_in_format_1
+from mlknn_mlflow.workflows.earlier_searches import as_in_format_1, kinds_in_release_0_3
 from mlknn_mlflow.workflows.progress import OnProgress
 from mlknn_mlflow.workflows.searching import run_search
 
@@ -170,7 +171,7 @@ def tune(
     # The cluster is checked first, because the data may take long to read.
     with connected(client) as cluster:
         if not isinstance(data, Dataset):
-            data = read_dataset(data, {"seed": settings.seed, **earlier.loading, **reading})
+            data = _read(data, {"seed": settings.seed, **earlier.loading, **reading}, earlier)
         if earlier.format == 1:
             data = as_in_format_1(data, earlier.data)
         plan = Plan.new(
@@ -187,6 +188,15 @@ def tune(
             earlier.require_same(plan, (source, data.source))
         destination = Destination(experiment, run_name, f"tune {data.name}", tags or {}, resume)
         return run_search(store, data, plan, destination, on_progress, deadline, cluster)
+
+
+def _read(source: Any, options: dict[str, Any], earlier: Plan) -> Dataset:
+    """Read the data. A search that is resumed gets its columns as it first read them."""
+    data = read_dataset(source, options)
+    if not earlier.data or earlier.format == 1 or earlier.data == data_identity(data):
+        return data
+    kinds = kinds_in_release_0_3(data) | read_kinds(options.get("kinds"))
+    return read_dataset(source, options | {"kinds": kinds})
 
 
 def _default_name(data: Dataset) -> str:

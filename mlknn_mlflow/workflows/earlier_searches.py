@@ -1,20 +1,50 @@
-"""Resume searches of format 1 with the columns and the split that they started with."""
+"""Resume the searches of earlier releases with the columns and the split that they began with."""
 
+import re
 from dataclasses import replace
 from itertools import chain, combinations, islice
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mlknn_mlflow.data import Dataset, take_rows
 from mlknn_mlflow.data.dataset import Features, stack_rows
 from mlknn_mlflow.data.hold_out import split_off, with_identity
 from mlknn_mlflow.data.splits import stratified_hold_out
+from mlknn_mlflow.inspection.notation import numeric_date_format
 from mlknn_mlflow.schema.categories import as_categories
+from mlknn_mlflow.schema.dates import DIGITS, PER_SECOND
 from mlknn_mlflow.schema.matching import is_named_like_id
+from mlknn_mlflow.schema.table import Table
 from mlknn_mlflow.tracking.datasets import columns_digest
 
 _MOST_TRIES = 10_000
+_TIME_NAME_OF_0_3 = re.compile(
+    r"(?i:time|date|day|created|updated|posted|published|modified|stamp|epoch|(\b|_)(at|ts|utc)$)"
+    r"|[a-z]At$"
+)
+
+
+def kinds_in_release_0_3(data: Dataset) -> dict[str, str]:
+    """Return the kinds of the columns that release 0.3 read differently.
+
+    It took large numbers for timestamps if any part of their name spoke of time, as in `lifetime`.
+    """
+    X = data.X
+    if sparse.issparse(X):
+        return {}
+    table = Table.of(
+        X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=data.feature_names)
+    )
+    kinds = {}
+    for column in data.schema.features:
+        if not _TIME_NAME_OF_0_3.search(column.name):
+            if column.date_format in (*PER_SECOND, DIGITS):
+                kinds[column.name] = "number"
+        elif column.kind == "number" and numeric_date_format(table, column.name, is_date=True):
+            kinds[column.name] = "date"
+    return kinds
 
 
 def as_in_format_1(data: Dataset, digests: dict[str, str]) -> Dataset:
