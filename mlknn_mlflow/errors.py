@@ -17,7 +17,7 @@ class InputError(ValueError):
 
     @property
     def for_logs(self) -> str:
-        """The message in one line and without any cell, since many people can read a store."""
+        """Return the message as one line without any cell, since many people can read a store."""
         return " ".join(str(self).splitlines())
 
 

@@ -220,7 +220,10 @@ def _read(source: Source, schema: Schema, separator: str | None) -> Traffic:
 
 
 def _unreadable_columns(table: Table, schema: Schema) -> dict[str, str]:
-    """A table without any of the model's columns is the wrong table, and not a broken one."""
+    """Describe each feature column that is missing or cannot be converted.
+
+    A table without any of the model's columns is the wrong table, and not a broken one.
+    """
     has_columns = schema.named and any(name in table for name in schema.feature_names)
     if not has_columns or table.matrix is not None:
         return {}

@@ -64,7 +64,7 @@ def load_dataset(
         The test rows. Without them a named set keeps its standard split, and other data has some
         rows held out.
     ignore : str or list of str, optional
-        Columns that are no features.
+        Columns to leave out.
     group : str, optional
         A column whose equal values keep rows on one side of every split.
     time : str, optional

@@ -57,7 +57,10 @@ class CategoryEncoder:
         return by_level[categories.codes]
 
     def one_hot(self, positions: np.ndarray) -> sparse.csr_matrix:
-        """An unknown level gets no entry, so it is equally far from all known ones."""
+        """Encode positions among the known levels.
+
+        An unknown level gets no entry, so it is equally far from all known ones.
+        """
         is_known = positions >= 0
         indices, starts = positions[is_known], np.append(0, is_known.sum(axis=1).cumsum())
         shape = len(positions), len(self._weights)

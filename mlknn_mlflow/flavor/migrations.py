@@ -92,7 +92,10 @@ def _by_scorer(whole: State) -> State:
 
 
 def with_todays_names(skops_file: bytes) -> bytes:
-    """A skops file names the module of each class, and `BinaryModel` moved in formats 3 and 5."""
+    """Rename the modules of stored classes.
+
+    A skops file names the module of each class, and `BinaryModel` moved in formats 3 and 5.
+    """
     renamed = io.BytesIO()
     with ZipFile(io.BytesIO(skops_file)) as old, ZipFile(renamed, "w") as new:
         for name in old.namelist():

@@ -46,9 +46,7 @@ class StoredPipeline(Pipeline):
         return stored
 
     def export_state(self) -> dict[str, Any]:
-        """Export all steps but the classifier, which is stored in the same way as without a
-        pipeline.
-        """
+        """Export all steps but the classifier, which is stored as it would be alone."""
         *steps, (last_step, _) = self.steps
         return {"steps": steps, "last_step": last_step, "schema": asdict(self.schema_)}
 
@@ -65,7 +63,10 @@ class StoredPipeline(Pipeline):
 
     @property
     def record_(self) -> TrainingRecord:
-        """The classifier's summary is left out, because it describes the transformed columns."""
+        """The classifier's record of its training rows.
+
+        The classifier's summary is left out, because it describes the transformed columns.
+        """
         return TrainingRecord(self[-1].record_.labels)
 
     def identify(self, X: Any) -> np.ndarray:

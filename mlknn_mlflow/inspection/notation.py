@@ -162,7 +162,10 @@ def _need_spelling(text: pd.Series, numbers: np.ndarray) -> np.ndarray:
 
 
 def has_fractions(numbers: np.ndarray) -> bool:
-    """The first rows usually show it, so that a long column need not be read."""
+    """Tell whether any number is not whole.
+
+    The first rows usually show it, so that a long column need not be read.
+    """
     return any(np.count_nonzero(part > np.floor(part)) for part in (numbers[:_HEAD_ROWS], numbers))
 
 

@@ -116,7 +116,10 @@ def inspect_table(
 
 @contextmanager
 def suggesting_kinds() -> Iterator[None]:
-    """In training, a cell that cannot be read may also mean that its column's kind is wrong."""
+    """Add advice about --kinds to an error in a cell.
+
+    In training, a cell that cannot be read may also mean that its column's kind is wrong.
+    """
     try:
         yield
     except CellError as error:

@@ -149,9 +149,7 @@ class Evaluation:
         return table.assign(auc=self.aucs) if self.has_scores else table
 
     def confusions(self, names: list[str], most: int) -> pd.DataFrame:
-        """Count the pairs of labels in which one was missed and the other was predicted in its
-        place.
-        """
+        """Count the pairs of labels in which one was missed and the other was wrongly given."""
         rows, labels, _ = self._chosen
         given = sparse.csr_array((np.ones(len(rows), np.int64), (rows, labels)), self.truth.shape)
         hits = given.multiply(self.truth)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 
 
 class Cache:
-    """Remembers the expensive steps of `fit` or `predictions` for one fixed set of rows.
+    """Remember the expensive steps of `fit` or `predictions` for one fixed set of rows.
 
     A key names a step and its parameters, but not the rows. So other rows need another cache. This
     base class remembers nothing, and a search uses a subclass that does.

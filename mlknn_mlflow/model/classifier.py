@@ -68,8 +68,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array, sparse matrix, DataFrame or Arrow table of shape (n_rows, n_features), or texts
-            A table may mix numbers, booleans, categories, dates, text and vectors. Gaps are
-            allowed everywhere.
+            A table may mix numbers, booleans, categories, dates, text and vectors. Values may
+            be missing in any column.
         y : 0/1 matrix of shape (n_rows, n_labels), a list of tags per row, or one class per row
             With tags, `classes_` names the columns of the predictions.
         schema : Schema, optional
@@ -127,7 +127,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
         self.row_ids_ = self.recipe_ = None
 
     def name_training_rows(self, ids: list[str] | None, identity: Identity) -> None:
-        """Tell a fitted model the ids and groups of its training rows, which are no features."""
+        """Tell a fitted model the ids and groups of its training rows, which are not features."""
         self._set_fitted(self.fitted_._replace(identity=identity), self.params_, self._classes)
         self.row_ids_ = ids
 
@@ -264,7 +264,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
 
 def recipe_of(model: Any) -> dict[str, Any]:
-    """It is empty for a model that neither `tune` nor `retrain` made."""
+    """Return the options with which the model was trained.
+
+    It is empty for a model that neither `tune` nor `retrain` made.
+    """
     return getattr(model, "recipe_", None) or {}
 
 

@@ -76,6 +76,9 @@ class ModelConfig:
 
 
 def default_parameters(learner: str) -> Params:
-    """A custom estimator has only the parameters that every learner has."""
+    """Return the defaults of a learner's parameters.
+
+    A custom estimator has only the parameters that every learner has.
+    """
     owners = ModelConfig, LEARNERS.get(learner, Learner)
     return {name: getattr(owner, name) for owner in owners for name in domains(owner)}

@@ -41,7 +41,10 @@ _NEGLIGIBLE = 1e-3
 def read_examples(
     X: Any, y: Any, schema: Schema | None, groups: Any, sample_weight: Any, model_name: str
 ) -> tuple[Examples, np.ndarray | None]:
-    """Also return the values of `classes_`, or None if the labels only have numbers."""
+    """Check and convert the arguments of `fit`.
+
+    Also return the values of `classes_`, or None if the labels only have numbers.
+    """
     labels, classes = _read_target(in_order_of(X, y), schema, model_name)
     X = X if isinstance(X, Rows) else as_rows(X, min_rows=1)
     n_rows, n_labels = labels.matrix.shape
@@ -62,7 +65,10 @@ def read_examples(
 
 
 def _typed(names: Sequence[str]) -> np.ndarray:
-    """A schema holds names as text, but callers compare whole numbers and booleans as such."""
+    """Convert label names back to whole numbers or booleans where possible.
+
+    A schema holds names as text, but callers compare whole numbers and booleans as such.
+    """
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
         return np.array(names).astype(np.int64)
     if set(names) == {"False", "True"}:
@@ -115,7 +121,10 @@ def _read_target(
 
 
 def _are_tags(cells: pd.Series, tags: Labels) -> bool:
-    """The class "Food, Drink" stays one class, unless its parts behave like tags."""
+    """Tell whether the cells hold tags and not classes.
+
+    The class "Food, Drink" stays one class, unless its parts behave like tags.
+    """
     if any(isinstance(cell, (*SEQUENCES, dict)) for cell in cells):
         return True
     if tags.matrix.sum(axis=1).max(initial=0) < 2:

@@ -60,7 +60,7 @@ class CalibratedLabelRanking(MultiLabelClassifier):
     C : float, default 1.0
         The inverse penalty of "logistic" and "svm".
     kernel : {"rbf", "linear"}, default "rbf"
-        That of "svm".
+        The kernel of "svm".
     k : int, default 10
         The neighbours of "knn".
     scaling, feature_weights, dates, cut_for, min_precision

@@ -71,7 +71,10 @@ class Monitor:
         self._n_predicted, self._predicted = 0, np.zeros(len(model.schema_.label_names))
 
     def add_rows(self, X: Features) -> None:
-        """Each row gets a random key, and the sample keeps the rows with the lowest keys."""
+        """Add rows to a random sample of bounded size.
+
+        Each row gets a random key, and the sample keeps the rows with the lowest keys.
+        """
         X, keys = _with_lowest_keys(X, self._random.random(size=X.shape[:1]))
         if self._sample is not None:
             X, keys = _with_lowest_keys(stack_rows(self._sample, X), np.append(self._keys, keys))

@@ -85,9 +85,7 @@ class Novelty:
         return pd.Series(np.arange(len(content)), content).groupby(level=0).first()
 
     def _places_in_training(self, rows: Rows) -> np.ndarray:
-        """Return each row's training position, or −1 if it is new or the model is older than format
-        3.
-        """
+        """Return each row's position in training, or −1 if it is new or the format is before 3."""
         salts = self._fitted.identity.salts
         if salts is None:
             return np.full(rows.numbers.shape[0], -1)

@@ -61,9 +61,7 @@ class Threshold(NamedTuple):
 
     @classmethod
     def fit(cls, scores: Scores, truth: sparse.csr_array, objective: str) -> Threshold:
-        """Choose the threshold with the best objective, or the best micro-F1 for a ranking
-        objective.
-        """
+        """Choose the threshold that is best for the objective, or for micro-F1 if none matters."""
         metric = METRICS["micro_f1" if METRICS[objective].reads == "scores" else objective]
         candidates, values = scores
         bins, is_true = _bins(values), candidates.among(truth)

@@ -30,7 +30,8 @@ class NeighborIndex:
 
     Rows and queries must be finite, and either may be dense or sparse: the method depends on the
     rows' content, not on their container. The index keeps its own copy of them, and may be
-    queried from several threads at once. Given another's `approximation`, it answers as that does.
+    queried from several threads at once. With the `approximation` of another index,
+    it gives the same answers as that index.
 
     >>> NeighborIndex([[0], [1], [10]], "euclidean").leave_one_out(1).indices.ravel().tolist()
     [1, 0, 1]

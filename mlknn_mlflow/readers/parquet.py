@@ -104,9 +104,7 @@ class File:
 
     @property
     def types(self) -> dict[str, pa.DataType]:
-        """Return the types in the table's order: the index, the stored columns, then the
-        partitions.
-        """
+        """The types in the table's order: the index, the stored columns, the partitions."""
         stored = dict(zip(self.schema.names, self.schema.types, strict=True))
         index = [name for name in _index_columns(self.schema) if isinstance(name, str)]
         types = {name: stored[name] for name in index if name in stored}

@@ -31,7 +31,10 @@ def named_table(
 
 
 def inside_margins(columns: Sequence[Cells], header: Sequence[str] | None) -> list[int]:
-    """Without a header, only the empty columns at either end are margins."""
+    """Find the columns that are not empty margins.
+
+    Without a header, only the empty columns at either end are margins.
+    """
 
     def is_filled(at: int) -> bool:
         return not is_empty(as_series(columns[at]))

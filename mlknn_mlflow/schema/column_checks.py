@@ -95,7 +95,10 @@ class _Comparison:
         self._zeros = self._change(lambda d: (d.filled - d.nonzero, d.filled))
 
     def rules(self) -> Iterator[Rule]:
-        """Where a column breaks several rules, the first gives the plainest description."""
+        """List the rules for a broken column.
+
+        Where a column breaks several rules, the first gives the plainest description.
+        """
         yield self._emptied()
         yield self._flag_stuck_or_inverted()
         yield self._filled_with_zeros()
@@ -178,7 +181,10 @@ class _Comparison:
         return is_broken, lambda at: zeros.at(at).in_words("its values are zero")
 
     def _filled_with_one_value(self) -> Rule:
-        """This also finds a code for a missing value, such as -999, and texts that were cut off."""
+        """Find columns in which one value has become much more common.
+
+        This also finds a code for a missing value, such as -999, and texts that were cut off.
+        """
         same = self._change(lambda d: (d.commonest, d.filled))
         is_broken = self._vanished(same.rest) | (_multiplied(same) & (self._kinds != "category"))
         is_broken &= ~np.isin(self._kinds, ("boolean", "date"))
@@ -240,7 +246,9 @@ class _Comparison:
         return np.any([change.moved(by) for change in changes], axis=0)
 
     def _change(self, counts: Callable[..., tuple], independence: Any = None) -> ShareChange:
-        """`counts` takes a distribution, and gives the size of a part and of the whole.
+        """Compare a share between training and the new rows.
+
+        `counts` takes a distribution, and gives the size of a part and of the whole.
 
         Rows that resemble their neighbours count for less. Otherwise the rows of a single month
         would seem to have a broken month column.

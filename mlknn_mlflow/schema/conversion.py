@@ -168,7 +168,10 @@ def _convert_block(column: Column, block: Block) -> tuple[Any, list[str | None]]
 
 
 def _notation(column: Column) -> Hashable:
-    """Columns of one notation are read in the same way. Pictures and vectors stay apart."""
+    """Return a key for how a column is written.
+
+    Columns of one notation are read in the same way. Pictures and vectors stay apart.
+    """
     if column.kind in ("image", "vector"):
         return column
     number = column.decimal, column.thousands, column.duration

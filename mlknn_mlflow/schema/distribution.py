@@ -132,7 +132,7 @@ class ShareChange(NamedTuple):
 
     @property
     def rest(self) -> ShareChange:
-        """The same change, seen from the other rows."""
+        """Return the same change for the share of all other rows."""
         return ShareChange(1 - self.before, 1 - self.now, self.is_significant)
 
     @property

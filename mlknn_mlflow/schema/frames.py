@@ -41,7 +41,10 @@ def as_frame(X: Any) -> pd.DataFrame | None:
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    """Polars holds text as string views, which pandas cannot take inside a list."""
+    """Replace string views in a type with plain strings.
+
+    Polars holds text as string views, which pandas cannot take inside a list.
+    """
     if pa.types.is_string_view(kind):
         return pa.large_string()
     if pa.types.is_struct(kind):

@@ -33,7 +33,10 @@ class Labels:
 
     @classmethod
     def of_tags(cls, names: list[str], matrix: sparse.csr_array, **source: Any) -> Self:
-        """Tags are classes if every row has exactly one of them."""
+        """Build labels from a matrix of tags.
+
+        Tags are classes if every row has exactly one of them.
+        """
         are_classes = bool((np.diff(matrix.indptr) == 1).all())
         groups = (tuple(range(len(names))),) if are_classes else ()
         return cls(names, matrix, exclusive_groups=groups, are_tags=True, **source)

@@ -64,6 +64,9 @@ def _measure_hashes(hashes: np.ndarray) -> np.ndarray:
 
 
 def _projection(vector: np.ndarray) -> float:
-    """The length would tell nothing, since most embeddings are scaled to a length of 1."""
+    """Reduce a vector to one number.
+
+    The length would tell nothing, since most embeddings are scaled to a length of 1.
+    """
     direction = mixed(np.arange(len(vector), dtype=np.uint64), 0) / 2.0**63 - 1
     return float(vector.clip(-_LARGEST, _LARGEST) @ direction)

@@ -111,7 +111,10 @@ class Summary(NamedTuple):
         return np.min(ratios, axis=0).clip(max=1)
 
     def export(self) -> dict[str, Any]:
-        """Categories become lists, because some keys have a meaning in the stored format."""
+        """Return the summary as plain data.
+
+        Categories become lists, because some keys have a meaning in the stored format.
+        """
         return {
             "columns": self.columns,
             "distribution": self.distribution._asdict(),
@@ -188,7 +191,10 @@ def _sample(rows: Rows, n_columns: int) -> Rows:
 
 
 def _without_copies(rows: Rows, schema: Schema) -> Rows:
-    """Rows that are equal by chance, as in a table of a few categories, are no copies."""
+    """Keep one of each set of duplicate rows.
+
+    Rows that are equal by chance, as in a table of a few categories, are no copies.
+    """
     identity = Identity.of(rows, schema)
     is_kept = ~pd.Index(identity.content).duplicated() | np.asarray(identity.repeats)
     return rows if is_kept.all() else rows.take(np.flatnonzero(is_kept))

@@ -42,7 +42,10 @@ class CustomEstimator(SklearnScorer):
 
     @property
     def reads(self) -> View:  # type: ignore[override]
-        """A pipeline that selects its own columns or words gets the table as it is."""
+        """The form in which the estimator gets the rows.
+
+        A pipeline that selects its own columns or words gets the table as it is.
+        """
         selects_columns = isinstance(first_step(self.estimator), ColumnTransformer)
         return "columns" if selects_columns or reads_texts(self.estimator) else "features"
 

@@ -119,9 +119,7 @@ class OutputCodes(Reduction):
         return codes.fit(rows, Y.argmax(axis=1))
 
     def score_with(self, models: Any, rows: Matrix) -> np.ndarray:
-        """Score the classes by the rule of scikit-learn's `predict`, which returns no scores
-        itself.
-        """
+        """Score the classes as scikit-learn's `predict` does, which returns no scores itself."""
         bits = np.column_stack([bit.decision_function(rows) for bit in models.estimators_])
         distances = cdist(bits, models.code_book_, "sqeuclidean")
         return softmax(-2 * distances / bits.shape[1], axis=1)

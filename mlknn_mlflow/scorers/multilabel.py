@@ -30,9 +30,7 @@ class BinaryRelevance(Reduction):
 
 @dataclass(frozen=True)
 class Chains(Reduction):
-    """Classifier chains, in which each label's model also sees the labels before it in a random
-    order.
-    """
+    """Classifier chains, in which each label's model also sees the labels before it."""
 
     chains: int = parameter(1, Count())
 

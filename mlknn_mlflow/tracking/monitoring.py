@@ -82,7 +82,10 @@ def log_check(
 
 
 def _not_yet_logged(client: MlflowClient, run: RunInfo, params: dict[str, str]) -> dict[str, str]:
-    """`mlflow run` has logged its parameters already, and a parameter cannot be changed."""
+    """Keep the parameters that the run does not have yet.
+
+    `mlflow run` has logged its parameters already, and a parameter cannot be changed.
+    """
     logged = client.get_run(run.run_id).data.params
     return {name: value for name, value in params.items() if value and name not in logged}
 

@@ -68,9 +68,7 @@ def _column_widths(search: Search) -> dict[str, int]:
 
 
 class ProgressChart:
-    """Log each trial's objective and the best one so far to the parent run, with one step per
-    trial.
-    """
+    """Log each trial's objective and the best one so far to the parent run, step by step."""
 
     def __init__(self, client: MlflowClient, run_id: str, search: Search) -> None:
         self._client, self._run_id, self._search = client, run_id, search

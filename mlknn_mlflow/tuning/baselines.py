@@ -41,9 +41,7 @@ def _classic(search: Search) -> dict[str, float] | None:
 
 
 def _common_labels(search: Search) -> dict[str, float]:
-    """Score the baseline that gives every row the most common labels, as many as an average row
-    has.
-    """
+    """Score the baseline that gives every row an average number of the most common labels."""
     labels, folds = search.data.labels, []
     stride = math.ceil(math.prod(labels.shape) / _MOST_CELLS)
     for train, held in search.validation.folds:

@@ -100,9 +100,7 @@ def _helpful_parts(data: Dataset, days: dict[str, np.ndarray], times: np.ndarray
 
 
 def _is_clear_gain(gains: np.ndarray) -> bool:
-    """Tell whether a gain holds across rows, across periods, and in the last half of the later
-    rows.
-    """
+    """Tell whether a gain holds across rows, across periods, and in the latest rows."""
     stretches = np.array([part.mean() for part in np.array_split(gains, _STRETCHES)])
     tests = (gains, _STANDARD_ERRORS), (stretches, _STANDARD_ERRORS), (gains[len(gains) // 2 :], 1)
     return all(

@@ -59,7 +59,10 @@ class LocalExecutor:
         return job.result() if wait([job], LONGEST_WAIT).done else None
 
     def cancel(self, job: Future[Outcome]) -> None:
-        """A thread cannot be stopped, so the job runs to its end and is then ignored."""
+        """Give up a job.
+
+        A thread cannot be stopped, so the job runs to its end and is then ignored.
+        """
 
     def _run(self, tasks: Sequence[Task], is_large: bool) -> Outcome:
         started = time.perf_counter()

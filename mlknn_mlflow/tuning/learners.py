@@ -82,9 +82,7 @@ class CustomLearner(NamedTuple):
         return SearchSpace(axes)
 
     def at(self, params: Params) -> tuple[Any, Params]:
-        """Return the estimator with the values of this configuration, and the model's other
-        parameters.
-        """
+        """Return the estimator with this configuration, and the model's other parameters."""
         estimator_params = {
             name: values.get(params[name], params[name]) for name, values in self.axes.items()
         }

@@ -89,9 +89,7 @@ class Sampler:
         return next(filter(self._is_new, self._settled.around(self._advice())), None)
 
     def _advice(self) -> Params:
-        """Ask TPE for a value on every axis, also on axes that matter only for nearby
-        configurations.
-        """
+        """Ask TPE for a value on every axis, also on those that have no effect here."""
         tpe, blank = self.study.sampler, optuna.trial.create_trial(state=TrialState.RUNNING)
         together = tpe.infer_relative_search_space(self.study, blank)
         drawn = tpe.sample_relative(self.study, blank, together)
@@ -135,9 +133,7 @@ class Schedule:
     screening_rows: int | None
 
     def next(self, running: Sequence[Proposal], is_late: bool) -> Proposal | None:
-        """Return the next trial to start, or None if there is none or a running trial must end
-        first.
-        """
+        """Return the next trial, or None if there is none or a running trial must end first."""
         left = self.budget - len(self.board.trials) - len(running)
         awaits_winner = any(not each.sample for each in running)
         if left <= 0 or (is_late and (self.board.has_winner() or awaits_winner)):

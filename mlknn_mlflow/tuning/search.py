@@ -101,9 +101,7 @@ class Search:
 
     @contextmanager
     def on_cluster(self, client: Any) -> Iterator[None]:
-        """Send the work inside this block to the workers of a Dask client, unless the client is
-        None.
-        """
+        """Send the work inside this block to the workers of a Dask client, if there is one."""
         if client is None:
             yield
             return

@@ -100,7 +100,7 @@ def bytes_held(value: object) -> int:
 
 
 class Memory:
-    """Keeps the most recently used values that fit in `max_bytes`. Threads may share it.
+    """Keep the most recently used values that fit in `max_bytes`. Threads may share it.
 
     A value that would take more than `largest_share` of that room is not kept.
     """

@@ -45,6 +45,8 @@ def audit(
 ) -> pd.DataFrame:
     """List the labels that the other rows contradict, the most likely errors first.
 
+    Nothing is logged to MLflow.
+
     Parameters
     ----------
     data, labels, ignore, group, kinds, separator, encoding, header, encoder

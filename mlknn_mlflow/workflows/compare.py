@@ -57,7 +57,7 @@ def compare(
 
     Returns
     -------
-    Contest
+    Comparison
         Its `outcome` says how the first model does: "better", "worse", "tie", or "none" if the
         rows cannot tell.
     """

@@ -92,7 +92,10 @@ class KnownRowChecks:
         return problems
 
     def edited_rows(self) -> list[str]:
-        """This takes the place of `changed_cells` for a champion without a summary."""
+        """Report that many known rows have other cells.
+
+        This takes the place of `changed_cells` for a champion without a summary.
+        """
         is_found = self.rows.places >= 0
         before = self._champion.training_rows_.content[is_found]
         count = np.sum(before != self.rows.content[self.rows.places[is_found]])

@@ -60,9 +60,7 @@ class TableRows(NamedTuple):
         )
 
     def features_for(self, model: MultiLabelClassifier) -> Features:
-        """Select a model's features, which may be fewer than this table's or among its unused
-        columns.
-        """
+        """Select a model's features from this table's features and its unused columns."""
         wanted, names = model.schema_.feature_names, self.schema.feature_names
         if wanted == names or not (model.schema_.named and self.schema.named):
             return self.X
@@ -142,7 +140,10 @@ def _ids_are_stable(
     new_content: np.ndarray,
     label_sets: list[np.ndarray] | None,
 ) -> bool:
-    """An id with other content means an edited row, unless each export numbers rows from 1."""
+    """Tell whether an id stays with its row between exports.
+
+    An id with other content means an edited row, unless each export numbers rows from 1.
+    """
     by_key = np.where(old_keys != 0, _find(old_keys, new_keys), -1)
     is_unique = _occurs_once(old_content, old_content) & _occurs_once(old_content, new_content)
     if np.count_nonzero(by_key >= 0) < is_unique.sum() / 2:  # The rows are here under new ids.

@@ -45,11 +45,11 @@ def retrain(
     tags: Mapping[str, str] | None = None,
     on_progress: OnProgress | None = None,
 ) -> TuneResult:
-    """Fit a model's parameters on today's table, without a search, as a new version.
+    """Fit a model's parameters on the current table, without a search, as a new version.
 
     The new version replaces the champion unless the table looks damaged, the table cannot be
     checked, or the version is shown to be worse. It has the model's features, and all labels of
-    today's table.
+    the current table.
 
     Parameters
     ----------

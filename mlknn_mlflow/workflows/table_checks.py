@@ -127,7 +127,10 @@ class TableChecks:
             yield f"These columns look broken too: {listed(others, 20)}."
 
     def _vanished_labels(self) -> list[str]:
-        """A filter in the export may have removed the rows of a label, and left all others."""
+        """Report the labels that have lost most of their rows.
+
+        A filter in the export may have removed the rows of a label, and left all others.
+        """
         before, now = (labels.sum(axis=0) for labels in (self._record.labels, self._labels))
         n_before, n_now = self._record.labels.shape[0], self._labels.shape[0]
         rates = ShareChange.of(before / n_before, n_before, now / n_now, n_now, len(before))
@@ -185,7 +188,10 @@ class TableChecks:
         return [fall] if change.fell_below(FAR_BELOW) else []
 
     def _recorded_score(self) -> float | None:
-        """An ML-kNN model that `tune` did not make, or that is older, can score its own rows."""
+        """Return the score that the champion recorded in training.
+
+        An ML-kNN model that `tune` did not make, or that is older, can score its own rows.
+        """
         recorded = recorded_score(self._champion)
         if recorded is None and isinstance(self._champion, MLkNNClassifier):
             return METRICS["micro_f1"].of(self._champion.leave_one_out())
