@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 RESUME_NOTE = "The finished trials are kept. To continue, resume run "
-"""This text and the run's id are added as a note to any error that stops a search."""
+"""This text and the run's id are added as a note to an unexpected error that stops a search."""
 
 
 class InputError(ValueError):
@@ -17,7 +17,7 @@ class InputError(ValueError):
 
     @property
     def for_logs(self) -> str:
-        """Return the message as one line without any cell, since many people can read a store."""
+        """The message as one line for MLflow. `CellError` also leaves out the cell's value."""
         return " ".join(str(self).splitlines())
 
 

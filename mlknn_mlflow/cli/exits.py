@@ -31,7 +31,7 @@ def resumable(start: list[str] | None, scheduler: str | None) -> Iterator[None]:
 def _run_to_resume(error: BaseException | None) -> str | None:
     """Return the id of the run to resume, from the notes of this error or of its causes.
 
-    The note may be on an earlier error, because a full store also fails to end the run.
+    The note may be on an earlier error, because a full disk also makes ending the run fail.
     """
     if error is None:
         return None

@@ -11,7 +11,7 @@ from mlknn_mlflow.data import catalogue
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.inspection.selection import Spec, terms_of
 from mlknn_mlflow.readers.files import read_file, unpacked_name
-from mlknn_mlflow.readers.memory import array_table, with_labels
+from mlknn_mlflow.readers.memory import table_from_memory, with_labels
 from mlknn_mlflow.readers.options import Reading, shown, user_path
 from mlknn_mlflow.schema.frames import all_but, in_order_of, leading_to
 from mlknn_mlflow.schema.table import Table, naming
@@ -78,7 +78,7 @@ def _names_columns(labels: Any, table: Table) -> bool:
 def _open_memory(data: Any) -> Source:
     origin = "DataFrame" if isinstance(data, pd.DataFrame) else "array"
     with naming(origin):
-        return Source("data", origin, array_table(data), in_memory=True)
+        return Source("data", origin, table_from_memory(data), in_memory=True)
 
 
 def _open_path(data: str | PathLike[str], reading: Reading) -> Source:

@@ -1,5 +1,6 @@
 """Encode a date as a day number, and as its phase in the day, the week and the year."""
 
+import re
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -13,11 +14,11 @@ from mlknn_mlflow.schema.dates import days_since_1970
 from mlknn_mlflow.wording import listed
 
 PARTS = {"trend": [0], "hour": [1, 4], "weekday": [2, 5], "season": [3, 6]}
-"""The positions of each part among the encoded values: the day, three sines and three cosines."""
+"""Each part's positions among the encoded values: a day number, three sines and three cosines."""
 CYCLES_IN_DAYS = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}
 
 
-def uses(dates: str, column: str, part: str) -> bool:
+def is_part_used(dates: str, column: str, part: str) -> bool:
     """Tell whether a part of a date column is used as a feature.
 
     `dates` is "all", "none", or a list such as "created:weekday,born:trend".
@@ -31,7 +32,7 @@ def check_dates(dates: str, schema: Schema) -> None:
     names, unknown = [each.name for each in schema.features if each.kind == "date"], f",{dates},"
     # The text is not split at commas, because a column name may contain one.
     for name, part in product(names, PARTS):
-        unknown = unknown.replace(f",{name}:{part},", ",")
+        unknown = re.sub(f",{re.escape(name)}:{part}(?=,)", "", unknown)
     if unknown != ",":
         raise InputError(
             f"dates names no part of a date column in {unknown[1:-1]!r}. Give all, none, or a "
@@ -43,7 +44,7 @@ def check_dates(dates: str, schema: Schema) -> None:
 def learn_dates(column: Column, values: pd.Series, dates: str) -> dict[str, Any]:
     days = days_since_1970(values.dropna())
     return {
-        "parts": [part for part in PARTS if uses(dates, column.name, part)],
+        "parts": [part for part in PARTS if is_part_used(dates, column.name, part)],
         "span": [days.min(), days.max()] if len(days) else None,
     }
 

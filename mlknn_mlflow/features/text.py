@@ -187,7 +187,7 @@ class TextEncoder:
             is_blank[is_blank] = _mean_by_text(columns >= 0, firsts) < _FEW_KNOWN_GRAMS
         return is_blank
 
-    def weightiest_words(self, tokens: list[str], most: int) -> list[str]:
+    def most_important_words(self, tokens: list[str], most: int) -> list[str]:
         """Return the distinct tokens with the highest tf-idf, the highest first."""
         counts = Counter(tokens)
         words, columns = list(counts), self._terms[0].get_indexer(term_hashes(list(counts)))

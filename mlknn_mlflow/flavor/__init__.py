@@ -10,7 +10,7 @@ FLAVOR_NAME = "mlknn"
 
 
 def __getattr__(name: str) -> Any:
-    """Import these functions on first use. They need MLflow, and `mlknn predict` does not."""
+    """Import `load_model`, `log_model` and `save_model` on first use, since they need MLflow."""
     if name in ("load_model", "log_model", "save_model"):
         return getattr(import_module(f"{__name__}.model_folder"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """The distinct texts of many columns, with how often each occurs.
 
-A test then runs once on the distinct texts of a whole block, and gives a count for every column.
+A check, such as whether a text is a number, then runs once on the distinct texts of a whole block,
+and gives a count for every column.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from mlknn_mlflow.schema.blocks import Block, factorize_keys
 from mlknn_mlflow.schema.cells import MISSING_MARKS_AMONG_VALUES, as_text, spread_sample
 
 SAMPLE_CELLS = 1_000
-"""A first look at a column takes this many of its filled cells."""
+"""The number of non-missing cells that are sampled from each column."""
 
 
 class Profile(NamedTuple):
@@ -28,7 +29,7 @@ class Profile(NamedTuple):
 
     @classmethod
     def of(cls, codes: Sequence[np.ndarray] | np.ndarray, texts: pd.Series) -> Self:
-        """Take each column's codes into `texts`, in which −1 is a missing value."""
+        """Build a profile from each column's positions in `texts`, with −1 for a missing value."""
         columns = np.repeat(np.arange(len(codes)), list(map(len, codes)))
         width = len(texts) + 1
         entries, keys = factorize_keys(columns * width + np.concatenate(codes) + 1)
@@ -37,16 +38,16 @@ class Profile(NamedTuple):
         whole = cls(texts, columns, places - 1, np.bincount(entries)[is_filled], len(codes))
         return whole.only(np.ones(len(codes), dtype=bool))
 
-    def cells(self, fits: Any = None) -> np.ndarray:
-        """Count each column's filled cells, or those whose text is marked in `fits`."""
-        return self._count(self.counts, fits)
+    def cells(self, mask: Any = None) -> np.ndarray:
+        """Count each column's filled cells, or those whose text is marked in `mask`."""
+        return self._count(self.counts, mask)
 
-    def distinct(self, fits: Any = None) -> np.ndarray:
-        """Count each column's distinct texts, or those that are marked in `fits`."""
-        return self._count(np.ones(len(self.counts)), fits)
+    def distinct(self, mask: Any = None) -> np.ndarray:
+        """Count each column's distinct texts, or those that are marked in `mask`."""
+        return self._count(np.ones(len(self.counts)), mask)
 
     def only(self, is_kept: np.ndarray) -> Self:
-        """Drop the entries of the other columns, so that a test need not look at their texts."""
+        """Keep only the marked columns, so that a check need not look at the others' texts."""
         entries = is_kept[self.columns]
         places, used = pd.factorize(self.places[entries])
         texts = self.texts.iloc[used].reset_index(drop=True)
@@ -57,8 +58,8 @@ class Profile(NamedTuple):
     def texts_of(self, column: int) -> pd.Series:
         return self.texts.iloc[self.places[self.columns == column]]
 
-    def _count(self, counts: np.ndarray, fits: Any) -> np.ndarray:
-        weights = counts if fits is None else counts * np.asarray(fits)[self.places]
+    def _count(self, counts: np.ndarray, mask: Any) -> np.ndarray:
+        weights = counts if mask is None else counts * np.asarray(mask)[self.places]
         return np.bincount(self.columns, weights, self.n_columns)
 
 

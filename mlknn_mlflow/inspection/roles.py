@@ -62,7 +62,7 @@ def assign_roles(
     """Decide the role of every column but the labels.
 
     `set_aside` gives the reason for each column that the user took out. A column whose kind the
-    user gave is never left out.
+    user gave is never left out by a guess.
     """
     label_columns = set(labels.columns)
     names = [name for name in table.names if name not in label_columns]
@@ -81,7 +81,7 @@ def assign_roles(
             roles.lost_pictures.append(name)
         # Callers send every column of an array, so none of them can be left out.
         if name not in pictures and name not in left_out and not table.positional:
-            reason = _judge(values, name == table.names[0], leaks, signs)
+            reason = _reason_against(values, name == table.names[0], leaks, signs)
             if reason in (EMPTY, ID, COPY):
                 left_out[name] = reason
             else:
@@ -121,14 +121,14 @@ def _suspects(table: Table, names: list[str], leaks: LeakFinder) -> dict[str, Si
         columns = [cells.take(leaks.sample) for cells in columns]
 
     def screen(block: Block) -> Iterator[tuple[str, Signs]]:
-        is_odd = np.ones(len(block.positions), dtype=bool)
+        is_suspect = np.ones(len(block.positions), dtype=bool)
         if block.is_text or is_numeric(block.cells):
             profile = profiles_of(block)[0]
-            is_odd = 2 * profile.distinct() >= profile.cells()
-            is_odd |= profile.cells(may_be_pictures(profile.texts)) > 0
-        for at, odd, signs in zip(block.positions, is_odd, leaks.signs(block), strict=True):
+            is_suspect = 2 * profile.distinct() >= profile.cells()
+            is_suspect |= profile.cells(may_be_pictures(profile.texts)) > 0
+        for at, suspect, signs in zip(block.positions, is_suspect, leaks.signs(block), strict=True):
             name = names[at]
-            if odd or any(signs) or is_named_like_id(name) or leaks.is_named_like_a_label(name):
+            if suspect or any(signs) or is_named_like_id(name) or leaks.is_named_like_a_label(name):
                 yield name, signs
 
     found = dict(chain(*map_blocks(lambda block: list(screen(block)), columns)))
@@ -137,18 +137,21 @@ def _suspects(table: Table, names: list[str], leaks: LeakFinder) -> dict[str, Si
 
 def _needs_screening(table: Table, name: str, leaks: LeakFinder) -> bool:
     if table.matrix is not None and name not in table.dense:
-        # Only a column without missing values can be an id. A rare word may match a label by
-        # chance.
+        # A sparse column is checked only if nearly all its cells are non-zero, as in an id, or if
+        # it has a label's name. Others, such as rare words, may match a label by chance.
         position = table.sparse_positions[name]
         n_filled = table.matrix.indptr[position + 1] - table.matrix.indptr[position]
         return table.named and (n_filled >= len(table) - 1 or leaks.is_a_label(name))
     cells = table.dense[name]
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":  # Measurements are features.
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        # A column with fractions is always a feature, so it is not checked.
         return not (table.positional or (cells.dtype.kind == "f" and has_fractions(cells)))
     return True
 
 
-def _judge(values: pd.Series, is_first: bool, leaks: LeakFinder, signs: Signs) -> str | None:
+def _reason_against(
+    values: pd.Series, is_first: bool, leaks: LeakFinder, signs: Signs
+) -> str | None:
     """Give the reason to leave a column out or to suspect it, if there is one."""
     name = str(values.name)
     if is_empty(values):

@@ -24,13 +24,16 @@ class MLkNNClassifier(MultiLabelClassifier):
     k : int, default 10
         How many neighbours vote. With fewer than k other training rows, all of them do.
     distance : {"euclidean", "manhattan", "cosine"}, default "euclidean"
+        The distance between two rows.
     postprocessor : {"half", "bayes", "logistic", "threshold", "linear", "learned"}
-        How votes become scores; by default "bayes". "learned" suits text with many labels. It
-        takes its own votes, so that k, `distance` and `vote_weights` do not matter to it.
+        How votes become scores; by default "bayes". "learned" suits text with many labels. It runs
+        a separate neighbour search, so k, `distance` and `vote_weights` do not matter to it.
     scaling : {"none", "standard", "quantile", "tfidf"}, default "none"
+        How the numeric features are scaled.
     feature_weights : {"none", "correlation", "covariance"}, default "none"
-        Stretch each feature by how much it tells about the labels.
+        Multiply each feature by a weight that measures its relation to the labels.
     vote_weights : {"uniform", "distance"}, default "uniform"
+        With "distance", nearer neighbours have more weight.
     blend : float from 0 to 1, default 0
         The weight of a second model, beside the votes.
     partner : {"ridge", "trees"}, default "ridge"
@@ -41,8 +44,8 @@ class MLkNNClassifier(MultiLabelClassifier):
         What to use of the date columns: "all", "none", or a list such as
         "created:weekday,born:trend". The parts are `trend`, `hour`, `weekday` and `season`.
     cut_for : str, optional
-        A metric's name. The threshold is tuned for it, and the probabilities are calibrated.
-    min_precision : float from 0 to 1, optional
+        The metric for which the threshold is tuned. The probabilities are then calibrated too.
+    min_precision : float strictly between 0 and 1, optional
         Set each label's threshold for the most recall at this precision over all labels, with
         room for sampling error. Where that cannot be reached, no label is applied.
     search : {"exact", "approximate"}, default "exact"
@@ -54,9 +57,9 @@ class MLkNNClassifier(MultiLabelClassifier):
     Attributes
     ----------
     k_ : int
-        How many neighbours do vote.
+        The number of neighbours that vote, which may be less than k.
     neighbor_recall_ : float
-        The share of their ten nearest neighbours that a sample of the training rows gets.
+        The recall at 10 of the neighbour search, measured on a sample of the training rows.
     schema_, classes_, n_features_in_, feature_names_in_
         The columns and labels of training.
 
@@ -64,7 +67,7 @@ class MLkNNClassifier(MultiLabelClassifier):
     ----------
     Zhang and Zhou (2007). ML-KNN: a lazy learning approach to multi-label learning.
 
-    The five post-processors follow Cheng (2022).
+    All post-processors except "learned" follow Cheng (2022).
 
     Examples
     --------
@@ -135,7 +138,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         return graph if origins is None else graph._replace(indices=origins[graph.indices])
 
     def novelty(self, X: Any) -> np.ndarray:
-        """Tell how unlike the training rows each row is.
+        """Give each row a novelty score from 0 to 1.
 
         Parameters
         ----------
@@ -151,7 +154,7 @@ class MLkNNClassifier(MultiLabelClassifier):
         return self._novelty.of(rows)
 
     def reasons(self, X: Any, predictions: Predictions | None = None) -> list[list[dict[str, Any]]]:
-        """Say what drove each predicted label.
+        """Explain why each label was predicted.
 
         Parameters
         ----------
@@ -213,7 +216,11 @@ class MLkNNClassifier(MultiLabelClassifier):
         return (count_near_copies(distances) > 0) & ~is_empty
 
     def leave_one_out(self) -> Evaluation:
-        """Predict each training row from the votes of the other training rows."""
+        """Predict each training row from the votes of the rows outside its group.
+
+        With the approximate search, only a sample of 100,000 rows is predicted. A model with trees
+        can do this only before it is stored.
+        """
         check_is_fitted(self)
         return self.fitted_.leave_one_out()
 

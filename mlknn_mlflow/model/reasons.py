@@ -20,7 +20,7 @@ from mlknn_mlflow.scorers.blend import Blend
 from mlknn_mlflow.scorers.learned.network import Learned
 from mlknn_mlflow.scorers.postprocessors import Postprocessor
 
-_ROWS, _FEATURES, _DEPTH = 3, 5, 100
+_ROWS_SHOWN, _FEATURES_SHOWN, _NEIGHBORS_SEARCHED = 3, 5, 100
 _MOST_WORDS, _MOST_NUMBERS = 100, 1_000
 
 
@@ -33,26 +33,32 @@ def reasons_for(
     names, variants = _without_each(fitted, schema, row)
     outputs = fitted.outputs(variants, fitted.encoder.transform(variants))
     final = outputs[fitted.scorer.role]
-    # Rounded votes or a flat post-processor hide small changes, so the earlier blend is used.
+    # A post-processor can hide small changes, so a little of its input is added to break ties.
     before = outputs.get(Blend.role, outputs.get("votes", final))
     found, points = [], fitted.transform(row)
     assert fitted.training is not None
-    nearest = fitted.neighbors.query(points, min(_DEPTH, fitted.training.rows.shape[0]))
+    nearest = fitted.neighbors.query(
+        points, min(_NEIGHBORS_SEARCHED, fitted.training.rows.shape[0])
+    )
     for label in labels:
         scores = _scores_of(final, label) + 1e-3 * _scores_of(before, label)
-        falls = scores[0] - scores[1:]
-        weightiest = [
-            at for at in np.argsort(-falls, kind="stable")[:_FEATURES] if falls[at] > 1e-9
+        score_drops = scores[0] - scores[1:]
+        most_important = [
+            at
+            for at in np.argsort(-score_drops, kind="stable")[:_FEATURES_SHOWN]
+            if score_drops[at] > 1e-9
         ]
         found.append(
             {
                 "label": schema.label_names[label],
                 "rows": [
                     {"id": id_of(at), "distance": far}
-                    for at, far in _carriers(fitted, points, nearest, label)
+                    for at, far in _nearest_rows_with_label(fitted, points, nearest, label)
                 ],
                 "shares": _shares(fitted, outputs, label),
-                "features": [names[at] | {"weight": float(falls[at])} for at in weightiest],
+                "features": [
+                    names[at] | {"weight": float(score_drops[at])} for at in most_important
+                ],
             }
         )
     return found
@@ -99,7 +105,9 @@ def _shares_of(
     return shares
 
 
-def _carriers(fitted: Fitted, points: Any, nearest: Graph, label: int) -> list[tuple[int, float]]:
+def _nearest_rows_with_label(
+    fitted: Fitted, points: Any, nearest: Graph, label: int
+) -> list[tuple[int, float]]:
     assert fitted.training is not None
     rows, labels = fitted.training.rows, fitted.training.labels
     distances, indices = nearest.distances[0], nearest.indices[0]
@@ -107,15 +115,17 @@ def _carriers(fitted: Fitted, points: Any, nearest: Graph, label: int) -> list[t
     distances, indices = distances[has_it], indices[has_it]
     if not has_it.any() and len(carriers := labels[:, [label]].nonzero()[0]):
         graph = NeighborIndex(rows[carriers], fitted.distance).query(
-            points, min(_DEPTH, len(carriers))
+            points, min(_NEIGHBORS_SEARCHED, len(carriers))
         )
         distances, indices = graph.distances[0], carriers[graph.indices[0]]
     is_new = ~pd.Index(indices if fitted.origins is None else fitted.origins[indices]).duplicated()
-    return list(zip(indices[is_new].tolist(), distances[is_new].tolist(), strict=True))[:_ROWS]
+    return list(zip(indices[is_new].tolist(), distances[is_new].tolist(), strict=True))[
+        :_ROWS_SHOWN
+    ]
 
 
 def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[str, Any]], Rows]:
-    """Return the row, followed by one copy for each word and cell in which that one is missing."""
+    """Return the names of the features to test, and the row followed by a copy without each."""
     numbers = row.numbers.toarray()[0] if sparse.issparse(row.numbers) else row.numbers[0]
     is_count = fitted.encoder.state["is_count"]
     filled = np.flatnonzero(~np.isnan(numbers) & ~(is_count & (numbers == 0)))
@@ -132,7 +142,7 @@ def _without_each(fitted: Fitted, schema: Schema, row: Rows) -> tuple[list[dict[
         if column.kind == "text":
             cells[place] = tokenised(row.others[place])[0]
             tokens = cells[place].split()
-            for word in fitted.encoder.of_column[place].weightiest_words(tokens, _MOST_WORDS):
+            for word in fitted.encoder.of_column[place].most_important_words(tokens, _MOST_WORDS):
                 names.append({"column": column.name, "word": word})
                 changes.append((place, " ".join(token for token in tokens if token != word)))
         elif row.others[place].notna().all():

@@ -15,10 +15,10 @@ from mlknn_mlflow.neighbors.inverted import InvertedSearch
 from mlknn_mlflow.neighbors.tree import TreeSearch, with_tree_if_faster
 
 SEARCHES = ("exact", "approximate")
-# For so few rows, learning an approximate index takes longer than the exact search.
+# Up to this number of rows, learning an approximate index takes longer than the exact search.
 ALWAYS_EXACT_ROWS = 20_000
 _DENSE_FILL = 0.1  # From this share of non-zero cells on, the dense search is faster.
-_NO_SHORT_CUT = (
+_FALLBACK_WARNING = (
     "No approximate index finds enough of these rows' neighbours quickly, so the search is exact."
 )
 
@@ -26,7 +26,9 @@ Method = DenseSearch | TreeSearch | InvertedSearch | ApproximateSearch
 
 
 class NeighborIndex:
-    """Nearest neighbours among fixed rows: exact, or with `search="approximate"` nearly so.
+    """Find the nearest neighbours among fixed rows.
+
+    The search is exact, unless `search="approximate"` is given for more than 20,000 dense rows.
 
     Rows and queries must be finite, and either may be dense or sparse: the method depends on the
     rows' content, not on their container. The index keeps its own copy of them, and may be
@@ -79,7 +81,7 @@ class NeighborIndex:
     def leave_one_out(self, k: int, of: np.ndarray | None = None) -> Graph:
         """Return the k nearest other rows of each row, or of those at the positions `of`.
 
-        A row's duplicates count as others.
+        A duplicate of a row can be its neighbour.
         """
         _check_k(k, self._n_rows - 1)
         if of is None:
@@ -96,7 +98,7 @@ def _fastest_method(rows: Any, kind: int, search: str) -> Method:
     if search == "approximate" and n_rows > ALWAYS_EXACT_ROWS:
         if approximate := learn_approximation(exact):
             return approximate
-        warnings.warn(_NO_SHORT_CUT, stacklevel=1)
+        warnings.warn(_FALLBACK_WARNING, stacklevel=1)
     return with_tree_if_faster(exact)
 
 

@@ -1,7 +1,7 @@
 """Select the smallest of many numbers, each packed with its index into one int64 code.
 
-Non-negative floats have the same order as their bits. A code holds the leading 32 bits of a float
-above the index, so codes are ordered by value first, and no two codes are equal.
+Non-negative floats have the same order as their bits. The high 32 bits of a code come from
+the float, and the low 32 bits hold the index. So codes are ordered by value, and no two are equal.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ def value_of(code: int) -> float:
 
 @step
 def move_smallest_first(codes: np.ndarray, count: int) -> int:
-    """Move the ``count`` smallest codes to the front, and return the largest of them."""
+    """Move the ``count`` smallest codes to the front by quickselect, and return their largest."""
     low, high = 0, len(codes) - 1
     while low < high:
         split = low + _partition(codes[low : high + 1])

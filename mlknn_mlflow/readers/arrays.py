@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mlknn_mlflow import limits
 from mlknn_mlflow.errors import InputError
-from mlknn_mlflow.readers.memory import array_table, with_labels
+from mlknn_mlflow.readers.memory import table_from_memory, with_labels
 from mlknn_mlflow.schema.table import Table
 from mlknn_mlflow.wording import counted, listed
 
@@ -256,11 +256,11 @@ def _named_features(X: Any, labels: pd.DataFrame | None, unused: Arrays) -> Tabl
     key = _name_list(_FEATURE_NAMES, unused, X.shape[1])
     # A feature would be replaced by a label of the same name.
     if key is None or (labels is not None and set(map(str, labels)) & set(unused[key].flat)):
-        return array_table(X)
+        return table_from_memory(X)
     names = unused.pop(key).ravel().tolist()
     if sparse.issparse(X):
-        return replace(array_table(X), names=names, named=True)
-    return array_table(pd.DataFrame(X, columns=names))
+        return replace(table_from_memory(X), names=names, named=True)
+    return table_from_memory(pd.DataFrame(X, columns=names))
 
 
 def _sources(blocks: Arrays, turned: bool) -> str:

@@ -29,7 +29,7 @@ def frame_table(frame: pd.DataFrame, first_row: int = 1) -> Table:
     )
 
 
-def array_table(X: Any) -> Table:
+def table_from_memory(X: Any) -> Table:
     if (frame := as_frame(X)) is not None:
         return frame_table(frame)
     if sparse.issparse(X):
@@ -58,7 +58,12 @@ def with_labels(table: Table, Y: Any) -> Table:
     taken = set(labels.names)
     names = [name for name in table.names if name not in taken] + labels.names
     dense = {name: cells for name, cells in table.dense.items() if name not in taken}
-    matrices = [matrix for matrix in (table.matrix, labels.matrix) if matrix is not None]
+    features = table.matrix
+    if features is not None and not taken.isdisjoint(table.sparse_positions):
+        features = features[
+            :, [at for name, at in table.sparse_positions.items() if name not in taken]
+        ]
+    matrices = [matrix for matrix in (features, labels.matrix) if matrix is not None]
     return replace(
         table,
         names=names,
@@ -72,7 +77,7 @@ def label_table(Y: Any) -> Table:
     """Make a table of labels that were given in memory. Columns without names are numbered."""
     if sparse.issparse(Y) and Y.ndim == 2:
         limits.require_count(Y.shape[1], limits.MAX_LABELS, "labels")
-        return replace(array_table(Y), names=list(map(str, range(Y.shape[1]))))
+        return replace(table_from_memory(Y), names=list(map(str, range(Y.shape[1]))))
     frame = _label_frame(Y.toarray() if sparse.issparse(Y) else Y)
     return frame_table(frame.set_axis(column_names(frame.columns), axis=1).reset_index(drop=True))
 

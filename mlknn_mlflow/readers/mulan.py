@@ -25,7 +25,7 @@ def labels_beside(path: Path, names: list[str]) -> list[str]:
     ]
     if lists:
         return read_label_list(max(lists, key=lambda candidate: len(candidate.stem)))
-    # The XML file beside train.arff has another name, and is used only if its labels match.
+    # If no XML file has a matching name, use the first whose labels are all columns of the table.
     for candidate in sorted(path.parent.glob("*.xml")):
         try:
             labels = read_label_list(candidate)

@@ -16,11 +16,11 @@ class Column:
     name: str
     kind: Kind = "number"
     date_format: str | None = None
-    """The format of local dates, or `s` or `ms` for timestamps that are counted from 1970."""
+    """The strptime format, `ISO8601`, or `s` or `ms` for Unix timestamps."""
     decimal: str | None = None
     """The decimal mark. It is a point, unless the training file showed otherwise."""
     thousands: bool = False
-    """Whether the other mark separated thousands, which decides what 1,234 means."""
+    """Whether training had a thousands separator. If not, a cell such as 1,234 is refused."""
     duration: bool = False
     """Whether the numbers are seconds, which may be written as 1:30:00."""
     size: int | None = None
@@ -51,24 +51,23 @@ class Schema:
     named: bool = True
     """Whether the features have names. Without names, they are matched by position."""
     multiclass: bool = False
-    """Whether every row has exactly one label. The model then predicts exactly one."""
+    """Whether every row has exactly one label. Without `min_precision`, it also gets one."""
     tag_columns: tuple[str, ...] = ()
     """The columns of tags or classes. There are none if each label has its own 0/1 column."""
     separator: str | None = None
     """The separator between the tags in a cell."""
     long_form: bool = False
-    """Whether an item had one row for each of its tags."""
+    """Whether the training file had one row for each pair of an example and a label."""
     id_columns: tuple[str, ...] = ()
     """The columns that are not features, but are copied to the output of a prediction."""
     key_column: str | None = None
     """The id column whose value stays with a row from one export to the next."""
     group_column: str | None = None
     unused_columns: tuple[str, ...] = ()
-    """The ignored columns, the group column, and the columns that repeat the labels."""
+    """The columns that are not features, labels or ids."""
     delimiter: str | None = None
     encoding: str | None = None
-    """The training file's encoding. With `delimiter`, it helps to read later files that are short.
-    """
+    """The training file's encoding and delimiter are used where a later file is ambiguous."""
 
     @property
     def feature_names(self) -> list[str]:

@@ -101,7 +101,7 @@ def wide_space(profile: DataProfile) -> SearchSpace:
     distances, weights = tuple(DISTANCES), profile.feature_weights
     postprocessors = _suited(POSTPROCESSORS, profile)
     partners = [{"partner": "ridge", "ridge": name} for name in _suited(RIDGES, profile)]
-    partners += [] if Trees.why_unsupported(profile) else [{"partner": "trees"}]
+    partners += [{"partner": "trees"}] if Trees.suit(profile) else []
     is_much_text = profile.has_text and not profile.has_measures and profile.n_rows >= _MANY_TEXTS
     # On much text the other post-processors take minutes, and `learned` nearly always wins.
     if is_much_text:

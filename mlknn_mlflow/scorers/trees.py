@@ -1,5 +1,6 @@
-"""Gradient-boosted trees for each label, on the raw numbers, categories and missing values."""
+"""Gradient-boosted trees for each label, on the raw numbers, categories and dates."""
 
+import math
 from importlib.metadata import version
 from itertools import product
 
@@ -38,8 +39,8 @@ _MOST_COLUMNS_TIMES_LABELS = 10_000
 class Trees(Scorer[Scores]):
     """The mean of four LightGBM fits, each of which leaves out a quarter of the rows.
 
-    That quarter is used for early stopping, and gets its out-of-sample scores from the fit. The
-    trees are stored in LightGBM's text format, which every release of it can read.
+    That quarter is used for early stopping, and the same fit gives its out-of-sample scores. The
+    trees are stored in LightGBM's text format, so no pickle is needed.
     """
 
     role = "trees"
@@ -50,7 +51,8 @@ class Trees(Scorer[Scores]):
         if not training.rows.shape[1]:
             raise InputError("partner='trees' needs a column of numbers, categories or dates.")
         Y, part_of = training.Y, training.parts(_PARTS)
-        shares = np.array_split(np.arange(Y.shape[1]), -(-thread_count() // _PARTS))
+        n_batches = min(Y.shape[1], math.ceil(thread_count() / _PARTS))
+        label_batches = np.array_split(np.arange(Y.shape[1]), n_batches)
         scores, texts = np.empty(Y.shape), [[""] * (part_of.max() + 1) for _ in Y.T]
 
         def fit_part(job: tuple[int, np.ndarray]) -> None:
@@ -59,7 +61,7 @@ class Trees(Scorer[Scores]):
             for label, (text, held) in zip(labels, fits, strict=True):
                 texts[label][part], scores[part_of == part, label] = text, held
 
-        run_parallel(fit_part, product(range(part_of.max() + 1), shares))
+        run_parallel(fit_part, product(range(part_of.max() + 1), label_batches))
         return self.restore({"models": texts}, training) | {"_out_of_sample": scores}
 
     def restore(self, stored: State, training: Training) -> State:
@@ -73,7 +75,9 @@ class Trees(Scorer[Scores]):
 
     def out_of_sample(self, state: State, training: Training) -> Scores:
         if "_out_of_sample" not in state:
-            raise InputError("A stored model with trees cannot score its own rows. Fit it again.")
+            raise InputError(
+                "A stored model with trees cannot score its training rows. Fit it again."
+            )
         return Scores.of(training.sampled(state["_out_of_sample"]))
 
     def score(self, state: State, rows: Matrix) -> Scores:
@@ -88,15 +92,15 @@ class Trees(Scorer[Scores]):
         return [f"lightgbm=={version('lightgbm')}"]
 
     @classmethod
-    def why_unsupported(cls, profile: DataProfile) -> str | None:
+    def suit(cls, profile: DataProfile) -> bool:
+        """Tell whether trees are worth a trial on such data."""
         if profile.n_rows < _FEWEST_ROWS or not profile.n_plain_columns:
-            return f"They need {_FEWEST_ROWS} rows, with numbers, categories or dates."
-        if profile.n_plain_columns * profile.n_labels > _MOST_COLUMNS_TIMES_LABELS:
-            return "They take too long on so many columns and labels."
+            return False
+        is_too_slow = profile.n_plain_columns * profile.n_labels > _MOST_COLUMNS_TIMES_LABELS
+        # On few rows of many similar measurements, the kernel ridge does better.
         is_wide = profile.n_plain_columns > _FEW_COLUMNS
-        if is_wide and not profile.is_mixed and profile.n_rows <= _MANY_ROWS:
-            return "On few rows of many similar measurements, the kernel ridge does better."
-        return profile.why_labels_are_too_many
+        is_ridge_better = is_wide and not profile.is_mixed and profile.n_rows <= _MANY_ROWS
+        return not (is_too_slow or is_ridge_better or profile.why_labels_are_too_many)
 
 
 def _boost(training: Training, Y: np.ndarray, is_held: np.ndarray) -> list[tuple[str, np.ndarray]]:

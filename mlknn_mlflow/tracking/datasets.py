@@ -1,4 +1,4 @@
-"""Log a search's data as MLflow dataset inputs, identified by a digest of their content."""
+"""Describe a search's data as MLflow dataset inputs, with digests of their content."""
 
 import hashlib
 import json

@@ -12,7 +12,7 @@ from mlknn_mlflow.report.page import PAGE, Report
 from mlknn_mlflow.tracking.registry import version_of_run
 
 WINNERS_PAGE = f"winner/{PAGE}"
-"""The report on the run's own winner, which is kept when more trials find a better one."""
+"""The path of a copy of the report, which stays if a resumed search finds a better model."""
 
 
 def log_report(
@@ -30,7 +30,7 @@ def log_report(
 
 
 def keep_first_report(client: MlflowClient, run_id: str, model_name: str) -> None:
-    """Copy the report of an earlier release's search, before a new winner's report replaces it."""
+    """Copy the report to `WINNERS_PAGE` before it is replaced. Older releases made no copy."""
     stored = {file.path for file in client.list_artifacts(run_id)}
     if PAGE not in stored or Path(WINNERS_PAGE).parent.name in stored:
         return

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mlknn_mlflow.data import Dataset, take_rows
-from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, check_dates, uses
+from mlknn_mlflow.features.dates import CYCLES_IN_DAYS, PARTS, check_dates, is_part_used
 from mlknn_mlflow.model import MLkNNClassifier
 from mlknn_mlflow.schema.dates import days_since_1970
 from mlknn_mlflow.scorers.mlknn import STRONG
@@ -52,7 +52,7 @@ def choose_dates(data: Dataset, given: str | None) -> Dates:
         )
         return Dates(used, data.times, note)
     note = f"Of the dates, these parts help on later rows, and are used: {used}."
-    if data.times is not None or not uses(used, clock, "trend"):
+    if data.times is not None or not is_part_used(used, clock, "trend"):
         return Dates(used, data.times, note)
     return Dates(used, times, f"{note} For test scores that hold later, give --time {clock}.")
 

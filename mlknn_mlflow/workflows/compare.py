@@ -115,7 +115,7 @@ def compare_models(first: Any, second: Any, table: TableRows, metric: str) -> Co
 def _new_to_both(
     models: list[MultiLabelClassifier], table: TableRows
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the rows that neither model has seen, and return the group of every row."""
+    """Return the positions of the rows that neither model has seen, and every row's group."""
     n_rows = len(table.candidates)
     marks = [table.hashes(model.schema_.group_column) for model in models]
     marks.append(None if table.groups is None else key_hashes(pd.Series(table.groups)))

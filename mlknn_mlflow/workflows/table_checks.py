@@ -1,16 +1,18 @@
-"""Whether today's table is a valid successor of the one that the champion was trained on.
+"""Check a new training table for damage, by comparing it with the champion's.
 
-A comparison of two models cannot tell. It scores both on today's table, so the model that has
-learned the damage wins.
+A comparison of the two models cannot find damage. It scores both on the new table, so the model
+that has learned the damage wins.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mlknn_mlflow.data import Dataset, take_rows
+from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.metrics import METRICS
 from mlknn_mlflow.metrics.evaluation import evaluate
 from mlknn_mlflow.model import MLkNNClassifier, MultiLabelClassifier
@@ -26,16 +28,20 @@ from mlknn_mlflow.wording import counted, listed
 from mlknn_mlflow.workflows.known_row_checks import KnownRowChecks
 from mlknn_mlflow.workflows.known_rows import TableRows
 
-_LEAST_SIZE = 0.7  # Deleting rows leaves at least this part of a table.
-_LEAST_OVERLAP = 0.2  # A rolling window keeps at least this part of its rows.
-_FEWEST_USES, _LEAST_KEPT_USES = 20, 0.3  # A label with so many rows keeps this part of them.
+_LEAST_SIZE = 0.7  # A table with less than this share of the earlier row count is reported.
+_LEAST_OVERLAP = 0.2  # At least this share of the champion's rows must still be present.
+# A label with at least 20 rows is reported if its rate falls below 30% of the earlier rate.
+_FEWEST_LABEL_ROWS, _LEAST_KEPT_RATE = 20, 0.3
 _LATEST_ROWS = 100
-_LEAST_AUC = 0.7  # A label that the features tell nothing about has 0.5.
+_LEAST_AUC = 0.7  # A new label counts as learnable above this AUC. Guessing gives 0.5.
 _MOST_COLUMNS_DESCRIBED = 5
 
 
 class TableChecks:
-    """`model` was trained on `data`, and `table` has all rows of `data`."""
+    """The checks that run before a new model replaces the champion.
+
+    `model` was trained on `data`, and `table` has all rows of `data`.
+    """
 
     def __init__(
         self, champion: Any, model: MultiLabelClassifier, data: Dataset, table: TableRows
@@ -49,7 +55,7 @@ class TableChecks:
         self._new_labels = [name for name in table.label_names if not known_labels.positions(name)]
 
     def problems(self) -> list[str]:
-        """Give a sentence for each sign of damage, and for each check that cannot be made."""
+        """Describe the signs of damage, and the checks that cannot be made."""
         found = [*self._broken_columns(), *self._lost_rows(), *self._known.repeated_rows()]
         recorded = self._recorded_score()
         if self._record.labels is None or recorded is None:
@@ -68,17 +74,17 @@ class TableChecks:
         )
 
     def _new_rows(self) -> Iterator[tuple[np.ndarray, str]]:
-        """Give each set of rows that is judged like traffic, with its name.
+        """Yield each set of new rows to check as `monitor` does, with its name for messages.
 
-        Test rows are left out. The new model has not learned from them, and most of them were the
-        champion's test rows too, among which a few damaged new ones would not show.
+        Test rows are left out. The new model has not learned from them, and most of them are
+        old, so they would hide a few damaged new rows.
         """
         training = np.flatnonzero(~self._table.candidates)
         new = training[~self._known.rows.is_known[training]]
         if len(new) >= FEWEST_ROWS:
-            which = "new rows" if self._known.rows.by_id else "new or changed rows"
-            yield new[sample_positions(len(new), SAMPLE_ROWS)], f"the {len(new):,} {which}"
-        # A fault in a few rows each night shows only in the rows of several nights together.
+            description = "new rows" if self._known.rows.by_id else "new or changed rows"
+            yield new[sample_positions(len(new), SAMPLE_ROWS)], f"the {len(new):,} {description}"
+        # If each retraining adds only a few rows, the latest rows are checked together.
         if 0 < len(new) < _LATEST_ROWS < len(training) / 2:
             for rows, end in (
                 (training[-_LATEST_ROWS:], "last"),
@@ -92,7 +98,7 @@ class TableChecks:
         before, now = recipe_of(self._champion).get("table_rows"), self._data.n_table_rows
         if before is None:
             before, now = len(places), self._data.n_rows
-        now = max(now, self._known.rows.is_known.sum())  # A test file may hold some of them now.
+        now = max(now, self._known.rows.is_known.sum())  # A test file may hold old training rows.
         if now < _LEAST_SIZE * before:
             yield f"The table has {counted(now, 'row')}, and the champion's table had {before:,}."
         # A table that is several times as large does not need the champion's rows.
@@ -110,15 +116,15 @@ class TableChecks:
             problems = self._known.changed_cells()
         elif np.sum(places >= 0) >= FEWEST_ROWS:
             yield from self._known.edited_rows()
-            # Its training rows are still in the table, so they can be summarised now.
+            # The champion's training rows are still in the table, so they can be summarised now.
             summary = Summary.of(self._rows(np.sort(places[places >= 0])), self._schema)
         else:
             yield "The columns cannot be checked, because the champion has no summary of them."
             return
 
-        for rows, which in self._new_rows():
+        for rows, description in self._new_rows():
             for at, problem in check_columns(summary, self._rows(rows), self._schema)[0].items():
-                problems.setdefault(at, f"in {which}, {problem}")
+                problems.setdefault(at, f"in {description}, {problem}")
 
         names = [repr(self._schema.features[at].name) for at in problems]
         for name, problem in zip(names[:_MOST_COLUMNS_DESCRIBED], problems.values(), strict=False):
@@ -135,7 +141,9 @@ class TableChecks:
         n_before, n_now = self._record.labels.shape[0], self._labels.shape[0]
         rates = ShareChange.of(before / n_before, n_before, now / n_now, n_now, len(before))
         # A label whose rate falls only because the table has grown has not vanished.
-        is_gone = rates.fell_below(_LEAST_KEPT_USES) & (now < before / 2) & (before >= _FEWEST_USES)
+        is_gone = (
+            rates.fell_below(_LEAST_KEPT_RATE) & (now < before / 2) & (before >= _FEWEST_LABEL_ROWS)
+        )
         counts = [
             f"{self._schema.label_names[at][:20]} {before[at]:,} → {now[at]:,}"
             for at in np.flatnonzero(is_gone)
@@ -145,24 +153,24 @@ class TableChecks:
     def _wrong_new_labels(self, recorded: float) -> list[str]:
         training, names = self._record.labels, self._schema.label_names
         is_new = np.isin(self._table.label_names, self._new_labels)
-        for rows, which in self._new_rows():
+        for rows, description in self._new_rows():
             truth = sparse.hstack([self._labels[rows], self._table.labels[rows][:, is_new]], "csr")
             X = take_rows(self._X, rows)
             evaluation = evaluate(self._champion, X, truth, [*names, *self._new_labels])
             if problem := label_problem(evaluation, training, names, recorded):
-                return [f"The labels of {which} look wrong: {problem}."]
+                return [f"The labels of {description} look wrong: {problem}."]
             if (
                 self._new_labels
                 and missing_labels(evaluation, training)
-                and not self._learns_them()
+                and not self._learns_new_labels()
             ):
                 return [
-                    f"In {which}, the champion's labels have given way to one that cannot be "
-                    f"learned, as with a placeholder: {listed(self._new_labels)}."
+                    f"In {description}, the champion's labels were replaced by new ones that "
+                    f"cannot be learned, and may be placeholders: {listed(self._new_labels)}."
                 ]
         return []
 
-    def _learns_them(self) -> bool:
+    def _learns_new_labels(self) -> bool:
         """Tell whether the new model predicts the new labels on rows that it has not seen."""
         model, data = self._model, self._data
         if isinstance(model, MLkNNClassifier):
@@ -190,11 +198,12 @@ class TableChecks:
     def _recorded_score(self) -> float | None:
         """Return the score that the champion recorded in training.
 
-        An ML-kNN model that `tune` did not make, or that is older, can score its own rows.
+        Without one, ML-kNN is scored by leave-one-out. A stored model with trees cannot be.
         """
         recorded = recorded_score(self._champion)
         if recorded is None and isinstance(self._champion, MLkNNClassifier):
-            return METRICS["micro_f1"].of(self._champion.leave_one_out())
+            with suppress(InputError):
+                return METRICS["micro_f1"].of(self._champion.leave_one_out())
         return recorded
 
     def _rows(self, positions: np.ndarray) -> Rows:

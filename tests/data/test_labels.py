@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from mlknn_mlflow.data import load_dataset, load_whole
 from mlknn_mlflow.errors import InputError
@@ -131,3 +132,10 @@ def test_missing_labels_suggest_a_command(write, columns, spec):
     with pytest.raises(InputError) as error:
         load_dataset(path)
     assert str(error.value).splitlines()[1] == f"  mlknn tune '{path}' --labels {spec}"
+
+
+def test_labels_may_be_among_the_columns_of_a_sparse_matrix():
+    X = np.random.default_rng(0).poisson(0.3, (60, 4))
+    labels = pd.DataFrame({"x1": X[:, 1] > 0, "other": np.arange(60) % 2}).astype(int)
+    data = load_dataset(sparse.csr_array(X), labels, test_size=0)
+    np.testing.assert_array_equal(data.X.toarray(), X[:, [0, 2, 3]])

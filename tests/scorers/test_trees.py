@@ -28,7 +28,7 @@ def test_trees_take_categories_and_gaps_as_they_are(tmp_path):
     assert (model.predict(X) == Y).mean().min() > 0.98
     np.testing.assert_array_equal(load_model(tmp_path).predict_proba(X), model.predict_proba(X))
     assert "lightgbm==" in (tmp_path / "requirements.txt").read_text()
-    with using_threads(8):
+    with using_threads(64):  # more threads than there are fits to share out
         again = MLkNNClassifier(**model.get_params()).fit(*business(800))
     np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
 

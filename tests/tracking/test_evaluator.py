@@ -123,6 +123,7 @@ def test_extra_metrics_get_what_they_name(store):
         "surplus": lambda predictions, targets: (predictions - targets).sum(),
         "twice": lambda metrics, x: 2 * metrics["surplus"].aggregate_results["surplus"] + x[0],
         "top": lambda scores: MetricValue(aggregate_results={"max": scores.max()}),
+        "named": lambda *, label_names, **kwargs: len(label_names),
         "older": lambda frame, builtin: len(frame["target"]) + builtin["micro_f1"],
     }
     extras = [make_metric(eval_fn=f, name=n, greater_is_better=True) for n, f in functions.items()]
@@ -132,6 +133,7 @@ def test_extra_metrics_get_what_they_name(store):
     assert found["val/surplus"] == (CHOSEN - Y).sum()
     assert found["val/twice"] == 2 * (CHOSEN - Y).sum() + X[0, 0]
     assert found["val/top/max"] == SCORES.max()
+    assert found["val/named"] == len(NAMES)
     assert found["val/older"] == 60 + found["val/micro_f1"]
 
 

@@ -4,6 +4,7 @@ import inspect
 import logging
 import math
 import re
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -59,10 +60,12 @@ def evaluate(
     evaluation, names = read_evaluation(model, dataset, predictions, evaluator_config)
     predicted, relevant = evaluation.by_label.predicted, evaluation.by_label.relevant
     if predicted.any() and not predicted[relevant > 0].any():
-        _logger.warning("No predicted label occurs among the targets. Are they named alike?")
+        _logger.warning(
+            "No predicted label occurs among the targets. Check that both use the same names."
+        )
     X = dataset.features_data
     columns = dict(X.items()) if isinstance(X, pd.DataFrame) else {}
-    metrics = with_extras(metrics_of(evaluation), extra_metrics or (), evaluation, names, columns)
+    metrics = _with_extras(metrics_of(evaluation), extra_metrics or (), evaluation, names, columns)
     report = Report("Multi-label evaluation", [], [])
     add_evaluation(report, evaluation, names, metrics, intervals(evaluation, metrics))
 
@@ -75,7 +78,9 @@ def evaluate(
 
 
 def _artifacts(report: Report, run_id: str, prefix: str) -> dict[str, EvaluationArtifact]:
-    prefix = re.sub(r"[^\w-]", "_", prefix)  # MLflow looks for the files of a result in one folder.
+    prefix = re.sub(
+        r"[^\w-]", "_", prefix
+    )  # A slash would make a subfolder, where MLflow would not find the files.
     artifacts: dict[str, EvaluationArtifact] = {
         Path(name).stem: TextArtifact(mlflow.get_artifact_uri(name), text)
         for name, text in log_report(mlflow.MlflowClient(), run_id, report, prefix).items()
@@ -86,7 +91,7 @@ def _artifacts(report: Report, run_id: str, prefix: str) -> dict[str, Evaluation
     return artifacts
 
 
-def with_extras(
+def _with_extras(
     metrics: Mapping[str, float],
     extras: Sequence[EvaluationMetric],
     evaluation: Evaluation,
@@ -95,7 +100,8 @@ def with_extras(
 ) -> dict[str, float]:
     found = dict(metrics)
     for extra in extras:
-        result = extra.eval_fn(*_arguments(extra, evaluation, names, found, columns))
+        arguments = _arguments(extra, evaluation, names, found, columns)
+        result = extra.eval_fn(*arguments.args, **arguments.kwargs)
         found |= _values(extra.name, result)
     return found
 
@@ -106,12 +112,13 @@ def _arguments(
     names: list[str],
     found: dict[str, float],
     columns: Mapping[str, Any],
-) -> list[Any]:
+) -> inspect.BoundArguments:
     candidates, chosen, scores, _ = evaluation.predictions
     predictions, targets = (
         candidates.as_matrix(chosen.astype(int)),
         evaluation.truth.toarray().astype(int),
     )
+    # A label that is not a candidate gets a score below all others.
     offered = {
         **columns,
         "predictions": predictions,
@@ -122,17 +129,24 @@ def _arguments(
         "label_names": names,
         "metrics": {name: MetricValue(aggregate_results={name: found[name]}) for name in found},
     }
-    parameters = inspect.signature(extra.eval_fn).parameters
+    signature = inspect.signature(extra.eval_fn)
+    parameters = {
+        name: each
+        for name, each in signature.parameters.items()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
     # This is MLflow's older signature for a custom metric.
     if len(parameters) == 2 and not parameters.keys() & offered.keys():
-        return [pd.DataFrame({"prediction": list(predictions), "target": list(targets)}), {**found}]
+        table = pd.DataFrame({"prediction": list(predictions), "target": list(targets)})
+        return signature.bind(table, {**found})
     for name, parameter in parameters.items():
         if name not in offered and parameter.default is parameter.empty:
             raise InputError(
-                f"The metric {extra.name!r} asks for {name!r}. It can have predictions, targets, "
-                "scores, label_names, metrics, or a column of the data."
+                f"The metric {extra.name!r} asks for {name!r}. Its parameters may be named "
+                "predictions, targets, scores, label_names, metrics, or after a column of the data."
             )
-    return [offered.get(name, parameter.default) for name, parameter in parameters.items()]
+    values = {name: offered.get(name, parameter.default) for name, parameter in parameters.items()}
+    return inspect.BoundArguments(signature, OrderedDict(values))
 
 
 def _values(name: str, result: Any) -> dict[str, float]:

@@ -35,15 +35,18 @@ class _Job:
 
 
 class DaskExecutor:
-    """Dask cannot recompute uploaded data, so after any loss all open jobs start again."""
+    """Run trials on a Dask cluster.
+
+    Dask cannot recompute uploaded data, so after any loss all open jobs start again.
+    """
 
     trials_at_once = 10
-    """This does not depend on the cluster's size, so every cluster tries the same trials."""
+    """The number of trials is fixed, so that every cluster tries the same configurations."""
 
     def __init__(self, client: Any, validation: Validation, modules: Sequence[str]) -> None:
         # An adaptive cluster starts a worker only for a task, and keeps a worker that holds a
         # result.
-        self._demand = client.submit(int, pure=False)
+        self._keep_alive_task = client.submit(int, pure=False)
         require_usable(client, modules)
         self._client, self._workers = client, Workers(client, modules)
         self._workers.update()
@@ -72,7 +75,9 @@ class DaskExecutor:
             return None
         try:
             for future in job.futures:
-                future.exception(LONGEST_WAIT)  # This waits for the task to end.
+                # This waits. A task's own TimeoutError must not be taken for a wait that ended.
+                if isinstance(failure := future.exception(LONGEST_WAIT), TimeoutError):
+                    raise RuntimeError(f"The task timed out: {failure}")
             values, seconds = zip(*self._gather(job), strict=True)
             outcome = Outcome(list(values), sum(seconds))
         except TimeoutError:
@@ -94,7 +99,7 @@ class DaskExecutor:
     def close(self) -> None:
         self._release_futures()
         self._jobs.clear()
-        self._demand.release()
+        self._keep_alive_task.release()
 
     def _gather(self, job: _Job) -> list[tuple[Any, float]]:
         """Fetch a job's results, or raise TimeoutError.
@@ -156,7 +161,7 @@ class DaskExecutor:
         self._losses += 1
         if self._losses >= _ATTEMPTS:
             raise ClusterError(
-                f"One task failed or lost its Dask worker {_ATTEMPTS} times, last with {cause}\n"
+                f"The Dask tasks were restarted {_ATTEMPTS} times, last because of {cause}\n"
                 "If the workers' logs mention memory, raise their --memory-limit."
             )
 
@@ -169,7 +174,7 @@ class DaskExecutor:
 
 
 def _workers_of_fold(workers: list[str], fold: int, n_folds: int) -> list[str]:
-    """Send a fold to the same workers in every trial, since their caches hold its graphs.
+    """Send a fold to the same workers in every trial, which cache its neighbour graphs.
 
     The folds that are left over after an even split may run anywhere, so that no worker is idle.
     """
