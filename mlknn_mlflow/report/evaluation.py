@@ -23,7 +23,6 @@ _MOST_CURVE_CELLS = 2_000_000
 
 _THRESHOLDS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
 _LIKELY_ISSUE = 0.9
-_MOST_CANDIDATES = 1_000_000
 
 
 def metric_heading(name: str) -> str:
@@ -169,7 +168,6 @@ def threshold_section(evaluation: Evaluation) -> Section:
 
 def label_issues_section(out_of_fold: Evaluation) -> Section:
     """Build the section on label issues from the out-of-fold predictions of the training rows."""
-    out_of_fold = out_of_fold.sample(_MOST_CANDIDATES)
     wrong = find_label_issues([out_of_fold], _LIKELY_ISSUE)["given"].to_numpy() == 1
     labels = counted(out_of_fold.truth.nnz, "label")
     explanation = (

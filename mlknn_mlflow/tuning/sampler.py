@@ -152,6 +152,9 @@ class Schedule:
             return None
         so_far: list[Trial | Proposal] = [*self.board.trials, *running]
         done = [Proposal(each.learner, each.params) for each in so_far if not each.sample]
+        return next((proposal for proposal in self.finalists() if proposal not in done), None)
+
+    def finalists(self) -> list[Proposal]:
+        """List the best screened configurations, which are to be cross-validated in full."""
         screened = [trial for trial in self.board.ranked() if trial.sample and not trial.error]
-        best = (Proposal(trial.learner, trial.params) for trial in screened[:FINALISTS])
-        return next((proposal for proposal in best if proposal not in done), None)
+        return [Proposal(trial.learner, trial.params) for trial in screened[:FINALISTS]]

@@ -170,9 +170,7 @@ class Search:
         model = self.classifier(proposal.learner, proposal.params)
         folds = [None] if proposal.sample else range(len(self.validation.folds))
         is_finalist = bool(self.validation.sample and not proposal.sample)
-        shares_graphs = proposal.learner == DEFAULT_LEARNER and not is_finalist
-        # The finalists are too few, and their graphs too large, to gain from a deeper graph.
-        depth = self._spaces[proposal.learner].largest("k") + 1 if shares_graphs else 0
+        depth = self._neighbor_depth(proposal, is_finalist)
         tasks = [
             partial(Workspace.score_fold, model=model, fold=fold, neighbor_depth=depth)
             for fold in folds
@@ -180,6 +178,17 @@ class Search:
         return self._executor.submit(
             tasks, is_finalist, self._workers_per_fold() if is_finalist else 1
         )
+
+    def _neighbor_depth(self, proposal: Proposal, is_finalist: bool) -> int:
+        """Return how many neighbours to find, so that later trials can use the same graph."""
+        if proposal.learner != DEFAULT_LEARNER:
+            return 0
+        if not is_finalist:
+            return self._spaces[proposal.learner].largest("k") + 1
+        if self.settings.search == "approximate":  # A deeper search would find other neighbours.
+            return 0
+        finalists = self._schedule.finalists()
+        return 1 + max((each.params.get("k", 0) for each in finalists), default=0)
 
     def _workers_per_fold(self) -> int:
         """Whole folds come first, since only a whole graph gains from symmetric distances."""

@@ -19,15 +19,16 @@ from mlknn_mlflow.schema.rows import Rows
 from mlknn_mlflow.tuning.validation import Validation
 
 CACHE_BYTES = 1_500_000_000
-# The finalists often have the same trees or ridge, which take long to fit but need little room.
-_LARGEST_SHARE_OF_LARGE_FITS = 0.02
+# The finalists often share a graph, trees or a ridge. Anything larger would only fill the memory.
+_LARGEST_SHARE_OF_LARGE_FITS = 0.1
+_MOST_OUT_OF_SAMPLE_CANDIDATES = 1_000_000  # The report needs no more.
 
 
 class Refit(NamedTuple):
     model: MultiLabelClassifier
     test_predictions: Predictions
     out_of_sample: Evaluation | None
-    """The training rows, each predicted without itself. It is None if no threshold is tuned."""
+    """Sampled training rows, each predicted without itself. None if no threshold is tuned."""
 
 
 class Workspace:
@@ -74,6 +75,8 @@ class Workspace:
         out_of_sample = model.fit_and_evaluate(
             validation.rows, validation.labels, validation.schema, validation.fit_groups()
         )
+        if out_of_sample:
+            out_of_sample = out_of_sample.sample(_MOST_OUT_OF_SAMPLE_CANDIDATES)
         return Refit(model, model.predictions(validation.test_rows), out_of_sample)
 
     def _take(self, positions: np.ndarray) -> tuple[Rows, sparse.csr_array]:

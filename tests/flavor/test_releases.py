@@ -56,10 +56,10 @@ print(sys.modules["mlknn_mlflow"].__version__, first.equals(second))
     assert done.stdout.split() == ["0.0.1", "True"]
 
 
-@pytest.mark.parametrize(
-    "folder", [FIXTURES, FIXTURES.with_name("format_2")], ids=lambda path: path.name
-)
-def test_a_stored_search_resumes(store, folder):
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_a_stored_search_resumes(store, version):
+    """The tables of formats 3 and 4 have `lifetime_revenue`, which those releases read as dates."""
+    folder = FIXTURES.with_name(f"format_{version}")
     stored = json.loads((folder / "search.json").read_text())
     parent = store.create_run("0", tags=stored["tags"]).info.run_id
     for trial in stored["trials"]:

@@ -121,7 +121,9 @@ def test_graphs_of_large_data_are_found_in_chunks(staffed, monkeypatch, method):
     with get_task_stream(staffed.client) as stream:
         search, model, tested = finished(staffed.client, data, **settings, narrowing={"k": "5:9"})
     chunks = [task for task in stream.data if "run_chunk" in task["key"]]
-    assert len(chunks) == 2 * (2 * len(search.validation.folds) + 1)  # Each fit has two graphs.
+    # Each fit has two graphs. Only exact ones can be shared between the two finalists.
+    n_fits = (1 if method == "exact" else 2) * len(search.validation.folds) + 1
+    assert len(chunks) == 2 * n_fits
     assert {task["status"] for task in chunks} == {"OK"}
     assert [bool(trial.sample) for trial in search.trials] == [True, True, False, False]
     assert (model.neighbor_recall_ < 1) == (method == "approximate")
@@ -148,11 +150,16 @@ def test_a_worker_finds_the_graphs_of_its_fold_once_and_keeps_them(staffed):
         NeighborIndex.leave_one_out = NeighborIndex.graphs[0]
         return len(NeighborIndex.graphs)
 
+    def drop_spare_replicas(search):
+        time.sleep(0.1)  # the open tasks end, and no longer hold on to their data
+        staffed.client.amm.run_once()
+
     staffed.client.run(count_graphs)
     with get_task_stream(staffed.client) as stream:
-        finished(staffed.client, trials=20, folds=2, space="paper")
+        finished(staffed.client, DATA, drop_spare_replicas, trials=20, folds=2, space="paper")
     assert sorted(staffed.client.run(stop_counting).values()) == [3, 3 + 1]  # distances, and refit
-    assert {step["action"] for task in stream.data for step in task["startstops"]} == {"compute"}
+    folds = [task for task in stream.data if task["key"].startswith("mlknn")]
+    assert {step["action"] for task in folds for step in task["startstops"]} == {"compute"}
 
 
 def test_a_point_that_fails_on_a_worker_fails_only_its_trial(staffed):

@@ -1,5 +1,6 @@
 """Each fold of a trial is a Dask task. A worker keeps the rows and its cache between tasks."""
 
+import copy
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
@@ -26,12 +27,15 @@ class _Job:
     is_large: bool
     workers_per_task: int
     futures: list[Any] = field(default_factory=list)
+    workers: list[str] = field(default_factory=list)
+    """The worker that each of the futures was sent to."""
     seconds_to_gather: float = 10.0
 
     def release(self) -> None:
         """Let Dask drop the tasks and their results."""
         while self.futures:
             self.futures.pop().release()
+        self.workers.clear()
 
 
 class DaskExecutor:
@@ -60,6 +64,7 @@ class DaskExecutor:
         room = min([CACHE_BYTES, *(int(_CACHE_SHARE_OF_MEMORY * limit) for limit in limits)])
         self._workspace = Workspace(validation, room)
         self._uploaded: Any = None
+        self._workspaces: dict[str, Any] = {}
 
     def submit(self, tasks: Sequence[Task], is_large: bool, workers_per_task: int = 1) -> _Job:
         self._jobs.append(_Job(tasks, is_large, workers_per_task))
@@ -115,33 +120,51 @@ class DaskExecutor:
         try:
             for job in self._jobs:
                 if not job.futures and self._workers.ready:
-                    job.futures = [self._start(job, number) for number in range(len(job.tasks))]
+                    for number in range(len(job.tasks)):
+                        self._start(job, number)
         except Exception as error:  # Dask has many ways to say that a process has just died.
             self._recover_from(error)
 
-    def _start(self, job: _Job, number: int) -> Any:
+    def _start(self, job: _Job, number: int) -> None:
         ready = sorted(self._workers.ready)
-        if self._uploaded is None:  # The workers then fetch it from each other.
-            self._uploaded = self._client.scatter(
-                self._workspace, ready, broadcast=True, hash=False
-            )
         if job.workers_per_task > 1:
             places = range(self._next_worker, self._next_worker + job.workers_per_task)
             self._next_worker += job.workers_per_task
-            leader, *helpers = dict.fromkeys(ready[place % len(ready)] for place in places)
-            allowed = [leader]
+            worker, *helpers = dict.fromkeys(ready[place % len(ready)] for place in places)
         else:
-            allowed, helpers = _workers_of_fold(ready, number, len(job.tasks)), []
-        return self._client.submit(
+            worker = min(_workers_of_fold(ready, number, len(job.tasks)), key=self._load)
+            helpers = []
+        future = self._client.submit(
             run_task,
             job.tasks[number],
-            self._uploaded,
+            self._workspace_on(worker),
             job.is_large,
             helpers,
             key=f"mlknn-{uuid4().hex}",
-            workers=allowed,
+            workers=[worker],
             resources=WHOLE_WORKER if job.is_large else None,
         )
+        job.futures.append(future)
+        job.workers.append(worker)
+
+    def _load(self, worker: str) -> float:
+        """Count the unfinished tasks of a worker, for each of its threads."""
+        sent = (pair for job in self._jobs for pair in zip(job.workers, job.futures, strict=True))
+        n_tasks = sum(address == worker and not future.done() for address, future in sent)
+        return n_tasks / self._workers.ready[worker]["nthreads"]
+
+    def _workspace_on(self, worker: str) -> Any:
+        """Return the future of a worker's own workspace.
+
+        Dask drops spare replicas of shared data, and a worker's cache would be lost with them.
+        """
+        if self._uploaded is None:  # The other workers then fetch it from this one.
+            self._uploaded = self._client.scatter(self._workspace, [worker], hash=False)
+        if worker not in self._workspaces:
+            self._workspaces[worker] = self._client.submit(
+                copy.copy, self._uploaded, workers=[worker], pure=False
+            )
+        return self._workspaces[worker]
 
     def _follow_workers(self) -> None:
         if time.monotonic() - self._updated_at > LONGEST_WAIT:
@@ -168,6 +191,8 @@ class DaskExecutor:
     def _release_futures(self) -> None:
         for job in self._jobs:
             job.release()
+        while self._workspaces:
+            self._workspaces.popitem()[1].release()
         if self._uploaded is not None:
             self._uploaded.release()
             self._uploaded = None
