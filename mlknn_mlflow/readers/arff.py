@@ -19,6 +19,7 @@ from scipy import sparse
 from mlknn_mlflow.errors import InputError
 from mlknn_mlflow.limits import require_memory
 from mlknn_mlflow.readers.mulan import labels_beside
+from mlknn_mlflow.schema.categories import category_type
 from mlknn_mlflow.schema.cells import QUOTED, refuse_cells
 from mlknn_mlflow.schema.table import Table, numbered
 from mlknn_mlflow.wording import counted
@@ -65,7 +66,10 @@ class _Attribute:
         if self.is_number or set(self.values) == {"0", "1"}:
             return cells.astype("float64")
         if self.values:
-            return pd.Categorical(pd.array(cells, dtype="str"))
+            codes, levels = pd.factorize(cells, sort=True)
+            return pd.Categorical.from_codes(
+                codes, dtype=category_type(tuple(levels)), validate=False
+            )
         text = pd.Series(cells, index=index, dtype="str")
         if self.type == "relational":
             return "[" + text.str.replace("\n", ",") + "]"

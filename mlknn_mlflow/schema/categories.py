@@ -64,16 +64,22 @@ class Categories(NamedTuple):
         return type(self)(new_codes[self.codes[:, columns]], self.levels[is_kept], owners)
 
     def as_pandas(self) -> list[pd.Categorical]:
-        columns, dtypes = [], dict[tuple[str, ...], pd.CategoricalDtype]()
+        columns = []
         for codes, span in zip(self.codes.T, self.spans(), strict=True):
             levels = tuple(filter(None, self.levels[span]))
-            if levels not in dtypes:  # A dtype is slow to make, and wide tables repeat a few.
-                dtypes[levels] = pd.CategoricalDtype(pd.Index(levels, dtype="str"))
             first = span.stop - len(levels)  # The missing value sorts first, and so becomes −1.
             columns.append(
-                pd.Categorical.from_codes(codes - first, dtype=dtypes[levels], validate=False)
+                pd.Categorical.from_codes(
+                    codes - first, dtype=category_type(levels), validate=False
+                )
             )
         return columns
+
+
+@lru_cache(maxsize=64)
+def category_type(levels: tuple[str, ...]) -> pd.CategoricalDtype:
+    """Return the dtype for these levels. It is slow to make, and wide tables repeat a few."""
+    return pd.CategoricalDtype(pd.Index(levels, dtype="str"))
 
 
 def as_words(values: pd.Series) -> pd.Series:
