@@ -14,7 +14,7 @@ def container(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{content}\n")
 
-    monkeypatch.setattr(limits, "_OWN_GROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(limits, "_PROCESS_GROUPS", tmp_path / "cgroup")
     monkeypatch.setattr(limits, "_GROUPS", tmp_path)
     return lay_out
 

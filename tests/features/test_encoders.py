@@ -126,8 +126,8 @@ def test_vectors_are_the_librarys_and_only_training_ones_are_kept():
     assert not found[3].any()
     script = f"""
 import sys, pandas
-from mlknn_mlflow.features.pretrained import vectors, weights
-vectors.embed(weights.Weights.named({SENTENCE_ENCODER!r}), pandas.Series({texts}))
+from mlknn_mlflow.features import embeddings, pretrained
+embeddings.embed(pretrained.Weights.named({SENTENCE_ENCODER!r}), pandas.Series({texts}))
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

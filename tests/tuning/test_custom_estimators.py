@@ -110,7 +110,7 @@ def test_the_command_imports_it_and_narrows_ours(store):
         (make_pipeline(FunctionTransformer(lambda X: X), LinearSVC()), "could not be registered"),
         (make_pipeline(FunctionTransformer(abs), LinearSVC()), "could not be registered"),
         (GridSearchCV(LinearSVC(), {"C": [1]}), "give a pair"),
-        (LinearRegression(), "no scikit-learn classifier"),
+        (LinearRegression(), "not a scikit-learn classifier"),
         ((LinearSVC(), {"depth": [1]}), "no parameter 'depth'"),
         ((LinearSVC(), {"C": 1}), "as a list"),
         ("nowhere:thing", "cannot be imported"),

@@ -71,7 +71,7 @@ DAMAGED = {
         GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, GROWN["tags"] + "|sea")),
         "do not belong: sea",
     ),
-    "a placeholder": (GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, "todo")), "placeholder: todo"),
+    "a placeholder": (GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, "todo")), "placeholders: todo"),
     "new tags joined by a plus": (
         GROWN.assign(tags=GROWN["tags"].mask(IS_NEW, GROWN["tags"].str.replace("|", "+"))),
         "new labels, as when",
