@@ -63,6 +63,11 @@ class LeakFinder:
             *(word for name in tag_columns for word in _words(name)),
         }
 
+    @cached_property
+    def _label_sets(self) -> np.ndarray:
+        """The number of each sampled row's set of labels, which is the same for every block."""
+        return label_set_codes(self._sampled)
+
     def signs(self, block: Block) -> list[Signs]:
         """Screen a block that holds the rows of `sample`."""
         codes, values = block.distinct
@@ -75,7 +80,7 @@ class LeakFinder:
         )
         levels, owners = levels.reshape(codes.shape), keys // len(values)
 
-        sets = label_set_codes(self._sampled)
+        sets = self._label_sets
         follows_sets = (levels == levels[:, np.unique(sets, return_index=True)[1][sets]]).all(
             axis=1
         )

@@ -152,7 +152,7 @@ def _convert_columns(
 
 
 def _convert_block(column: Column, block: Block) -> tuple[Any, list[str | None]]:
-    """Give each column's converted cells. Categories are given as codes, with their levels."""
+    """Convert a block of columns. Categories come back as codes, with their levels."""
     if column.kind == "category":
         codes, values = block.distinct
         return codes, as_arrow(convert(column, values).array).to_pylist()

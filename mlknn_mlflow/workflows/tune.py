@@ -195,8 +195,10 @@ def _read(source: Any, options: dict[str, Any], earlier: Plan) -> Dataset:
     data = read_dataset(source, options)
     if not earlier.data or earlier.format == 1 or earlier.data == data_identity(data):
         return data
-    kinds = kinds_in_release_0_3(data) | read_kinds(options.get("kinds"))
-    return read_dataset(source, options | {"kinds": kinds})
+    kinds = kinds_in_release_0_3(data)
+    if not kinds:
+        return data
+    return read_dataset(source, options | {"kinds": kinds | read_kinds(options.get("kinds"))})
 
 
 def _default_name(data: Dataset) -> str:
